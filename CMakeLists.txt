@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(kjudge VERSION 0.1.0 LANGUAGES C CXX)
+
+option(KJUDGE_BUILD_TESTS "Build the tests and kjudge-bench" ON)
+option(KJUDGE_WERROR "Treat compiler warnings as errors" OFF)
+set(KJUDGE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/deploy/cmake")
+include(Toolchain)
+include(Dependencies)
+include(KernelSources)
+
+add_subdirectory(kernels)
+add_subdirectory(judge_store)
+add_subdirectory(proto)
+add_subdirectory(server)
+add_subdirectory(client)
+if(KJUDGE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,31 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Only kernels gain from -O3, and they ask for it.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(KJUDGE_CCACHE ccache)
+if(KJUDGE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${KJUDGE_CCACHE}")
+endif()
+
+if(KJUDGE_SANITIZE)
+  string(APPEND CMAKE_CXX_FLAGS
+    " -fsanitize=${KJUDGE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1")
+  string(REPLACE "-O2" "-O1" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+endif()
+
+# Include paths start at the repository's root; generated files mirror it.
+set(KJUDGE_GENERATED "${PROJECT_BINARY_DIR}/generated")
+file(MAKE_DIRECTORY "${KJUDGE_GENERATED}")
+add_library(kjudge_options INTERFACE)
+target_include_directories(kjudge_options INTERFACE "${PROJECT_SOURCE_DIR}")
+target_include_directories(kjudge_options SYSTEM INTERFACE "${KJUDGE_GENERATED}")
+target_compile_definitions(kjudge_options INTERFACE KJUDGE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${KJUDGE_WERROR}>:-Werror>)
+add_link_options(LINKER:--as-needed)

@@ -1,0 +1,53 @@
+add_library(kjudge_core
+  core/attribute.cc
+  core/catalogue.cc
+  core/device_class.cc
+  core/dtype.cc
+  core/hash.cc
+  core/host.cc
+  core/impl_id.cc
+  core/kernel_info.cc
+  core/mapping.cc
+  core/op.cc
+  core/operand.cc
+  core/ops/elementwise.cc
+  core/ops/matmul.cc
+  core/ops/reduction.cc
+  core/ops/rows.cc
+  core/problem.cc
+  core/requirements.cc
+  core/selection.cc
+  core/spelling.cc
+  core/structure_key.cc
+  core/text.cc
+  core/workload.cc)
+target_link_libraries(kjudge_core
+  PUBLIC kjudge_options Threads::Threads absl::flat_hash_map absl::flat_hash_set absl::function_ref
+         absl::inlined_vector absl::statusor absl::str_format absl::strings
+  PRIVATE PkgConfig::xxhash)
+
+add_library(kjudge_ranking
+  ranking/combine.cc
+  ranking/explain.cc
+  ranking/filter.cc
+  ranking/price.cc
+  ranking/rank.cc
+  ranking/retain.cc)
+target_link_libraries(kjudge_ranking PUBLIC kjudge_core)
+
+add_library(kjudge_runtime runtime/bound_kernel.cc)
+target_link_libraries(kjudge_runtime PUBLIC kjudge_core)
+
+add_library(kjudge_reference reference/element.cc reference/ops.cc reference/reference.cc)
+target_link_libraries(kjudge_reference PUBLIC kjudge_core)
+
+add_library(kjudge_judge
+  judge/edge_check.cc
+  judge/expectation.cc
+  judge/guarded_buffer.cc
+  judge/race.cc
+  judge/scratch.cc
+  judge/timing_session.cc)
+target_link_libraries(kjudge_judge PUBLIC kjudge_reference kjudge_runtime)
+
+add_subdirectory(cpu)

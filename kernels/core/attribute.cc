@@ -1,0 +1,73 @@
+#include "kernels/core/attribute.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "kernels/core/text.h"
+
+namespace kjudge {
+namespace {
+
+struct AttributeFormatter {
+  std::string operator()(bool value) const { return value ? "true" : "false"; }
+  std::string operator()(int64_t value) const { return absl::StrCat(value); }
+  std::string operator()(const std::string& value) const { return value; }
+  std::string operator()(const Dims& value) const { return absl::StrJoin(value, ","); }
+  std::string operator()(double value) const {
+    std::array<char, 32> digits{};  // The shortest text that reads back exactly.
+    return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
+  }
+};
+
+absl::Status NotOfType(const Attribute& value, absl::string_view wanted) {
+  return Invalid("must be ", wanted, ", got ", Quoted(FormatAttribute(value)));
+}
+
+}  // namespace
+
+Attribute ParseAttribute(absl::string_view text) {
+  if (absl::EqualsIgnoreCase(text, "true")) return true;
+  if (absl::EqualsIgnoreCase(text, "false")) return false;
+  if (int64_t integer = 0; absl::SimpleAtoi(text, &integer)) return integer;
+  if (double real = 0; absl::SimpleAtod(text, &real)) return real;
+  Dims list;
+  for (const absl::string_view item : absl::StrSplit(text, ',')) {
+    if (!absl::SimpleAtoi(item, &list.emplace_back())) return std::string(text);
+  }
+  return list;
+}
+
+std::string FormatAttribute(const Attribute& value) {
+  return std::visit(AttributeFormatter{}, value);
+}
+
+absl::StatusOr<Attribute> Coerce(const Attribute& value, AttributeType type) {
+  const auto* integer = std::get_if<int64_t>(&value);
+  switch (type) {
+    case AttributeType::kBool:
+      if (integer != nullptr && (*integer == 0 || *integer == 1)) return Attribute(*integer == 1);
+      if (std::holds_alternative<bool>(value)) return value;
+      return NotOfType(value, "true or false");
+    case AttributeType::kFloat:
+      if (integer != nullptr) return Attribute(static_cast<double>(*integer));
+      if (const auto* real = std::get_if<double>(&value); real != nullptr && std::isfinite(*real)) {
+        return Attribute(*real + 0.0);  // -0 becomes 0, as its spelling would read back.
+      }
+      return NotOfType(value, "a finite number");
+    case AttributeType::kIntegers:
+      if (integer != nullptr) return Attribute(Dims{*integer});
+      if (std::holds_alternative<Dims>(value)) return value;
+      return NotOfType(value, "integers separated by commas");
+    case AttributeType::kDType:
+      break;
+  }
+  KJ_ASSIGN_OR_RETURN(const DType dtype, ParseDType(FormatAttribute(value)));
+  return Attribute(std::string(NameOf(dtype)));
+}
+
+}  // namespace kjudge

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace kjudge {
+
+// Each is listed in docs/api.md.
+inline constexpr size_t kMaxRank = 8;
+inline constexpr size_t kMaxOperands = 32;
+inline constexpr size_t kMaxAttributes = 32;
+inline constexpr size_t kMaxPlacements = 64;
+inline constexpr size_t kMaxVariantsPerOp = 16'384;
+inline constexpr size_t kMaxProblemsPerCall = 10'000;
+inline constexpr size_t kMaxNameBytes = 256;
+inline constexpr size_t kMaxReasonBytes = 4096;
+inline constexpr int kMaxThreads = 4096;
+inline constexpr int kMaxMessageBytes = 64 << 20;
+inline constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
+// Low enough that the sizes of all of a problem's tensors add up without overflow.
+inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 56;
+
+}  // namespace kjudge

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernels/core/op.h"
+
+namespace kjudge {
+
+OpDefinition BinaryOp(absl::string_view name, absl::string_view fuel_name);
+OpDefinition UnaryOp(absl::string_view name, absl::string_view fuel_name);
+// A unary op that costs about an exponential an element.
+OpDefinition TranscendentalOp(absl::string_view name, absl::string_view fuel_name);
+OpDefinition CopyOp();
+OpDefinition CastOp();
+
+// For an op's `infer`.
+absl::Status CheckOneDType(const Problem& problem);
+
+}  // namespace kjudge

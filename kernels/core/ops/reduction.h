@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/core/op.h"
+
+namespace kjudge {
+
+// A reduction's input, split into the axes that stay and the axes that go.
+struct ReductionShape {
+  Dims kept;
+  Dims kept_strides;
+  Dims reduced;
+  Dims reduced_strides;
+};
+
+OpDefinition ReductionOp(absl::string_view name, absl::string_view fuel_name);
+ReductionShape ReductionShapeOf(const CheckedProblem& problem);
+
+}  // namespace kjudge

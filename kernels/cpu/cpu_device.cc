@@ -1,0 +1,72 @@
+#include "kernels/cpu/cpu_device.h"
+
+#include <unistd.h>
+
+#include <chrono>
+
+#include "kernels/core/host.h"
+#include "kernels/cpu/calibrate.h"
+#include "kernels/cpu/cpu_info.h"
+#include "kernels/cpu/kernel_lists.h"
+#include "kernels/cpu/strided_copy.h"
+
+namespace kjudge {
+namespace {
+
+// Powers of two and all of them, so that any budget has a variant within a factor of two.
+std::vector<int> ThreadCounts(int cpus) {
+  std::vector<int> counts;
+  for (int threads = 1; threads < cpus; threads *= 2) counts.push_back(threads);
+  counts.push_back(cpus);
+  return counts;
+}
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice() {
+    for (const int threads : ThreadCounts(cpus_)) {
+      AddOneDnnKernels(threads, registry());
+      AddBlisKernels(threads, registry());
+      AddLibxsmmKernels(threads, registry());
+      AddElementwiseKernels(threads, registry());
+      AddSumKernels(threads, registry());
+      AddRowKernels(threads, registry());
+      AddCastKernels(threads, registry());
+      AddCopyKernels(threads, registry());
+    }
+  }
+
+  const DeviceClass& device_class() const override { return class_; }
+  std::string uuid() const override { return MachineId(); }
+  DeviceRates Calibrate() const override { return CalibrateCpu(*this, cpus_); }
+
+  Elapsed Time(absl::FunctionRef<void()> work) const override {
+    const int64_t waited_before = RunQueueWaitNs(getpid());
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    const int64_t elapsed =
+        std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    // The fixed allowance covers waking the threads of an idle machine.
+    const int64_t allowed = (elapsed / 20) + 30'000;
+    return {elapsed, RunQueueWaitNs(getpid()) - waited_before > allowed};
+  }
+
+  bool IsQuiet(int threads) const override {
+    const int wanted = threads > 0 ? std::min(threads, cpus_) : cpus_;
+    return CpusLeftByOthers(std::chrono::milliseconds(100)) >= wanted - 0.5;
+  }
+
+  void CopyToContiguous(const Operand& view, const void* first, void* copy) const override {
+    StridedCopy(view).Run(first, copy, 1);
+  }
+
+ private:
+  int cpus_ = UsableCpus();
+  DeviceClass class_ = DetectCpuClass();
+};
+
+}  // namespace
+
+std::unique_ptr<Device> MakeCpuDevice() { return std::make_unique<CpuDevice>(); }
+
+}  // namespace kjudge

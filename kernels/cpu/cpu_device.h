@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/runtime/device.h"
+
+namespace kjudge {
+
+// This machine's CPU with every built-in kernel, at thread counts up to the CPUs it may use.
+std::unique_ptr<Device> MakeCpuDevice();
+
+}  // namespace kjudge

@@ -1,0 +1,52 @@
+#include "kernels/judge/edge_check.h"
+
+#include "absl/strings/str_replace.h"
+#include "kernels/core/op.h"
+#include "kernels/core/spelling.h"
+
+namespace kjudge {
+
+std::vector<CheckedProblem> EdgeProblemsFor(const KernelInfo& kernel) {
+  const absl::StatusOr<const OpDefinition*> op = FindOp(kernel.id.op);
+  if (!op.ok()) return {};
+  const DTypes& dtypes = kernel.id.dtypes;
+  std::vector<std::pair<std::string, absl::string_view>> names = {{"$out", NameOf(dtypes.back())}};
+  for (size_t i = 0; i + 1 < dtypes.size(); ++i)
+    names.emplace_back(absl::StrCat("$", i), NameOf(dtypes[i]));
+
+  std::vector<CheckedProblem> problems;
+  for (const absl::string_view operands : (*op)->edge_cases) {
+    absl::StatusOr<CheckedProblem> problem =
+        ParseProblem(absl::StrCat(kernel.id.op, " ", absl::StrReplaceAll(operands, names)));
+    if (problem.ok() && problem->dtypes() == dtypes && WithinLimits(kernel, *problem)) {
+      problems.push_back(*std::move(problem));
+    }
+  }
+  return problems;
+}
+
+absl::StatusOr<Verdict> VerifyOn(const Device& device, const Kernel& kernel,
+                                 const CheckedProblem& problem, uint64_t seed) {
+  KJ_ASSIGN_OR_RETURN(Scratch scratch, Scratch::For(problem, seed));
+  absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, kernel, problem);
+  return bound.ok() ? scratch.Verify(*bound, kernel.info.error_bound)
+                    : VerdictOnError(bound.status());
+}
+
+absl::StatusOr<Verdict> CheckEdges(const Device& device, const Kernel& kernel,
+                                   const CheckedProblem& wanted) {
+  std::vector<CheckedProblem> problems = EdgeProblemsFor(kernel.info);
+  if (problems.empty()) problems.push_back(wanted.Canonical());
+  Verdict overall;
+  for (const CheckedProblem& problem : problems) {
+    KJ_ASSIGN_OR_RETURN(Verdict verdict, VerifyOn(device, kernel, problem));
+    if (!verdict.passed()) {
+      absl::StrAppend(&verdict.reason, " on ", FormatProblem(problem));
+      return verdict;
+    }
+    overall.error = std::max(overall.error, verdict.error);
+  }
+  return overall;
+}
+
+}  // namespace kjudge

@@ -1,0 +1,122 @@
+#include "kernels/judge/expectation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "kernels/core/checked_math.h"
+#include "kernels/core/op.h"
+#include "kernels/core/ops/rows.h"
+
+namespace kjudge {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Runs of outputs: the first, the last, and one at random from each stretch between them.
+std::vector<int64_t> IndicesToCheck(const CheckedProblem& problem, uint64_t seed) {
+  constexpr double kBudget = 6e6;  // In flops of the reference: some tens of milliseconds.
+  const int64_t count = ElementCount(problem.output().shape);
+  if (count == 0) return {};
+  const double cost_each = (problem.inference().flops / static_cast<double>(count)) + 16;
+  const int64_t affordable = std::max<int64_t>(SaturatingRound(kBudget / cost_each), 32);
+  // A row op's reference reads a whole row for any output of it.
+  const int64_t run = problem.definition().op_class == OpClass::kRow
+                          ? std::min<int64_t>(RowShapeOf(problem.output()).width, 4096)
+                          : 4;
+  const int64_t runs = affordable / run;
+  std::vector<int64_t> indices;
+  const auto add = [&indices](int64_t first, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) indices.push_back(first + i);
+  };
+  if (count <= (runs + 2) * run) {
+    add(0, count);
+    return indices;
+  }
+  std::mt19937_64 random(seed);
+  const int64_t stretch = (count - 2 * run) / runs;
+  add(0, run);
+  for (int64_t i = 0; i < runs; ++i) {
+    add(run + (i * stretch) + std::uniform_int_distribution<int64_t>(0, stretch - run)(random),
+        run);
+  }
+  add(count - run, run);
+  return indices;
+}
+
+template <typename Bits>
+int64_t FirstWithAllOf(Bits exponent, const void* data, int64_t count) {
+  const auto* bits = static_cast<const Bits*>(data);
+  return std::find_if(bits, bits + count, [=](Bits b) { return (b & exponent) == exponent; }) -
+         bits;
+}
+
+// The index of the first infinity or NaN, or `count`.
+int64_t FirstNotFinite(DType dtype, const void* data, int64_t count) {
+  switch (dtype) {
+    case DType::kF64:
+      return FirstWithAllOf<uint64_t>(0x7FF0'0000'0000'0000, data, count);
+    case DType::kF32:
+      return FirstWithAllOf<uint32_t>(0x7F80'0000, data, count);
+    case DType::kF16:
+      return FirstWithAllOf<uint16_t>(0x7C00, data, count);
+    case DType::kBF16:
+      return FirstWithAllOf<uint16_t>(0x7F80, data, count);
+    default:
+      return count;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Expectation> Expectation::Compute(const CheckedProblem& problem,
+                                                 std::span<const void* const> buffers,
+                                                 uint64_t seed) {
+  KJ_ASSIGN_OR_RETURN(const Reference reference, ReferenceFor(problem, buffers));
+  Expectation expectation;
+  const DType dtype = expectation.dtype_ = problem.output().dtype;
+  expectation.count_ = ElementCount(problem.output().shape);
+  expectation.scale_ = SmallestNormalOf(dtype);
+  for (const int64_t index : IndicesToCheck(problem, seed)) {
+    const ExactValue exact = reference(index);
+    // Only f16 can overflow on inputs as small as the Judge's.
+    const Wide value = dtype == DType::kF16 && std::abs(exact.value) > 65504
+                           ? RoundTo(dtype, exact.value)
+                           : exact.value;
+    expectation.values_.push_back({index, value});
+    if (std::isfinite(value)) {
+      expectation.scale_ = std::max({expectation.scale_, std::abs(value), exact.typical});
+    } else {
+      expectation.all_finite_ = false;
+    }
+  }
+  return expectation;
+}
+
+Discrepancy Expectation::Compare(const void* output) const {
+  Wide largest = 0;
+  const Expected* worst = nullptr;
+  for (const Expected& expected : values_) {
+    const Wide actual = LoadElement(dtype_, output, expected.index);
+    if (actual == expected.value || (std::isnan(actual) && std::isnan(expected.value))) continue;
+    const Wide difference = std::abs(actual - expected.value);
+    if (!(difference <= largest)) {
+      largest = std::isnan(difference) ? Wide{kInfinity} : difference;
+      worst = &expected;
+    }
+    if (std::isinf(largest)) break;
+  }
+  if (!std::isinf(largest) && sampled() && all_finite_) {
+    if (const int64_t index = FirstNotFinite(dtype_, output, count_); index < count_) {
+      return {kInfinity, absl::StrCat("output ", index, " was not written, or is not finite")};
+    }
+  }
+  if (worst == nullptr) return {};
+  return {static_cast<double>(largest / scale_),
+          absl::StrFormat("output %d is %.7Lg, not %.7Lg", worst->index,
+                          LoadElement(dtype_, output, worst->index), worst->value)};
+}
+
+}  // namespace kjudge

@@ -1,0 +1,119 @@
+#include "kernels/judge/scratch.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "kernels/core/hash.h"
+
+namespace kjudge {
+namespace {
+
+// Floats lie in (-2, 2); integers take any bits. A long buffer repeats with a prime period, which
+// lines up with no likely extent.
+void FillSeeded(DType dtype, std::span<std::byte> bytes, uint64_t seed) {
+  constexpr int64_t kPeriod = 65'521;
+  const int64_t size = BytesOf(dtype);
+  const int64_t fresh = std::min(std::ssize(bytes) / size, kPeriod);
+  std::mt19937_64 random(seed);
+  for (int64_t i = 0; i < fresh; ++i) {
+    const uint64_t bits = random();
+    if (IsFloat(dtype)) {
+      StoreElement(dtype, bytes.data(), i,
+                   static_cast<Wide>(static_cast<int64_t>(bits)) * 0x1p-62L);
+    } else {
+      const uint64_t value = dtype == DType::kBool ? bits & 1 : bits;
+      std::memcpy(&bytes[i * size], &value, size);
+    }
+  }
+  for (int64_t at = fresh * size; at < std::ssize(bytes); at += kPeriod * size) {
+    std::memcpy(&bytes[at], bytes.data(), std::min(kPeriod * size, std::ssize(bytes) - at));
+  }
+}
+
+// A declared bound holds for sums of a few thousand terms. Rounding errors of longer ones grow
+// with the square root of their length, or with the length itself when they repeat one term.
+double ToleranceGrowth(const CheckedProblem& problem) {
+  const auto outputs =
+      static_cast<double>(std::max<int64_t>(ElementCount(problem.output().shape), 1));
+  const double flops_each = problem.inference().flops / outputs;
+  const bool repeats = std::ranges::any_of(problem.inputs(), [](const Operand& input) {
+    return Describe(input).broadcast && !HasLayout(input, Layout::kBlasMatrix);
+  });
+  return std::max(1.0, repeats ? flops_each / 256 : std::sqrt(flops_each / 4096));
+}
+
+}  // namespace
+
+absl::StatusOr<Verdict> VerdictOnError(const absl::Status& status) {
+  if (absl::IsResourceExhausted(status)) return status;
+  return Verdict{.failure = Failure::kError, .reason = std::string(status.message())};
+}
+
+Scratch::Scratch(const CheckedProblem& problem, uint64_t seed)
+    : dtypes_(problem.dtypes()), seed_(seed), tolerance_growth_(ToleranceGrowth(problem)) {}
+
+absl::StatusOr<Scratch> Scratch::For(const CheckedProblem& problem, uint64_t seed) {
+  Scratch scratch(problem, seed);
+  int slot = 0;
+  for (const Operand& input : problem.inputs()) {
+    KJ_ASSIGN_OR_RETURN(GuardedBuffer buffer,
+                        GuardedBuffer::Allocate(BufferBytes(input), kPoison, slot++));
+    scratch.pointers_.push_back(buffer.bytes().data());
+    scratch.buffers_.push_back(std::move(buffer));
+  }
+  KJ_ASSIGN_OR_RETURN(GuardedBuffer output,
+                      GuardedBuffer::Allocate(DenseBytes(problem.output()), kOutputGuard, slot));
+  scratch.buffers_.push_back(std::move(output));
+  scratch.FillInputs();
+  scratch.input_hash_ = scratch.HashInputs();
+  KJ_ASSIGN_OR_RETURN(scratch.expectation_, Expectation::Compute(problem, scratch.pointers_, seed));
+  return scratch;
+}
+
+void Scratch::FillInputs() {
+  for (size_t i = 0; i < pointers_.size(); ++i)
+    FillSeeded(dtypes_[i], buffers_[i].bytes(), seed_ + i);
+}
+
+uint64_t Scratch::HashInputs() const {
+  uint64_t hash = 0;
+  for (size_t i = 0; i < pointers_.size(); ++i)
+    hash = StableHash(pointers_[i], buffers_[i].bytes().size(), hash);
+  return hash;
+}
+
+std::string Scratch::FindDamage() const {
+  if (!buffers_.back().GuardsIntact()) return "wrote past its output, into a guard band";
+  if (!std::ranges::all_of(buffers_, &GuardedBuffer::GuardsIntact)) {
+    return "wrote past an input, into a guard band";
+  }
+  return HashInputs() == input_hash_ ? "" : "changed its inputs";
+}
+
+absl::StatusOr<Verdict> Scratch::Verify(BoundKernel& kernel, double error_bound) {
+  std::ranges::fill(output(), kPoison);
+  const absl::Status status = kernel.Run(inputs(), output().data());
+  const Verdict verdict = Inspect(error_bound);
+  return status.ok() ? verdict : VerdictOnError(status);
+}
+
+Verdict Scratch::Inspect(double error_bound) {
+  if (std::string damage = FindDamage(); !damage.empty()) {
+    for (GuardedBuffer& buffer : buffers_) buffer.RestoreGuards();
+    FillInputs();
+    return {.failure = Failure::kWrong, .reason = std::move(damage)};
+  }
+  const Discrepancy found = expectation_.Compare(output().data());
+  // The rounding of the output does not grow with the number of terms.
+  const double rounding = std::min(error_bound, RoundingErrorOf(dtypes_.back()));
+  if (found.error <= rounding + ((error_bound - rounding) * tolerance_growth_))
+    return {.error = found.error};
+  return {.failure = Failure::kWrong,
+          .reason = absl::StrFormat("gave a wrong result: %s (error %.2g, above its bound of %.2g)",
+                                    found.worst, found.error, error_bound)};
+}
+
+}  // namespace kjudge

@@ -1,0 +1,110 @@
+#include "kernels/judge/timing_session.h"
+
+#include <algorithm>
+
+#include "kernels/core/hash.h"
+#include "kernels/core/spelling.h"
+
+namespace kjudge {
+namespace {
+
+constexpr double kSampleNs = 500'000;
+// Beyond this, caches and sleeping threads no longer show in a call's time.
+constexpr double kWarmUpBelowNs = 10'000'000;
+
+}  // namespace
+
+absl::StatusOr<TimingSession> TimingSession::Begin(const Device& device,
+                                                   const CheckedProblem& problem,
+                                                   const std::vector<const Kernel*>& kernels) {
+  KJ_ASSIGN_OR_RETURN(Scratch scratch, Scratch::For(problem, StableHash(ProblemKey(problem))));
+  TimingSession session(device, problem, std::move(scratch), kernels.size());
+  for (const Kernel* kernel : kernels) session.entrants_.push_back({.kernel = kernel});
+  return session;
+}
+
+absl::StatusOr<Verdict> TimingSession::Step() {
+  const std::optional<size_t> next = race_.Next();
+  if (!next) return absl::FailedPreconditionError("the race is over");
+  Entrant& entrant = entrants_[*next];
+  absl::StatusOr<Verdict> verdict = Advance(entrant);
+  if (!verdict.ok()) verdict = VerdictOnError(verdict.status());
+  // Only one kernel's layout copies exist at a time, which is all the memory that was reserved.
+  if (entrant.bound && entrant.bound->copies_inputs()) entrant.bound.reset();
+  if (verdict.ok() && !verdict->passed()) race_.Disqualify();
+  return verdict;
+}
+
+absl::StatusOr<Verdict> TimingSession::Advance(Entrant& entrant) {
+  if (!entrant.bound) {
+    KJ_ASSIGN_OR_RETURN(entrant.bound, BoundKernel::Bind(*device_, *entrant.kernel, problem_));
+  }
+  const double error_bound = entrant.kernel->info.error_bound;
+  if (!entrant.verified) {
+    KJ_ASSIGN_OR_RETURN(const Verdict verdict, scratch_.Verify(*entrant.bound, error_bound));
+    entrant.verified = verdict.passed();
+    entrant.error = verdict.error;
+    return verdict;
+  }
+  KJ_ASSIGN_OR_RETURN(const Sample sample, TakeSample(entrant, *entrant.bound));
+  // A kernel may go wrong only when it is called again. Later damage could not be traced to it,
+  // so this is checked while others still have their verification ahead.
+  const Verdict verdict = first_round_done() ? Verdict{} : scratch_.Inspect(error_bound);
+  if (verdict.passed()) race_.Record(sample);
+  return verdict;
+}
+
+absl::StatusOr<Sample> TimingSession::TakeSample(Entrant& entrant, BoundKernel& kernel) {
+  const auto fix = [&] { return kernel.FixLayouts(scratch_.inputs()); };
+  Sample sample;
+  KJ_RETURN_IF_ERROR(fix());
+  if (kernel.copies_inputs()) {
+    KJ_ASSIGN_OR_RETURN(const Elapsed layout, TimeRepeated(entrant.layout_pace, fix));
+    sample = {.layout_ns = entrant.layout_pace.last_ns, .contended = layout.contended};
+  }
+  void* output = scratch_.output().data();
+  KJ_ASSIGN_OR_RETURN(const Elapsed launch, TimeRepeated(entrant.kernel_pace, [&] {
+                        return kernel.LaunchFixed(output);
+                      }));
+  sample.kernel_ns = entrant.kernel_pace.last_ns;
+  sample.contended |= launch.contended;
+  return sample;
+}
+
+absl::StatusOr<Elapsed> TimingSession::TimeRepeated(Pace& pace,
+                                                    absl::FunctionRef<absl::Status()> work) const {
+  absl::Status status;
+  const auto time_calls = [&](int64_t calls) {
+    const Elapsed elapsed = device_->Time([&] {
+      for (int64_t i = 0; i < calls && status.ok(); ++i) status = work();
+    });
+    pace.last_ns =
+        std::max(static_cast<double>(elapsed.nanoseconds) / static_cast<double>(calls), 1.0);
+    pace.calls = std::max<int64_t>(SaturatingRound(kSampleNs / pace.last_ns), 1);
+    return elapsed;
+  };
+  const bool warm_up = pace.last_ns < kWarmUpBelowNs;
+  Elapsed elapsed = time_calls(pace.calls > 1 ? pace.calls / 2 : 1);
+  if (warm_up && pace.last_ns < kWarmUpBelowNs) {
+    // A cold first call overstates the time, and so leaves the batch too short.
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      elapsed = time_calls(pace.calls);
+      if (static_cast<double>(elapsed.nanoseconds) >= kSampleNs / 2) break;
+    }
+  }
+  KJ_RETURN_IF_ERROR(status);
+  return elapsed;
+}
+
+std::optional<Measurement> TimingSession::MeasurementOf(size_t kernel) const {
+  const std::optional<SampleSummary> summary = race_.SummaryOf(kernel);
+  if (!summary) return std::nullopt;
+  return Measurement{.median_ns = SaturatingRound(summary->kernel_ns),
+                     .spread_ns = SaturatingRound(summary->spread_ns),
+                     .layout_ns = SaturatingRound(summary->layout_ns),
+                     .error = entrants_[kernel].error,
+                     .samples = summary->samples,
+                     .contended = summary->contended};
+}
+
+}  // namespace kjudge

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/judge/race.h"
+#include "kernels/judge/scratch.h"
+
+namespace kjudge {
+
+// Verifies and times kernels on one problem, a step at a time, so that whoever drives it can do
+// other work in between, stop it, and know which kernel was running when a step never returned.
+class TimingSession {
+ public:
+  // The device and the kernels must outlive the session.
+  static absl::StatusOr<TimingSession> Begin(const Device& device, const CheckedProblem& problem,
+                                             const std::vector<const Kernel*>& kernels);
+
+  // The kernel that the next step runs, or nothing when the race is over.
+  std::optional<size_t> Next() const { return race_.Next(); }
+  bool first_round_done() const { return race_.first_round_done(); }
+
+  // Verifies the next kernel if that is still to do, and otherwise takes one sample of it.
+  absl::StatusOr<Verdict> Step();
+
+  // So far. Nothing for a kernel that failed or has no sample.
+  std::optional<Measurement> MeasurementOf(size_t kernel) const;
+
+ private:
+  // How one piece of work is repeated to rise above the clock's resolution.
+  struct Pace {
+    int64_t calls = 0;  // 0 until the first sample.
+    double last_ns = 0;
+  };
+
+  struct Entrant {
+    const Kernel* kernel = nullptr;
+    bool verified = false;
+    double error = 0;
+    Pace kernel_pace;
+    Pace layout_pace;
+    std::optional<BoundKernel> bound;
+  };
+
+  TimingSession(const Device& device, CheckedProblem problem, Scratch scratch, size_t kernels)
+      : device_(&device),
+        problem_(std::move(problem)),
+        scratch_(std::move(scratch)),
+        race_(kernels) {}
+
+  absl::StatusOr<Verdict> Advance(Entrant& entrant);
+  absl::StatusOr<Sample> TakeSample(Entrant& entrant, BoundKernel& kernel);
+  absl::StatusOr<Elapsed> TimeRepeated(Pace& pace, absl::FunctionRef<absl::Status()> work) const;
+
+  const Device* device_;
+  CheckedProblem problem_;
+  Scratch scratch_;
+  Race race_;
+  std::vector<Entrant> entrants_;
+};
+
+}  // namespace kjudge

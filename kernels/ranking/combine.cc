@@ -1,0 +1,145 @@
+#include "kernels/ranking/combine.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "kernels/core/checked_math.h"
+
+namespace kjudge {
+namespace {
+
+bool IsTiming(const Measurement& measurement) {
+  return measurement.failure == Failure::kNone && measurement.protocol == kProtocolVersion;
+}
+
+CombinedTiming Summarise(std::span<const Observation> of_kernel) {
+  CombinedTiming timing{.kernel = of_kernel[0].kernel, .observations = of_kernel};
+  for (const Observation& observation : of_kernel) {
+    const Measurement& value = observation.value;
+    if (!IsTiming(value)) continue;
+    timing.error = std::max(timing.error, value.error);
+    if (!timing.timed || (timing.contended && !value.contended)) {
+      timing.timed = true;
+      timing.contended = value.contended;
+      timing.kernel_ns = value.median_ns;
+      timing.layout_ns = value.layout_ns;
+    }
+  }
+  return timing;
+}
+
+double MedianOf(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double LogOf(int64_t nanoseconds) {
+  return std::log(static_cast<double>(std::max<int64_t>(nanoseconds, 1)));
+}
+
+struct TuningRun {
+  std::map<size_t, double> log_times;  // By index into the timings; anchors included.
+  std::optional<double> slowness;      // Log of how much slower than the common scale it ran.
+};
+
+using RunKey = std::pair<absl::string_view, uint64_t>;
+using TuningRuns = std::map<RunKey, TuningRun>;
+
+TuningRuns GroupByRun(const CombinedTimings& timings) {
+  TuningRuns runs;
+  for (size_t i = 0; i < timings.size(); ++i) {
+    for (const Observation& observation : timings[i].observations) {
+      const Measurement& value = observation.value;
+      if (!timings[i].Uses(value)) continue;
+      TuningRun& run = runs[{value.host, value.run}];
+      run.log_times[i] = LogOf(value.median_ns);
+      const CombinedTiming* anchor =
+          observation.anchor == nullptr ? nullptr : FindTiming(timings, *observation.anchor);
+      if (anchor != nullptr) run.log_times.emplace(anchor - timings.data(), LogOf(value.anchor_ns));
+    }
+  }
+  return runs;
+}
+
+// Gives a slowness to `first` and to every run that shared kernels connect to it.
+void ScaleConnectedRuns(TuningRun& first, TuningRuns& runs) {
+  std::map<size_t, std::vector<double>> scaled;
+  std::vector<TuningRun*> connected;
+  const auto join = [&](TuningRun& run, double slowness) {
+    run.slowness = slowness;
+    connected.push_back(&run);
+    for (const auto& [kernel, log_time] : run.log_times)
+      scaled[kernel].push_back(log_time - slowness);
+  };
+  join(first, 0);
+  for (size_t before = 0; before != connected.size();) {
+    before = connected.size();
+    for (auto& [key, run] : runs) {
+      if (run.slowness) continue;
+      std::vector<double> ratios;
+      for (const auto& [kernel, log_time] : run.log_times) {
+        const auto known = scaled.find(kernel);
+        if (known != scaled.end()) ratios.push_back(log_time - MedianOf(known->second));
+      }
+      if (!ratios.empty()) join(run, MedianOf(std::move(ratios)));
+    }
+  }
+  // The typical run sets the scale, and the faster one of two.
+  std::ranges::sort(connected, {}, &TuningRun::slowness);
+  const double typical = connected[(connected.size() - 1) / 2]->slowness.value_or(0);
+  for (TuningRun* run : connected) run->slowness = run->slowness.value_or(0) - typical;
+}
+
+void CombineRuns(CombinedTimings& timings) {
+  TuningRuns runs = GroupByRun(timings);
+  for (auto& [key, run] : runs) {
+    if (!run.slowness) ScaleConnectedRuns(run, runs);
+  }
+  for (CombinedTiming& timing : timings) {
+    if (!timing.timed) continue;
+    std::vector<double> kernel_times;
+    std::vector<double> layout_times;
+    for (const Observation& observation : timing.observations) {
+      const Measurement& value = observation.value;
+      if (!timing.Uses(value)) continue;
+      const double scale = std::exp(-runs.at({value.host, value.run}).slowness.value_or(0));
+      kernel_times.push_back(static_cast<double>(value.median_ns) * scale);
+      layout_times.push_back(static_cast<double>(value.layout_ns) * scale);
+    }
+    timing.kernel_ns = SaturatingRound(MedianOf(std::move(kernel_times)));
+    timing.layout_ns = SaturatingRound(MedianOf(std::move(layout_times)));
+  }
+}
+
+}  // namespace
+
+bool CombinedTiming::Uses(const Measurement& measurement) const {
+  return IsTiming(measurement) && measurement.contended == contended;
+}
+
+CombinedTimings Combine(std::span<const Observation> observations) {
+  CombinedTimings timings;
+  bool one_run = true;
+  size_t start = 0;
+  for (size_t i = 0; i < observations.size(); ++i) {
+    const Measurement& value = observations[i].value;
+    one_run &= value.run == observations[0].value.run && value.host == observations[0].value.host;
+    if (i + 1 == observations.size() || *observations[i + 1].kernel != *observations[i].kernel) {
+      timings.push_back(Summarise(observations.subspan(start, i + 1 - start)));
+      start = i + 1;
+    }
+  }
+  if (!one_run) CombineRuns(timings);
+  return timings;
+}
+
+const CombinedTiming* FindTiming(const CombinedTimings& timings, const ImplId& kernel) {
+  const auto* found = std::ranges::partition_point(
+      timings, [&](const CombinedTiming& timing) { return *timing.kernel < kernel; });
+  return found != timings.end() && *found->kernel == kernel ? found : nullptr;
+}
+
+}  // namespace kjudge

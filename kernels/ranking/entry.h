@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "kernels/ranking/combine.h"
+#include "kernels/ranking/rank.h"
+
+namespace kjudge {
+
+// A kernel at a site, on its way through the steps of ranking.
+struct RankEntry {
+  const KernelInfo* kernel = nullptr;
+  const Site* site = nullptr;
+  const CombinedTiming* timing = nullptr;    // Null when nothing was ever recorded.
+  const KernelStanding* standing = nullptr;  // Likewise.
+  size_t position = 0;                       // In enumeration order.
+  int64_t copy_bytes = 0;
+  int64_t workspace_bytes = 0;
+  double error = 0;  // The declared bound, or the observed error if that is larger.
+
+  Evidence evidence = Evidence::kNone;
+  int64_t kernel_ns = 0;
+  int64_t layout_ns = 0;
+  int64_t transfer_ns = 0;
+  int64_t total_ns = 0;
+  int64_t static_ns = 0;  // The total as it would be without measurements.
+};
+
+// Whether the entry may be a candidate. If not, `reason` (when given) says why.
+bool Admits(const RankInput& input, const RankEntry& entry, std::string* reason);
+
+using RankOrder = absl::InlinedVector<const RankEntry*, 16>;
+
+// Keeps, in order and per device, the winner, the best of each backend and the Pareto frontier
+// over time, precision and workspace, at most 32; then fills to eight with the next fastest.
+void Retain(RankOrder& order);
+
+}  // namespace kjudge

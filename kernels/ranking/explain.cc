@@ -1,0 +1,80 @@
+#include "kernels/ranking/explain.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "kernels/core/text.h"
+
+namespace kjudge {
+namespace {
+
+std::string FormatSignature(DTypes dtypes) {
+  const DType output = dtypes.back();
+  dtypes.pop_back();
+  return absl::StrCat(FormatDTypes(dtypes), " -> ", NameOf(output));
+}
+
+std::string DescribeOrder(const RankOrder& order) {
+  const RankEntry& first = *order[0];
+  if (order.size() == 1) return absl::StrCat(first.kernel->name, " is the only candidate");
+  const RankEntry& second = *order[1];
+  if (first.total_ns == second.total_ns) {
+    return absl::StrCat(first.kernel->name, " ties with ", second.kernel->name,
+                        " and comes first in the static order");
+  }
+  return absl::StrFormat("%s has the lowest total: %s (%s), against %s (%s) for %s",
+                         first.kernel->name, FormatNanoseconds(first.total_ns),
+                         NameOf(first.evidence), FormatNanoseconds(second.total_ns),
+                         NameOf(second.evidence), second.kernel->name);
+}
+
+}  // namespace
+
+Provenance ProvenanceOf(const CombinedTiming& timing) {
+  Provenance provenance{.observed_error = timing.error, .contended = timing.contended};
+  for (const Observation& observation : timing.observations) {
+    const Measurement& value = observation.value;
+    if (!timing.Uses(value)) continue;
+    provenance.samples += value.samples;
+    provenance.spread_ns = std::max(provenance.spread_ns, value.spread_ns);
+    provenance.newest_unix_seconds = std::max(provenance.newest_unix_seconds, value.unix_seconds);
+    provenance.hosts.push_back(value.host);
+  }
+  return provenance;
+}
+
+std::string DescribeDecision(const RankInput& input, const RankOrder& order) {
+  const KernelInfo& first = *order[0]->kernel;
+  if (first.id == input.job_pick) return absl::StrCat(first.name, " is the job's pick");
+  if (first.name == input.pin) return absl::StrCat(first.name, " is pinned by an operator");
+  if (input.pin.empty()) return DescribeOrder(order);
+  return absl::StrCat(DescribeOrder(order), "; the pinned ", input.pin, " is not a candidate");
+}
+
+std::string DescribeNoKernel(const RankInput& input, const std::vector<Rejection>& rejected) {
+  const std::string& op = input.problem.op();
+  if (input.sites.empty())
+    return absl::StrCat("no kernel for ", op, ": there is no device to consider");
+  std::string text =
+      absl::StrCat("no kernel for ", op, " ", FormatSignature(input.problem.dtypes()));
+  if (!rejected.empty()) {
+    constexpr size_t kShown = 4;
+    absl::StrAppend(&text, ": all ", rejected.size(), " were rejected");
+    for (size_t i = 0; i < std::min(rejected.size(), kShown); ++i) {
+      absl::StrAppend(&text, "; ", rejected[i].name, ": ", rejected[i].reason);
+    }
+    return rejected.size() > kShown ? text + "; ..." : text;
+  }
+  std::set<std::string> available;
+  for (const Site& site : input.sites) {
+    for (const KernelInfo& kernel : site.catalogue->KernelsFor(op)) {
+      available.insert(FormatSignature(kernel.id.dtypes));
+    }
+  }
+  return absl::StrCat(text,
+                      "; available: ", available.empty() ? "none" : absl::StrJoin(available, ", "));
+}
+
+}  // namespace kjudge
