@@ -1,0 +1,76 @@
+#include "judge_store/eviction.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace kjudge {
+namespace {
+
+class EvictionPlan {
+ public:
+  EvictionPlan(const Index& index, int64_t excess, std::vector<Change>& erasures)
+      : index_(index), excess_(excess), erasures_(erasures) {}
+
+  void Make() {
+    for (const auto& [name, of_class] : index_.classes()) Survey(name, of_class);
+    std::ranges::sort(problems_, {}, &Evictable::last_used);
+    for (const Evictable& problem : problems_) EraseWhere(problem, /*retired=*/true);
+    for (const Evictable& problem : problems_) EraseWhere(problem, /*retired=*/false);
+  }
+
+ private:
+  struct Evictable {
+    int64_t last_used;
+    const std::string* device_class;
+    const std::string* key;
+    const Index::ProblemEntry* entry;
+  };
+
+  void Survey(const std::string& name, const Index::ClassEntry& of_class) {
+    for (const StoredCatalogue& stored : of_class.catalogues) {
+      for (const KernelInfo& kernel : stored.catalogue->kernels()) current_.insert(kernel.id);
+    }
+    for (const auto& [key, entry] : of_class.problems) {
+      if (index_.standings().pins.contains(key)) continue;
+      problems_.push_back(
+          {std::atomic_ref(entry.last_used).load(std::memory_order_relaxed), &name, &key, &entry});
+    }
+  }
+
+  void EraseWhere(const Evictable& problem, bool retired) {
+    if (excess_ <= 0) return;
+    for (const Observation& observation : problem.entry->observations) {
+      const bool current =
+          observation.value.protocol == kProtocolVersion && current_.contains(*observation.kernel);
+      if (current == retired) continue;
+      erasures_.push_back(Erasure(*problem.device_class, *problem.key, observation));
+      --excess_;
+    }
+  }
+
+  const Index& index_;
+  int64_t excess_;
+  std::vector<Change>& erasures_;
+  absl::flat_hash_set<ImplId> current_;
+  std::vector<Evictable> problems_;
+};
+
+}  // namespace
+
+std::vector<Change> PlanEviction(const Index& index, int64_t max_measurements) {
+  std::vector<Change> erasures;
+  for (const auto& [name, of_class] : index.classes()) {
+    for (size_t i = kMaxCataloguesPerClass; i < of_class.catalogues.size(); ++i) {
+      erasures.push_back({.fact = of_class.catalogues[i], .erase = true});
+    }
+  }
+  if (index.measurement_count() > max_measurements) {
+    const int64_t target = max_measurements - (max_measurements / 10);
+    EvictionPlan(index, index.measurement_count() - target, erasures).Make();
+  }
+  return erasures;
+}
+
+}  // namespace kjudge

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "judge_store/store.h"
+#include "kernels/core/catalogue.h"
+#include "kernels/core/measurement.h"
+
+namespace kjudge {
+
+// Keyed by its class and id.
+struct StoredCatalogue {
+  std::string device_class;
+  uint64_t id = 0;
+  bool from_worker = false;  // Otherwise from a client that executes locally.
+  std::shared_ptr<const Catalogue> catalogue;
+
+  static StoredCatalogue Of(std::shared_ptr<const Catalogue> catalogue, bool from_worker) {
+    return {catalogue->class_name(), catalogue->id(), from_worker, catalogue};
+  }
+};
+
+// The kernel passed its op's edge shapes on this class.
+struct EdgeCheck {
+  std::string device_class;
+  ImplId kernel;
+};
+
+// Keyed by kernel and host.
+struct Quarantine {
+  ImplId kernel;
+  std::string host;
+  std::string reason;
+};
+
+struct Ban {
+  std::string op;
+  std::string name;
+};
+
+// Keyed by the ProblemKey.
+struct Pin {
+  std::string problem;
+  std::string name;
+};
+
+// In the order of RecordType.
+using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin>;
+
+// Sets a fact, or erases the one with its key.
+struct Change {
+  Fact fact;
+  bool erase = false;
+};
+
+Record Encode(const Change& change);
+// DATA_LOSS for bytes that Encode did not write.
+absl::StatusOr<Change> Decode(const Record& record);
+
+}  // namespace kjudge

@@ -1,0 +1,139 @@
+#include "judge_store/index.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace kjudge {
+namespace {
+
+// Where the observation with this key is or belongs, and whether it is there.
+template <typename Observations>
+auto Locate(Observations& observations, const ImplId& kernel, const std::string& host) {
+  const auto at = std::ranges::partition_point(observations, [&](const Observation& other) {
+    return *other.kernel == kernel ? other.value.host < host : *other.kernel < kernel;
+  });
+  return std::pair(at, at != observations.end() && *at->kernel == kernel && at->value.host == host);
+}
+
+const Index::ProblemEntry* FindProblem(const Index::Classes& classes,
+                                       const std::string& device_class,
+                                       const std::string& problem) {
+  const auto of_class = classes.find(device_class);
+  if (of_class == classes.end()) return nullptr;
+  const auto found = of_class->second.problems.find(problem);
+  return found == of_class->second.problems.end() ? nullptr : &found->second;
+}
+
+}  // namespace
+
+void Index::Apply(Change change, int64_t revision) {
+  revision_ = std::max(revision_, revision);
+  if (change.erase) {
+    std::visit([this](const auto& fact) { Erase(fact); }, change.fact);
+  } else {
+    std::visit([this](auto& fact) { Set(std::move(fact)); }, change.fact);
+  }
+}
+
+std::span<const Observation> Index::Observations(const std::string& device_class,
+                                                 const std::string& problem) const {
+  const ProblemEntry* entry = FindProblem(classes_, device_class, problem);
+  if (entry == nullptr) return {};
+  std::atomic_ref(entry->last_used).store(revision_ + 1, std::memory_order_relaxed);
+  return entry->observations;
+}
+
+const Measurement* Index::Find(const std::string& device_class, const std::string& problem,
+                               const ImplId& kernel, const std::string& host) const {
+  const ProblemEntry* entry = FindProblem(classes_, device_class, problem);
+  if (entry == nullptr) return nullptr;
+  const auto [at, found] = Locate(entry->observations, kernel, host);
+  return found ? &at->value : nullptr;
+}
+
+const StoredCatalogue* Index::FindCatalogue(const std::string& device_class, uint64_t id) const {
+  const auto of_class = classes_.find(device_class);
+  if (of_class == classes_.end()) return nullptr;
+  for (const StoredCatalogue& stored : of_class->second.catalogues) {
+    if (id == 0 || stored.id == id) return &stored;
+  }
+  return nullptr;
+}
+
+void Index::Set(StoredCatalogue&& fact) {
+  Erase(fact);
+  std::vector<StoredCatalogue>& catalogues = classes_[fact.device_class].catalogues;
+  const auto at = fact.from_worker
+                      ? catalogues.begin()
+                      : std::ranges::find(catalogues, false, &StoredCatalogue::from_worker);
+  catalogues.insert(at, std::move(fact));
+}
+
+void Index::Erase(const StoredCatalogue& fact) {
+  std::erase_if(classes_[fact.device_class].catalogues,
+                [&](const StoredCatalogue& stored) { return stored.id == fact.id; });
+}
+
+void Index::Set(KeyedMeasurement&& fact) {
+  ProblemEntry& entry = classes_[fact.device_class].problems[fact.problem];
+  entry.last_used = revision_;
+  std::vector<Observation>& observations = entry.observations;
+  const auto [at, found] = Locate(observations, fact.kernel, fact.value.host);
+  Observation observation{.kernel = &*kernels_.insert(fact.kernel).first,
+                          .anchor = fact.anchor ? &*kernels_.insert(*fact.anchor).first : nullptr,
+                          .value = std::move(fact.value)};
+  if (found) {
+    *at = std::move(observation);
+    return;
+  }
+  const auto position = at - observations.begin();
+  // Doubling would leave up to half of the daemon's memory unused.
+  if (observations.size() == observations.capacity()) {
+    observations.reserve(observations.size() + 1 + (observations.size() / 4));
+  }
+  observations.insert(observations.begin() + position, std::move(observation));
+  ++measurement_count_;
+}
+
+void Index::Erase(const KeyedMeasurement& fact) {
+  auto& problems = classes_[fact.device_class].problems;
+  const auto entry = problems.find(fact.problem);
+  if (entry == problems.end()) return;
+  std::vector<Observation>& observations = entry->second.observations;
+  if (const auto [at, found] = Locate(observations, fact.kernel, fact.value.host); found) {
+    observations.erase(at);
+    --measurement_count_;
+  }
+  if (observations.empty()) problems.erase(entry);
+}
+
+void Index::Set(EdgeCheck&& fact) {
+  standings_.kernels[fact.kernel].checked_classes.insert(std::move(fact.device_class));
+}
+void Index::Erase(const EdgeCheck& fact) {
+  standings_.kernels[fact.kernel].checked_classes.erase(fact.device_class);
+}
+
+void Index::Set(Quarantine&& fact) {
+  standings_.kernels[fact.kernel].quarantines[fact.host] = std::move(fact.reason);
+}
+void Index::Erase(const Quarantine& fact) {
+  standings_.kernels[fact.kernel].quarantines.erase(fact.host);
+}
+
+void Index::Set(Ban&& fact) { standings_.bans[fact.op].insert(std::move(fact.name)); }
+void Index::Erase(const Ban& fact) { standings_.bans[fact.op].erase(fact.name); }
+
+void Index::Set(Pin&& fact) { standings_.pins[fact.problem] = std::move(fact.name); }
+void Index::Erase(const Pin& fact) { standings_.pins.erase(fact.problem); }
+
+Change Erasure(const std::string& device_class, const std::string& problem,
+               const Observation& observation) {
+  return {.fact = KeyedMeasurement{.device_class = device_class,
+                                   .problem = problem,
+                                   .kernel = *observation.kernel,
+                                   .value = {.host = observation.value.host}},
+          .erase = true};
+}
+
+}  // namespace kjudge
