@@ -1,0 +1,31 @@
+# kjudge_proto_library(TARGET FILE.proto [GRPC])
+function(kjudge_proto_library target schema)
+  string(REPLACE ".proto" "" stem "${KJUDGE_GENERATED}/${schema}")
+  set(outputs "${stem}.pb.cc" "${stem}.pb.h")
+  set(plugins "--cpp_out=${KJUDGE_GENERATED}")
+  if("GRPC" IN_LIST ARGN)
+    list(APPEND outputs "${stem}.grpc.pb.cc" "${stem}.grpc.pb.h")
+    list(APPEND plugins "--grpc_out=${KJUDGE_GENERATED}"
+      "--plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
+  endif()
+  add_custom_command(
+    OUTPUT ${outputs}
+    COMMAND protobuf::protoc -I "${CMAKE_CURRENT_SOURCE_DIR}" ${plugins} "${schema}"
+    DEPENDS "${schema}" kjudge/v1/types.proto
+    VERBATIM)
+  add_library(${target} ${outputs})
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_options(${target} PRIVATE -w)
+  target_link_libraries(${target} PUBLIC kjudge_options protobuf::libprotobuf)
+endfunction()
+
+kjudge_proto_library(kjudge_types_pb kjudge/v1/types.proto)
+kjudge_proto_library(kjudge_dispatch_pb kjudge/v1/dispatch.proto GRPC)
+target_link_libraries(kjudge_dispatch_pb PUBLIC kjudge_types_pb gRPC::grpc++)
+kjudge_proto_library(kjudge_worker_pb kjudge/worker/worker.proto)
+target_link_libraries(kjudge_worker_pb PUBLIC kjudge_types_pb)
+
+# Free of gRPC, so that workers need none.
+add_library(kjudge_proto address.cc convert_catalogue.cc convert_list.cc convert_problem.cc
+  worker_channel.cc)
+target_link_libraries(kjudge_proto PUBLIC kjudge_core kjudge_types_pb kjudge_worker_pb)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/core/status.h"
+
+namespace kjudge {
+
+// Where a daemon listens: a Unix socket, or a host and port.
+struct Address {
+  std::string path;  // Absolute; empty for TCP.
+  std::string host;  // Without brackets.
+  int port = 0;
+
+  // "unix:PATH", a path with a slash in it, or "HOST:PORT".
+  static absl::StatusOr<Address> Parse(absl::string_view text);
+
+  std::string ToString() const;
+  std::string ToGrpcTarget() const;
+};
+
+// Where a daemon and its clients find each other without flags: under $XDG_RUNTIME_DIR, else in
+// a directory of this user's in /tmp. PERMISSION_DENIED if someone else made that directory.
+absl::StatusOr<Address> DefaultAddress();
+
+}  // namespace kjudge

@@ -1,0 +1,42 @@
+# Everything but the RPC layer, so that it can be tested without gRPC.
+add_library(kjudge_server
+  claims.cc
+  daemon.cc
+  devices/device_queue.cc
+  devices/device_set.cc
+  devices/managed_device.cc
+  devices/supervisor.cc
+  devices/worker_process.cc
+  dispatcher.cc
+  findings.cc
+  invalidation_hub.cc
+  log.cc
+  operator_rules.cc
+  placements.cc
+  running/runner.cc
+  running/shared_tensors.cc
+  tuning/demand_queue.cc
+  tuning/tuner.cc
+  tuning/tuning_run.cc)
+target_link_libraries(kjudge_server
+  PUBLIC kjudge_proto kjudge_ranking kjudge_store
+  PRIVATE spdlog::spdlog)
+
+add_executable(kjudged
+  daemon_options.cc
+  main.cc
+  rpc/dispatch_service.cc
+  rpc/read_handlers.cc
+  rpc/run_stream.cc
+  rpc/server.cc
+  rpc/tune_stream.cc
+  rpc/watch_stream.cc
+  rpc/write_handlers.cc)
+target_link_libraries(kjudged PRIVATE
+  kjudge_server kjudge_sqlite kjudge_dispatch_pb gRPC::grpc++_reflection CLI11::CLI11)
+
+add_library(kjudge_worker worker/request_handler.cc worker/worker_main.cc)
+target_link_libraries(kjudge_worker PUBLIC kjudge_runtime PRIVATE kjudge_judge kjudge_proto)
+
+add_executable(kjudge-worker worker/main.cc)
+target_link_libraries(kjudge-worker PRIVATE kjudge_worker kjudge_cpu)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "server/daemon_options.h"
+#include "server/invalidation_hub.h"
+#include "server/running/runner.h"
+#include "server/tuning/tuner.h"
+
+namespace kjudge {
+
+// The daemon's parts, wired together. It knows nothing of gRPC.
+class Daemon {
+ public:
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(DaemonOptions options,
+                                                       std::unique_ptr<Store> store);
+  ~Daemon();
+
+  // Ends what would otherwise go on for ever: watches and tuning. Runs may still finish.
+  void Drain();
+  // Fails the rest.
+  void StopDevices();
+
+  const DaemonOptions& options() const { return options_; }
+  // Tells this run of the daemon from others, in revisions.
+  uint64_t instance() const { return instance_; }
+  std::chrono::steady_clock::time_point started() const { return started_; }
+
+  Ledger& ledger() { return *ledger_; }
+  const Devices& devices() const { return devices_; }
+  const Dispatcher& dispatcher() const { return *dispatcher_; }
+  const Runner& runner() const { return *runner_; }
+  Tuner& tuner() { return *tuner_; }
+  InvalidationHub& invalidations() { return invalidations_; }
+  const MemoryBudget& memory() const { return memory_; }
+  const DemandQueue& demands() const { return demands_; }
+
+ private:
+  explicit Daemon(DaemonOptions options);
+
+  void OnIndexUpdate(const IndexUpdate& update);
+
+  DaemonOptions options_;
+  uint64_t instance_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  MemoryBudget memory_;
+  DemandQueue demands_;
+  InvalidationHub invalidations_;
+  LayoutKeyProvider structure_keys_;
+  std::mutex devices_mutex_;  // For the ledger's thread, which starts before the devices and
+                              // outlives them.
+  Devices devices_;
+  std::unique_ptr<Ledger> ledger_;
+  std::unique_ptr<Dispatcher> dispatcher_;
+  std::unique_ptr<Runner> runner_;
+  std::unique_ptr<Tuner> tuner_;
+};
+
+}  // namespace kjudge

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "proto/address.h"
+
+namespace kjudge {
+
+struct DaemonOptions {
+  std::string data_directory;
+  std::vector<Address> listen;
+  std::optional<std::vector<std::string>> devices;  // All of the worker's, unless given.
+  std::string worker_program;
+  bool tune_while_idle = true;
+  int64_t max_memory_bytes = 0;
+  int64_t max_measurements = 5'000'000;
+  std::chrono::milliseconds kernel_timeout{5000};
+  std::chrono::milliseconds stall_timeout{30'000};
+};
+
+// The options, or the exit status after printing help or an error.
+std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv);
+
+}  // namespace kjudge

@@ -1,0 +1,156 @@
+#include "server/devices/managed_device.h"
+
+#include "kernels/core/spelling.h"
+#include "kernels/ranking/price.h"
+#include "proto/convert.h"
+#include "server/findings.h"
+#include "server/log.h"
+
+namespace kjudge {
+namespace {
+
+// Keeps sums of timeouts far from overflow.
+std::chrono::nanoseconds AtMostAWeek(int64_t nanoseconds) {
+  return std::min<std::chrono::nanoseconds>(std::chrono::nanoseconds(nanoseconds),
+                                            std::chrono::weeks(1));
+}
+
+}  // namespace
+
+std::chrono::nanoseconds HandlingTime(const CheckedProblem& problem) {
+  constexpr int64_t kNsPerByte = 50;
+  int64_t bytes = problem.TensorBytes();
+  for (const Operand& input : problem.inputs()) bytes += DenseBytes(input);
+  return AtMostAWeek(SaturatingMultiply(bytes, kNsPerByte));
+}
+
+ManagedDevice::ManagedDevice(std::string name, DeviceOptions options, Ledger& ledger)
+    : name_(std::move(name)),
+      options_(std::move(options)),
+      ledger_(ledger),
+      supervisor_(options_.worker_program, name_,
+                  [this](WorkerProcess& process) { return Greet(process); }) {}
+
+absl::StatusOr<std::unique_ptr<ManagedDevice>> ManagedDevice::Start(std::string name,
+                                                                    DeviceOptions options,
+                                                                    Ledger& ledger) {
+  std::unique_ptr<ManagedDevice> device(
+      new ManagedDevice(std::move(name), std::move(options), ledger));
+  worker::Request request;
+  request.mutable_list();  // Any request starts the worker, which is then greeted.
+  KJ_RETURN_IF_ERROR(device->supervisor_.Call(request, kHousekeepingTimeout).status());
+  return device;
+}
+
+std::shared_ptr<const Catalogue> ManagedDevice::catalogue() const {
+  const std::lock_guard lock(mutex_);
+  return catalogue_;
+}
+
+void ManagedDevice::Stop() {
+  supervisor_.Stop();
+  queue_.Stop();
+}
+
+absl::StatusOr<Catalogue> ManagedDevice::Describe(WorkerProcess& process, bool calibrate) {
+  worker::Request request;
+  request.mutable_describe()->set_calibrate(calibrate);
+  WorkerOutcome outcome = process.Call(request, kHousekeepingTimeout);
+  if (!outcome.reply) {
+    return Error(absl::StatusCode::kAborted, "the worker for ", name_, " did not start: it ",
+                 outcome.how);
+  }
+  KJ_ASSIGN_OR_RETURN(const worker::Reply reply, Unwrap(*std::move(outcome.reply)));
+  if (catalogue() == nullptr) uuid_ = reply.uuid();
+  return FromProto(reply.catalogue());
+}
+
+absl::Status ManagedDevice::Greet(WorkerProcess& process) {
+  KJ_ASSIGN_OR_RETURN(const Catalogue described, Describe(process, false));
+  if (const auto known = catalogue(); known != nullptr && known->id() == described.id())
+    return absl::OkStatus();
+
+  // Stored rates are kept, so that estimates, and the picks made from them, survive a restart.
+  std::shared_ptr<const Catalogue> adopted;
+  {
+    const Ledger::View view = ledger_.Read();
+    const StoredCatalogue* stored =
+        view.index.FindCatalogue(described.class_name(), described.id());
+    if (stored != nullptr && stored->from_worker && !stored->catalogue->rates().contended)
+      adopted = stored->catalogue;
+  }
+  if (adopted == nullptr || adopted->kernels() != described.kernels()) {
+    KJ_ASSIGN_OR_RETURN(Catalogue calibrated, Describe(process, true));
+    adopted = std::make_shared<const Catalogue>(std::move(calibrated));
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    catalogue_ = std::move(adopted);
+  }
+  PublishCatalogue();
+  return absl::OkStatus();
+}
+
+void ManagedDevice::PublishCatalogue() {
+  const std::shared_ptr<const Catalogue> own = catalogue();
+  {
+    const Ledger::View view = ledger_.Read();
+    const StoredCatalogue* best = view.index.FindCatalogue(own->class_name(), 0);
+    if (best != nullptr && best->from_worker && *best->catalogue == *own) return;
+  }
+  ledger_.WriteOrHold({{StoredCatalogue::Of(own, true)}}).IgnoreError();
+}
+
+std::chrono::nanoseconds ManagedDevice::TimeoutFor(const KernelInfo& kernel,
+                                                   const CheckedProblem& problem) const {
+  constexpr int64_t kTimesTheEstimate = 200;
+  const int64_t estimate = EstimateKernelNs(kernel, problem, *catalogue());
+  return options_.kernel_timeout + AtMostAWeek(SaturatingMultiply(estimate, kTimesTheEstimate)) +
+         HandlingTime(problem);
+}
+
+absl::StatusOr<std::string> ManagedDevice::EnsureChecked(const KernelInfo& kernel,
+                                                         const CheckedProblem& problem) {
+  const std::string device_class = catalogue()->class_name();
+  if (auto known =
+          ledger_.Read().index.standings().VerdictOn(kernel.id, device_class, options_.host))
+    return *std::move(known);
+  worker::Request request;
+  ToProto(kernel.id, request.mutable_check()->mutable_kernel());
+  ToProto(problem, request.mutable_check()->mutable_problem());
+  KJ_ASSIGN_OR_RETURN(const worker::Reply verdict, supervisor_.Judge([&] {
+    return supervisor_.Call(request, TimeoutFor(kernel, problem));
+  }));
+  const auto failure = static_cast<Failure>(verdict.failure());
+  std::string reason = verdict.reason();
+  if (failure == Failure::kCrash || failure == Failure::kHang)
+    reason += ", on its op's edge shapes";
+  if (failure != Failure::kNone)
+    LogWarning(absl::StrCat("quarantined ", kernel.id.op, " ", kernel.name, ": ", reason));
+  ledger_.WriteOrHold({CheckChange({device_class, options_.host}, kernel.id, failure, reason)})
+      .IgnoreError();
+  return reason;
+}
+
+bool ManagedDevice::IsQuiet(int threads) {
+  worker::Request request;
+  request.mutable_probe()->set_threads(threads);
+  const absl::StatusOr<worker::Reply> reply =
+      supervisor_.Judge([&] { return supervisor_.Call(request, kHousekeepingTimeout); });
+  return reply.ok() && reply->quiet();
+}
+
+void ManagedDevice::RecordFailure(const KernelInfo& kernel, const CheckedProblem& problem,
+                                  const worker::Reply& verdict) {
+  const std::string key = ProblemKey(problem);
+  LogWarning(absl::StrCat(kernel.name, " failed on ", key, ": ", verdict.reason()));
+  std::vector<Change> changes;
+  AddRunChanges(
+      {catalogue()->class_name(), options_.host}, key,
+      {{kernel.id,
+        {.failure = static_cast<Failure>(verdict.failure()), .reason = verdict.reason()}}},
+      std::nullopt, changes);
+  ledger_.WriteOrHold(std::move(changes)).IgnoreError();
+}
+
+}  // namespace kjudge

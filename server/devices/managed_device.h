@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "judge_store/ledger.h"
+#include "server/devices/device_queue.h"
+#include "server/devices/supervisor.h"
+
+namespace kjudge {
+
+struct DeviceOptions {
+  std::string worker_program;
+  std::string host;
+  std::chrono::milliseconds kernel_timeout{5000};  // Before the part that scales with the problem.
+};
+
+// One of the daemon's own devices: its worker, its queue and its catalogue.
+class ManagedDevice {
+ public:
+  static absl::StatusOr<std::unique_ptr<ManagedDevice>> Start(std::string name,
+                                                              DeviceOptions options,
+                                                              Ledger& ledger);
+
+  const std::string& name() const { return name_; }
+  const std::string& uuid() const { return uuid_; }
+  // The running worker's. It changes if the program was upgraded and the worker restarted.
+  std::shared_ptr<const Catalogue> catalogue() const;
+  DeviceQueue& queue() { return queue_; }
+
+  // Fails what is in progress, and waits for the queue.
+  void Stop();
+
+  // The rest is for tasks on the queue.
+
+  Supervisor& supervisor() { return supervisor_; }
+
+  // Empty if the kernel has passed its edge shapes, now or earlier; else why it is quarantined.
+  absl::StatusOr<std::string> EnsureChecked(const KernelInfo& kernel,
+                                            const CheckedProblem& problem);
+
+  // Whether other processes leave room for kernels of this many threads; 0 is all.
+  bool IsQuiet(int threads);
+
+  // How long a step that runs the kernel a few times may take before it counts as a hang.
+  std::chrono::nanoseconds TimeoutFor(const KernelInfo& kernel,
+                                      const CheckedProblem& problem) const;
+
+  // Stores a kernel's failure on a problem. It takes effect even if the store is full.
+  void RecordFailure(const KernelInfo& kernel, const CheckedProblem& problem,
+                     const worker::Reply& verdict);
+
+  // Makes sure that the store has this device's catalogue.
+  void PublishCatalogue();
+
+ private:
+  ManagedDevice(std::string name, DeviceOptions options, Ledger& ledger);
+
+  absl::Status Greet(WorkerProcess& process);
+  absl::StatusOr<Catalogue> Describe(WorkerProcess& process, bool calibrate);
+
+  std::string name_;
+  DeviceOptions options_;
+  Ledger& ledger_;
+  std::string uuid_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Catalogue> catalogue_;
+  Supervisor supervisor_;
+  DeviceQueue queue_;
+};
+
+// A generous bound on work of the Judge's own that is linear in the problem's size.
+std::chrono::nanoseconds HandlingTime(const CheckedProblem& problem);
+
+}  // namespace kjudge

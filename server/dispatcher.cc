@@ -1,0 +1,113 @@
+#include "server/dispatcher.h"
+
+#include <algorithm>
+
+#include "kernels/core/hash.h"
+#include "kernels/core/spelling.h"
+#include "kernels/ranking/rank.h"
+
+namespace kjudge {
+
+uint64_t WatchKey(const std::string& problem_key) { return StableHash(problem_key); }
+
+absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
+                                        const Constraints& constraints,
+                                        const RankOptions& options) const {
+  const std::string key = ProblemKey(problem);
+  Answer answer{.watch_key = WatchKey(key)};
+  Targets targets;
+  {
+    const Ledger::View view = parts_.ledger.Read();
+    KJ_ASSIGN_OR_RETURN(targets,
+                        ResolvePlacements(constraints.placements, parts_.devices, view.index));
+    absl::InlinedVector<Site, 2> sites;
+    for (const Target& target : targets) {
+      sites.push_back({.device = target.name,
+                       .catalogue = target.catalogue.get(),
+                       .observations = view.index.Observations(target.catalogue->class_name(), key),
+                       .memory_bytes = target.callers_own ? kUnbounded : parts_.max_memory_bytes});
+    }
+    const Standings& standings = view.index.standings();
+    const auto pin = standings.pins.empty() ? standings.pins.end() : standings.pins.find(key);
+    answer.generation = view.generation;
+    answer.list =
+        kjudge::Rank({.problem = problem,
+                      .requirements = constraints.requirements,
+                      .sites = {sites.data(), sites.size()},
+                      .standings = standings,
+                      .host = parts_.host,
+                      .pin = pin == standings.pins.end() ? absl::string_view() : pin->second,
+                      .detail = options.detail,
+                      .retry_failures = options.retry_failures});
+  }
+  if (options.detail >= Detail::kRejections) answer.list.problem = FormatProblem(problem);
+  if (targets.empty()) {
+    answer.list.no_kernel = absl::StrCat("no kernel for ", problem.op(), ": ",
+                                         DescribeNoTarget(constraints.placements, parts_.devices));
+    return answer;
+  }
+  answer.list.structure_key = StructureKey(problem, targets, answer.list);
+  if (options.note_demand && parts_.demands != nullptr)
+    NoteDemand(key, constraints.requirements, targets, answer.list);
+  return answer;
+}
+
+// For the architecture of the device that won.
+std::string Dispatcher::StructureKey(const CheckedProblem& problem, const Targets& targets,
+                                     const RankedList& list) const {
+  const Target* target = list.candidates.empty()
+                             ? targets.begin()
+                             : std::ranges::find(targets, list.candidates[0].device, &Target::name);
+  absl::InlinedVector<OperandDescription, 4> operands;
+  for (const Operand& input : problem.inputs()) operands.push_back(Describe(input));
+  operands.push_back(Describe(problem.output()));
+  return parts_.structure_keys
+      .KeyFor(problem.definition().op_class, {operands.data(), operands.size()},
+              target->catalogue->device_class().architecture)
+      .value_or("");
+}
+
+void Dispatcher::NoteDemand(const std::string& key, const Requirements& requirements,
+                            const Targets& targets, const RankedList& list) const {
+  for (const Target& target : targets) {
+    // A GPU that looks idle is usually between two steps of someone's training.
+    if (target.device == nullptr || target.catalogue->device_class().backend != "cpu") continue;
+    const auto unmeasured = [&](const Candidate& candidate) {
+      return candidate.evidence != Evidence::kMeasured && candidate.device == target.name;
+    };
+    if (std::ranges::any_of(list.candidates, unmeasured))
+      parts_.demands->Note({target.device->name(), key, requirements});
+  }
+}
+
+absl::StatusOr<std::vector<ManagedDevice*>> Dispatcher::DevicesFor(
+    std::span<const Placement> placements) const {
+  KJ_ASSIGN_OR_RETURN(const Targets targets,
+                      ResolvePlacements(placements, parts_.devices, parts_.ledger.Read().index));
+  if (targets.empty()) return absl::NotFoundError(DescribeNoTarget(placements, parts_.devices));
+  std::vector<ManagedDevice*> devices;
+  for (const Target& target : targets) {
+    if (target.device == nullptr) {
+      return Error(absl::StatusCode::kFailedPrecondition, "the daemon has no device of class ",
+                   target.catalogue->class_name(), ", so it can only rank for it");
+    }
+    if (std::ranges::count(devices, target.device) == 0) devices.push_back(target.device);
+  }
+  return devices;
+}
+
+bool Dispatcher::Supports(absl::string_view op, const DTypes& dtypes) const {
+  const absl::StatusOr<const OpDefinition*> built_in = FindOp(op);
+  if (built_in.ok()) op = (*built_in)->name;
+  const Ledger::View view = parts_.ledger.Read();
+  for (const auto& [name, of_class] : view.index.classes()) {
+    for (const StoredCatalogue& stored : of_class.catalogues) {
+      // A worker's earlier catalogues are of builds that are gone.
+      const bool live = !stored.from_worker || &stored == of_class.catalogues.data();
+      if (live && !stored.catalogue->KernelsFor(op, dtypes).empty()) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace kjudge

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "judge_store/ledger.h"
+#include "kernels/core/ranked_list.h"
+#include "kernels/core/structure_key.h"
+#include "server/placements.h"
+#include "server/tuning/demand_queue.h"
+
+namespace kjudge {
+
+struct Answer {
+  RankedList list;
+  uint64_t generation = 0;  // Of the index that it was made from.
+  uint64_t watch_key = 0;
+};
+
+struct RankOptions {
+  Detail detail = Detail::kRetained;
+  bool note_demand = false;
+  bool retry_failures = false;
+};
+
+// Stands for a problem in invalidations.
+uint64_t WatchKey(const std::string& problem_key);
+
+// Answers from memory: joins the devices and the index to the pure ranking. Thread-safe.
+class Dispatcher {
+ public:
+  struct Parts {
+    const Ledger& ledger;
+    const Devices& devices;
+    const StructureKeyProvider& structure_keys;
+    DemandQueue* demands;  // Null when idle tuning is off.
+    std::string host;
+    int64_t max_memory_bytes;
+  };
+
+  explicit Dispatcher(Parts parts) : parts_(std::move(parts)) {}
+
+  // A problem without a kernel is an answer with `no_kernel`, not an error.
+  absl::StatusOr<Answer> Rank(const CheckedProblem& problem, const Constraints& constraints,
+                              const RankOptions& options) const;
+
+  // The devices on which the daemon can do work for these placements.
+  absl::StatusOr<std::vector<ManagedDevice*>> DevicesFor(
+      std::span<const Placement> placements) const;
+
+  bool Supports(absl::string_view op, const DTypes& dtypes) const;
+
+  const std::string& host() const { return parts_.host; }
+
+ private:
+  std::string StructureKey(const CheckedProblem& problem, const Targets& targets,
+                           const RankedList& list) const;
+  void NoteDemand(const std::string& key, const Requirements& requirements, const Targets& targets,
+                  const RankedList& list) const;
+
+  Parts parts_;
+};
+
+}  // namespace kjudge

@@ -1,0 +1,37 @@
+#include "server/findings.h"
+
+#include <ctime>
+
+#include "kernels/core/hash.h"
+
+namespace kjudge {
+
+Change CheckChange(const Witness& witness, const ImplId& kernel, Failure failure,
+                   const std::string& reason) {
+  if (failure == Failure::kNone) return {EdgeCheck{witness.device_class, kernel}};
+  return {Quarantine{kernel, witness.host, reason}};
+}
+
+void AddRunChanges(const Witness& witness, const std::string& problem_key,
+                   std::vector<Finding> findings, const std::optional<Finding>& anchor,
+                   std::vector<Change>& changes) {
+  const uint64_t run = RandomId();
+  for (auto& [kernel, value] : findings) {
+    if (value.failure != Failure::kNone && value.failure != Failure::kError) {
+      changes.push_back(
+          {Quarantine{kernel, witness.host, absl::StrCat(value.reason, " on ", problem_key)}});
+    }
+    value.host = witness.host;
+    value.run = run;
+    value.unix_seconds = std::time(nullptr);
+    KeyedMeasurement measurement{witness.device_class, problem_key, std::move(kernel), std::nullopt,
+                                 std::move(value)};
+    if (anchor && !anchor->second.contended) {
+      measurement.anchor = anchor->first;
+      measurement.value.anchor_ns = anchor->second.median_ns;
+    }
+    changes.push_back({std::move(measurement)});
+  }
+}
+
+}  // namespace kjudge

@@ -1,0 +1,66 @@
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "judge_store/sqlite/sqlite_store.h"
+#include "server/claims.h"
+#include "server/log.h"
+#include "server/rpc/server.h"
+
+namespace kjudge {
+namespace {
+
+// Before any thread starts, so that all of them inherit it.
+sigset_t PrepareProcess() {
+  umask(0077);  // The socket and the store are their owner's alone.
+  // Each of these failures is reported by the call that caused it.
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  // An inherited SIG_IGN would throw away the exit status of workers.
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;  // One for each client and each run.
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGTERM);
+  sigaddset(&stop_signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  return stop_signals;
+}
+
+absl::Status RunDaemon(const DaemonOptions& options) {
+  const sigset_t stop_signals = PrepareProcess();
+  std::vector<FileDescriptor> claims;
+  for (const Address& address : options.listen) {
+    KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimAddress(address));
+  }
+  KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimDataDirectory(options.data_directory));
+  const std::string path = options.data_directory + "/" + kStoreFileName;
+  KJ_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, OpenSqliteStore(path));
+  KJ_ASSIGN_OR_RETURN(const std::unique_ptr<Daemon> daemon,
+                      Daemon::Start(options, std::move(store)));
+  LogInfo(absl::StrCat("kjudged " KJUDGE_VERSION " has ",
+                       daemon->ledger().Read().index.measurement_count(), " measurements in ",
+                       path));
+  return Serve(*daemon, [&stop_signals] {
+    int signal = 0;
+    sigwait(&stop_signals, &signal);
+    LogInfo("shutting down");
+  });
+}
+
+}  // namespace
+}  // namespace kjudge
+
+int main(int argc, char** argv) {
+  const std::variant<kjudge::DaemonOptions, int> parsed = kjudge::ParseDaemonOptions(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
+  const absl::Status status = kjudge::RunDaemon(std::get<kjudge::DaemonOptions>(parsed));
+  if (status.ok()) return 0;
+  std::cerr << "kjudged: " << status.message() << "\n";
+  return absl::IsInvalidArgument(status) ? 2 : 1;
+}

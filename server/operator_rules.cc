@@ -1,0 +1,86 @@
+#include "server/operator_rules.h"
+
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "kernels/core/op.h"
+#include "kernels/core/spelling.h"
+#include "kernels/core/text.h"
+
+namespace kjudge {
+namespace {
+
+absl::StatusOr<std::set<ImplId>> KernelsNamed(const Index& index, const std::string& op,
+                                              const std::string& name) {
+  KJ_RETURN_IF_ERROR(CheckName("the kernel's name", name));
+  std::set<ImplId> named;
+  std::set<std::string> names;
+  for (const auto& [class_name, of_class] : index.classes()) {
+    for (const StoredCatalogue& stored : of_class.catalogues) {
+      for (const KernelInfo& kernel : stored.catalogue->KernelsFor(op)) {
+        names.insert(kernel.name);
+        if (kernel.name == name) named.insert(kernel.id);
+      }
+    }
+  }
+  if (!named.empty()) return named;
+  return Invalid(op, " has no kernel ", Quoted(name),
+                 Suggestion(name, {names.begin(), names.end()}), "; it has ",
+                 names.empty() ? "none" : absl::StrJoin(names, " "));
+}
+
+absl::StatusOr<std::string> OwnNameOf(const std::string& op) {
+  KJ_ASSIGN_OR_RETURN(const OpDefinition* definition, FindOp(op));
+  return std::string(definition->name);
+}
+
+void EraseFailures(const Index& index, const std::set<ImplId>& kernels,
+                   std::vector<Change>& changes) {
+  for (const auto& [class_name, of_class] : index.classes()) {
+    for (const auto& [problem, entry] : of_class.problems) {
+      for (const Observation& observation : entry.observations) {
+        if (observation.value.failure != Failure::kNone && kernels.contains(*observation.kernel)) {
+          changes.push_back(Erasure(class_name, problem, observation));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Change>> PinChanges(const Index& index, const CheckedProblem& problem,
+                                               const std::string& kernel) {
+  if (!kernel.empty()) KJ_RETURN_IF_ERROR(KernelsNamed(index, problem.op(), kernel).status());
+  return std::vector<Change>{{Pin{ProblemKey(problem), kernel}, /*erase=*/kernel.empty()}};
+}
+
+absl::StatusOr<std::vector<Change>> BanChanges(const Index& index, const std::string& op,
+                                               const std::string& kernel) {
+  KJ_ASSIGN_OR_RETURN(const std::string name, OwnNameOf(op));
+  KJ_RETURN_IF_ERROR(KernelsNamed(index, name, kernel).status());
+  return std::vector<Change>{{Ban{name, kernel}}};
+}
+
+absl::StatusOr<std::vector<Change>> UnbanChanges(const Index& index, const std::string& op,
+                                                 const std::string& kernel) {
+  KJ_ASSIGN_OR_RETURN(const std::string name, OwnNameOf(op));
+  std::vector<Change> changes = {{Ban{name, kernel}, /*erase=*/true}};
+  const absl::StatusOr<std::set<ImplId>> kernels = KernelsNamed(index, name, kernel);
+  if (!kernels.ok()) {
+    if (index.standings().IsBanned(name, kernel)) return changes;
+    return kernels.status();
+  }
+  for (const ImplId& id : *kernels) {
+    const KernelStanding* standing = index.standings().Of(id);
+    if (standing == nullptr || standing->quarantines.empty()) continue;
+    for (const auto& [host, reason] : standing->quarantines)
+      changes.push_back({Quarantine{id, host}, /*erase=*/true});
+    for (const std::string& device_class : standing->checked_classes)
+      changes.push_back({EdgeCheck{device_class, id}, /*erase=*/true});
+  }
+  EraseFailures(index, *kernels, changes);
+  return changes;
+}
+
+}  // namespace kjudge

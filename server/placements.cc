@@ -1,0 +1,90 @@
+#include "server/placements.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "kernels/core/text.h"
+
+namespace kjudge {
+namespace {
+
+absl::StatusOr<std::string> ClassNamedBy(const std::string& part, const Index& index) {
+  std::vector<std::string> stored;
+  std::vector<std::string> matches;
+  for (const auto& [name, entry] : index.classes()) {
+    if (entry.catalogues.empty()) continue;
+    stored.push_back(name);
+    if (absl::StrContains(name, absl::AsciiStrToLower(part))) matches.push_back(name);
+  }
+  if (matches.size() == 1) return matches[0];
+  if (matches.empty()) {
+    return Error(absl::StatusCode::kNotFound, "no stored device class matches ", Quoted(part),
+                 "; the store has ", stored.empty() ? "none" : absl::StrJoin(stored, " "));
+  }
+  return Invalid(Quoted(part), " matches several device classes: ", absl::StrJoin(matches, " "));
+}
+
+absl::StatusOr<Target> CallersDevice(const Placement& placement, const Devices& devices,
+                                     const Index& index) {
+  const StoredCatalogue* stored = index.FindCatalogue(placement.device_class, placement.catalogue);
+  if (stored == nullptr && placement.catalogue != 0) {
+    return absl::FailedPreconditionError(
+        "the daemon does not have this client's catalogue; add it again");
+  }
+  if (stored == nullptr) {
+    KJ_ASSIGN_OR_RETURN(const std::string name, ClassNamedBy(placement.device_class, index));
+    stored = index.FindCatalogue(name, 0);
+  }
+  Target target{.name = placement.device.empty() ? stored->catalogue->device_class().backend
+                                                 : placement.device,
+                .catalogue = stored->catalogue,
+                .callers_own = true};
+  for (const auto& device : devices) {
+    if (target.device == nullptr && device->catalogue()->class_name() == stored->device_class)
+      target.device = device.get();
+  }
+  return target;
+}
+
+void AddOnce(Target target, Targets& targets) {
+  const auto same = [&](const Target& other) {
+    return other.name == target.name && other.catalogue->id() == target.catalogue->id();
+  };
+  if (std::ranges::none_of(targets, same)) targets.push_back(std::move(target));
+}
+
+}  // namespace
+
+absl::StatusOr<Targets> ResolvePlacements(std::span<const Placement> placements,
+                                          const Devices& devices, const Index& index) {
+  Targets targets;
+  const auto add_devices = [&](const std::string* name) {
+    for (const auto& device : devices) {
+      if (name == nullptr || NamesDevice(*name, device->name()))
+        AddOnce({device->name(), device->catalogue(), device.get()}, targets);
+    }
+  };
+  if (placements.empty()) add_devices(nullptr);
+  for (const Placement& placement : placements) {
+    if (placement.device_class.empty()) {
+      add_devices(&placement.device);
+    } else {
+      KJ_ASSIGN_OR_RETURN(Target target, CallersDevice(placement, devices, index));
+      AddOnce(std::move(target), targets);
+    }
+  }
+  return targets;
+}
+
+std::string DescribeNoTarget(std::span<const Placement> placements, const Devices& devices) {
+  if (devices.empty()) return "the daemon has no devices; name a stored device class";
+  std::string text = "the daemon has no device";
+  for (const Placement& placement : placements) absl::StrAppend(&text, " ", placement.device);
+  text += "; available:";
+  for (const auto& device : devices) absl::StrAppend(&text, " ", device->name());
+  return text;
+}
+
+}  // namespace kjudge

@@ -1,0 +1,164 @@
+#include "server/rpc/dispatch_service.h"
+
+#include <google/protobuf/arena.h>
+#include <grpcpp/support/message_allocator.h>
+
+#include "kjudge/v1/dispatch.grpc.pb.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/streams.h"
+
+namespace kjudge {
+namespace {
+
+// Gives a call's two messages one block of memory; a ranked list is otherwise a hundred
+// allocations.
+template <typename Request, typename Response>
+class ArenaAllocator final : public grpc::MessageAllocator<Request, Response> {
+ public:
+  grpc::MessageHolder<Request, Response>* AllocateMessages() override { return new Holder; }
+
+ private:
+  class Holder final : public grpc::MessageHolder<Request, Response> {
+   public:
+    Holder() : arena_(block_.data(), block_.size()) {
+      this->set_request(google::protobuf::Arena::CreateMessage<Request>(&arena_));
+      this->set_response(google::protobuf::Arena::CreateMessage<Response>(&arena_));
+    }
+    void Release() override { delete this; }
+
+   private:
+    alignas(8) std::array<char, 8192> block_;
+    google::protobuf::Arena arena_;
+  };
+};
+
+class DispatchService final : public v1::Dispatch::CallbackService {
+ public:
+  using Context = grpc::CallbackServerContext;
+  using Unary = grpc::ServerUnaryReactor;
+
+  explicit DispatchService(Daemon& daemon) : daemon_(daemon) {
+    SetMessageAllocatorFor_Rank(&rank_messages_);
+    SetMessageAllocatorFor_Echo(&echo_messages_);
+  }
+
+  Unary* Rank(Context* context, const v1::RankRequest* in, v1::RankResponse* out) override {
+    return AtOnce(context, in, out);
+  }
+  Unary* Supports(Context* context, const v1::SupportsRequest* in,
+                  v1::SupportsResponse* out) override {
+    return AtOnce(context, in, out);
+  }
+  Unary* GetStatus(Context* context, const v1::GetStatusRequest* in,
+                   v1::GetStatusResponse* out) override {
+    return AtOnce(context, in, out);
+  }
+  Unary* Echo(Context* context, const v1::EchoRequest* in, v1::EchoResponse* out) override {
+    return AtOnce(context, in, out);
+  }
+
+  Unary* RankBatch(Context* context, const v1::RankBatchRequest* in,
+                   v1::RankBatchResponse* out) override {
+    return OnPool(context, in, out);
+  }
+  Unary* ListDevices(Context* context, const v1::ListDevicesRequest* in,
+                     v1::ListDevicesResponse* out) override {
+    return OnPool(context, in, out);
+  }
+  Unary* ListKernels(Context* context, const v1::ListKernelsRequest* in,
+                     v1::ListKernelsResponse* out) override {
+    return OnPool(context, in, out);
+  }
+
+  Unary* AddCatalogue(Context* context, const v1::AddCatalogueRequest* in,
+                      v1::AddCatalogueResponse* out) override {
+    return OnceStored(context, in, out);
+  }
+  Unary* Report(Context* context, const v1::ReportRequest* in, v1::ReportResponse* out) override {
+    return OnceStored(context, in, out);
+  }
+  Unary* SetPin(Context* context, const v1::SetPinRequest* in, v1::Acknowledgement* out) override {
+    return OnceStored(context, in, out);
+  }
+  Unary* SetBan(Context* context, const v1::SetBanRequest* in, v1::Acknowledgement* out) override {
+    return OnceStored(context, in, out);
+  }
+
+  Unary* Check(Context* context, const v1::CheckRequest* in, v1::CheckResponse* out) override {
+    Unary* reactor = context->DefaultReactor();
+    const auto finish = Finisher(reactor);
+    if (const absl::Status started = StartCheck(daemon_, *in, *out, finish); !started.ok())
+      finish(started);
+    return reactor;
+  }
+
+  grpc::ServerWriteReactor<v1::TuneEvent>* Tune(Context* /*context*/,
+                                                const v1::TuneRequest* in) override {
+    return OpenTuneStream(daemon_, pool_, *in);
+  }
+  grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>* Run(Context* context) override {
+    return OpenRunStream(daemon_, *context);
+  }
+  grpc::ServerWriteReactor<v1::Invalidation>* Watch(Context* /*context*/,
+                                                    const v1::WatchRequest* /*in*/) override {
+    return OpenWatchStream(daemon_);
+  }
+
+ private:
+  using Finish = std::function<void(const absl::Status&)>;
+
+  static Finish Finisher(Unary* reactor) {
+    return [reactor](const absl::Status& status) { reactor->Finish(ToGrpc(status)); };
+  }
+
+  template <typename Request, typename Response>
+  Unary* AtOnce(Context* context, const Request* in, Response* out) {
+    Unary* reactor = context->DefaultReactor();
+    reactor->Finish(ToGrpc(Handle(daemon_, *in, *out)));
+    return reactor;
+  }
+
+  Unary* Defer(Context* context, const std::function<void(const Finish&)>& work) {
+    Unary* reactor = context->DefaultReactor();
+    const Finish finish = Finisher(reactor);
+    if (const absl::Status queued = pool_.Submit([work, finish] { work(finish); }); !queued.ok())
+      finish(queued);
+    return reactor;
+  }
+
+  template <typename Request, typename Response>
+  Unary* OnPool(Context* context, const Request* in, Response* out) {
+    return Defer(context, [=, this](const Finish& finish) { finish(Handle(daemon_, *in, *out)); });
+  }
+
+  template <typename Request, typename Response>
+  Unary* OnceStored(Context* context, const Request* in, Response* out) {
+    return Defer(context, [=, this](const Finish& finish) {
+      Changes changes = Plan(daemon_, *in, *out);
+      if (changes.ok() && !changes->empty()) {
+        daemon_.ledger().WriteAsync(*std::move(changes), [=, this](const absl::Status& stored) {
+          if constexpr (std::is_same_v<Response, v1::Acknowledgement>) {
+            out->mutable_revision()->set_instance(daemon_.instance());
+            out->mutable_revision()->set_count(daemon_.ledger().Read().generation);
+          }
+          finish(stored);
+        });
+      } else {
+        finish(changes.status());
+      }
+    });
+  }
+
+  Daemon& daemon_;
+  ArenaAllocator<v1::RankRequest, v1::RankResponse> rank_messages_;
+  ArenaAllocator<v1::EchoRequest, v1::EchoResponse> echo_messages_;
+  TaskPool pool_{2};
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeDispatchService(Daemon& daemon) {
+  return std::make_unique<DispatchService>(daemon);
+}
+
+}  // namespace kjudge

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "kjudge/v1/dispatch.pb.h"
+#include "server/daemon.h"
+
+namespace kjudge {
+
+// The unary calls: each converts its request, calls the daemon, and converts the answer.
+
+void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* message);
+
+// These read memory only.
+absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, v1::RankResponse& response);
+absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
+                    v1::RankBatchResponse& response);
+absl::Status Handle(Daemon& daemon, const v1::SupportsRequest& request,
+                    v1::SupportsResponse& response);
+absl::Status Handle(Daemon& daemon, const v1::GetStatusRequest& request,
+                    v1::GetStatusResponse& response);
+absl::Status Handle(Daemon& daemon, const v1::ListDevicesRequest& request,
+                    v1::ListDevicesResponse& response);
+absl::Status Handle(Daemon& daemon, const v1::ListKernelsRequest& request,
+                    v1::ListKernelsResponse& response);
+absl::Status Handle(Daemon& daemon, const v1::EchoRequest& request, v1::EchoResponse& response);
+
+// These return the changes to store before the call is answered.
+using Changes = absl::StatusOr<std::vector<Change>>;
+Changes Plan(Daemon& daemon, const v1::AddCatalogueRequest& request,
+             v1::AddCatalogueResponse& response);
+Changes Plan(Daemon& daemon, const v1::ReportRequest& request, v1::ReportResponse& response);
+Changes Plan(Daemon& daemon, const v1::SetPinRequest& request, v1::Acknowledgement& response);
+Changes Plan(Daemon& daemon, const v1::SetBanRequest& request, v1::Acknowledgement& response);
+
+// Calls `done` later, unless it returns an error.
+absl::Status StartCheck(Daemon& daemon, const v1::CheckRequest& request,
+                        v1::CheckResponse& response,
+                        const std::function<void(const absl::Status&)>& done);
+
+}  // namespace kjudge

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <grpcpp/support/server_callback.h>
+
+#include <memory>
+#include <mutex>
+
+#include "kjudge/v1/dispatch.pb.h"
+#include "proto/grpc_status.h"
+#include "server/daemon.h"
+#include "server/rpc/task_pool.h"
+
+namespace kjudge {
+
+// A stream that other threads may still hold after gRPC is done with it.
+template <typename Reactor, typename Derived>
+class SharedStream : public Reactor, public std::enable_shared_from_this<Derived> {
+ public:
+  template <typename... Arguments>
+  static std::shared_ptr<Derived> Create(Arguments&&... arguments) {
+    auto stream = std::make_shared<Derived>(std::forward<Arguments>(arguments)...);
+    stream->self_ = stream;
+    return stream;
+  }
+
+  void OnCancel() override { End(absl::CancelledError("the call was cancelled")); }
+  void OnDone() override { const auto last = std::move(self_); }
+
+  void End(const absl::Status& status) {
+    const std::lock_guard lock(mutex_);
+    EndLocked(status);
+  }
+
+ protected:
+  void EndLocked(const absl::Status& status) {
+    if (!ended_.exchange(true)) this->Finish(ToGrpc(status));
+  }
+
+  std::mutex mutex_;
+  std::atomic<bool> ended_ = false;  // After this, no operation may be started.
+
+ private:
+  std::shared_ptr<Derived> self_;
+};
+
+grpc::ServerWriteReactor<v1::TuneEvent>* OpenTuneStream(Daemon& daemon, TaskPool& pool,
+                                                        const v1::TuneRequest& request);
+grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>* OpenRunStream(
+    Daemon& daemon, grpc::CallbackServerContext& context);
+grpc::ServerWriteReactor<v1::Invalidation>* OpenWatchStream(Daemon& daemon);
+
+}  // namespace kjudge

@@ -1,0 +1,145 @@
+#include <cmath>
+
+#include "kernels/core/spelling.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/streams.h"
+
+namespace kjudge {
+namespace {
+
+// Tunes each problem on each device in turn. The next starts only when the last one's result has
+// been sent, so a caller that stops reading holds one message.
+class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEvent>, TuneStream>,
+                         public TuneWaiter {
+ public:
+  explicit TuneStream(Daemon& daemon) : daemon_(daemon) {}
+
+  void Begin(const v1::TuneRequest& request) {
+    const absl::Status status = Read(request);
+    const std::lock_guard lock(mutex_);
+    if (status.ok()) {
+      Advance();
+    } else {
+      EndLocked(status);
+    }
+  }
+
+  bool abandoned() const override { return ended_; }
+
+  void OnProgress(const std::string& kernel, int steps) override {
+    const std::lock_guard lock(mutex_);
+    if (writing_ || ended_) return;
+    event_.mutable_progress()->set_kernel(kernel);
+    event_.mutable_progress()->set_steps(steps);
+    Send();
+  }
+
+  void OnTuned(const absl::StatusOr<int>& timed) override {
+    const std::lock_guard lock(mutex_);
+    if (!timed.ok()) {
+      EndLocked(timed.status());
+      return;
+    }
+    timed_ += *timed;
+    ++device_;
+    tuning_ = false;
+    Advance();
+  }
+
+  void OnWriteDone(bool ok) override {
+    const std::lock_guard lock(mutex_);
+    writing_ = false;
+    if (!ok) EndLocked(absl::CancelledError("the caller is gone"));
+    Advance();
+  }
+
+ private:
+  absl::Status Read(const v1::TuneRequest& request) {
+    constexpr double kLongestBudget = 1e7;
+    KJ_ASSIGN_OR_RETURN(problems_, FromProto(request.problems()));
+    KJ_ASSIGN_OR_RETURN(constraints_, FromProto(request.constraints()));
+    if (!(request.budget_seconds() >= 0))
+      return Invalid("the budget must be 0 or more seconds, got ", request.budget_seconds());
+    if (request.budget_seconds() > 0) {
+      budget_ = std::chrono::nanoseconds(
+          SaturatingRound(std::min(request.budget_seconds(), kLongestBudget) * 1e9));
+    }
+    force_ = request.force();
+    for (const CheckedProblem& problem : problems_) {
+      const absl::Status fits =
+          daemon_.memory().CheckWithinLimit(problem.Canonical().TensorBytes());
+      if (!fits.ok()) return Located(fits, FormatProblem(problem));
+    }
+    KJ_ASSIGN_OR_RETURN(devices_, daemon_.dispatcher().DevicesFor(constraints_.placements));
+    return absl::OkStatus();
+  }
+
+  void Advance() {
+    if (writing_ || tuning_ || ended_) return;
+    if (problem_ == problems_.size()) {
+      EndLocked(absl::OkStatus());
+    } else if (const absl::Status status = device_ < devices_.size() ? SubmitNext() : SendResult();
+               !status.ok()) {
+      EndLocked(status);
+    }
+  }
+
+  absl::Status SubmitNext() {
+    TuneOrder order{problems_[problem_].Canonical(), constraints_.requirements, force_};
+    if (budget_) {
+      // What an easy problem leaves unused goes to those after it.
+      const auto runs_left =
+          static_cast<int64_t>(((problems_.size() - problem_) * devices_.size()) - device_);
+      order.budget = (*budget_ - (std::chrono::steady_clock::now() - started_)) / runs_left;
+    }
+    tuning_ = true;
+    return daemon_.tuner().Submit(*devices_[device_], std::move(order), shared_from_this());
+  }
+
+  absl::Status SendResult() {
+    KJ_ASSIGN_OR_RETURN(const Answer answer,
+                        daemon_.dispatcher().Rank(problems_[problem_], constraints_,
+                                                  {.detail = Detail::kRejections}));
+    event_.Clear();
+    ToProto(answer, daemon_, event_.mutable_result()->mutable_ranked());
+    event_.mutable_result()->set_timed(std::exchange(timed_, 0));
+    Send();
+    ++problem_;
+    device_ = 0;
+    return absl::OkStatus();
+  }
+
+  void Send() {
+    event_.set_problem(static_cast<int>(problem_));
+    writing_ = true;
+    StartWrite(&event_);
+  }
+
+  Daemon& daemon_;
+  std::vector<CheckedProblem> problems_;
+  Constraints constraints_;
+  std::vector<ManagedDevice*> devices_;
+  std::optional<std::chrono::nanoseconds> budget_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  bool force_ = false;
+
+  size_t problem_ = 0;
+  size_t device_ = 0;
+  int timed_ = 0;
+  bool tuning_ = false;
+  bool writing_ = false;
+  v1::TuneEvent event_;
+};
+
+}  // namespace
+
+grpc::ServerWriteReactor<v1::TuneEvent>* OpenTuneStream(Daemon& daemon, TaskPool& pool,
+                                                        const v1::TuneRequest& request) {
+  const auto stream = TuneStream::Create(daemon);
+  // With a copy, since a cancelled call takes its request away.
+  const absl::Status queued = pool.Submit([stream, request] { stream->Begin(request); });
+  if (!queued.ok()) stream->End(queued);
+  return stream.get();
+}
+
+}  // namespace kjudge

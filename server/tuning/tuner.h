@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "server/tuning/tuning_run.h"
+
+namespace kjudge {
+
+// Someone waiting for a tuning run. Its methods are called on a device's thread.
+class TuneWaiter {
+ public:
+  virtual ~TuneWaiter() = default;
+  virtual bool abandoned() const = 0;
+  virtual void OnProgress(const std::string& kernel, int steps) = 0;
+  // How many kernels were timed for this waiter: of those that share a run, only one is credited.
+  virtual void OnTuned(const absl::StatusOr<int>& timed) = 0;
+};
+
+// Decides when tuning runs happen: once for all who ask at the same time, and for queued demand
+// while a device is idle. Thread-safe. The devices must be stopped before it is destroyed.
+class Tuner {
+ public:
+  // With null `demands` there is no idle tuning.
+  Tuner(const TuningParts& parts, const Devices& devices, DemandQueue* demands);
+
+  // Returns at once; the waiter holds no thread.
+  absl::Status Submit(ManagedDevice& device, TuneOrder order, std::shared_ptr<TuneWaiter> waiter);
+
+  // Ends runs at their next step.
+  void Stop() { stopping_ = true; }
+
+  int64_t runs() const { return runs_; }
+
+ private:
+  using Waiters = std::vector<std::shared_ptr<TuneWaiter>>;
+
+  void RunShared(const std::string& key, ManagedDevice& device, const TuneOrder& order);
+  Waiters LiveWaiters(const std::string& key);
+  bool TuneWhileIdle(ManagedDevice& device);
+  absl::StatusOr<int> Execute(ManagedDevice& device, const TuneOrder& order,
+                              TuningRun::BeforeStep before_step);
+
+  TuningParts parts_;
+  DemandQueue* demands_;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<int64_t> runs_ = 0;
+  std::mutex mutex_;
+  std::map<std::string, Waiters> shared_runs_;  // Queued or under way.
+};
+
+}  // namespace kjudge

@@ -1,0 +1,208 @@
+#include "server/tuning/tuning_run.h"
+
+#include <algorithm>
+
+#include "kernels/core/spelling.h"
+#include "server/findings.h"
+
+namespace kjudge {
+namespace {
+
+constexpr std::chrono::seconds kDefaultBudget{5};
+constexpr int kMostBlamelessRestarts = 5;
+
+// Frees the worker's scratch operands when a race is left early.
+class SessionCloser {
+ public:
+  explicit SessionCloser(Supervisor& supervisor)
+      : supervisor_(supervisor), losses_(supervisor.losses()) {}
+  ~SessionCloser() { Close(); }
+
+  bool lost() const { return supervisor_.losses() != losses_; }
+
+  // The session's findings, unless the worker was lost.
+  std::optional<worker::Reply> Close() {
+    if (std::exchange(closed_, true) || lost()) return std::nullopt;
+    worker::Request request;
+    request.mutable_end();
+    return supervisor_.Call(request, kHousekeepingTimeout).value_or(WorkerOutcome{}).reply;
+  }
+
+ private:
+  Supervisor& supervisor_;
+  int64_t losses_;
+  bool closed_ = false;
+};
+
+}  // namespace
+
+TuningRun::TuningRun(const TuningParts& parts, ManagedDevice& device, TuneOrder order,
+                     BeforeStep before_step)
+    : parts_(parts),
+      device_(device),
+      order_(std::move(order)),
+      before_step_(std::move(before_step)),
+      catalogue_(device.catalogue()),
+      key_(ProblemKey(order_.problem)) {}
+
+absl::StatusOr<TuningRun::Outcome> TuningRun::Execute() {
+  KJ_RETURN_IF_ERROR(ChooseEntrants());
+  if (entrants_.empty()) return outcome_;
+  int64_t workspace = 0;
+  for (const KernelInfo* kernel : entrants_)
+    workspace = std::max(workspace, WorkspaceBytes(*kernel, order_.problem));
+  KJ_ASSIGN_OR_RETURN(
+      const MemoryBudget::Reservation memory,
+      parts_.memory.Reserve(SaturatingAdd(order_.problem.TensorBytes(), workspace)));
+  KJ_RETURN_IF_ERROR(CheckEdges());
+
+  // Each kernel can cause two restarts before it is withdrawn.
+  for (auto attempts = (2 * std::ssize(entrants_)) + kMostBlamelessRestarts; attempts > 0;
+       --attempts) {
+    if (std::ssize(entrants_) == std::ranges::count(entrants_, anchor_) || OutOfTime(false))
+      return outcome_;
+    KJ_ASSIGN_OR_RETURN(const std::optional<worker::Reply> results, RaceOnce());
+    if (!results) continue;
+    KJ_RETURN_IF_ERROR(Store(*results));
+    return outcome_;
+  }
+  return Error(absl::StatusCode::kAborted, "the worker for ", device_.name(),
+               " kept being lost; see the daemon's log");
+}
+
+absl::Status TuningRun::ChooseEntrants() {
+  KJ_ASSIGN_OR_RETURN(
+      const Answer answer,
+      parts_.dispatcher.Rank(order_.problem, {order_.requirements, {{.device = device_.name()}}},
+                             {.detail = Detail::kExplained, .retry_failures = order_.force}));
+  std::optional<bool> quiet;
+  for (const Candidate& candidate : answer.list.candidates) {
+    const KernelInfo* kernel = catalogue_->Find(candidate.impl_id);
+    if (kernel == nullptr) continue;
+    bool missing = order_.force || candidate.evidence != Evidence::kMeasured;
+    if (!missing && candidate.provenance.contended &&
+        RetakesSoFar(kernel->id).value_or(0) < kMaxRetakes) {
+      // A retake on a device that is still busy would be wasted.
+      if (!quiet) quiet = device_.IsQuiet(order_.requirements.threads);
+      missing = *quiet;
+      outcome_.wants_retake |= !missing;
+    }
+    if (missing) {
+      entrants_.push_back(kernel);
+    } else if (anchor_ == nullptr && !candidate.provenance.contended) {
+      anchor_ = kernel;
+    }
+  }
+  if (!entrants_.empty() && anchor_ != nullptr) entrants_.insert(entrants_.begin(), anchor_);
+  return absl::OkStatus();
+}
+
+// Nothing unless this host's timing is a contended one.
+std::optional<int> TuningRun::RetakesSoFar(const ImplId& kernel) const {
+  const Ledger::View view = parts_.ledger.Read();
+  const Measurement* stored =
+      view.index.Find(catalogue_->class_name(), key_, kernel, parts_.dispatcher.host());
+  return stored != nullptr && stored->contended ? std::optional<int>(stored->retakes)
+                                                : std::nullopt;
+}
+
+absl::Status TuningRun::CheckEdges() {
+  for (const KernelInfo* kernel : std::vector(entrants_)) {
+    if (OutOfTime(false)) break;
+    KJ_RETURN_IF_ERROR(before_step_(*kernel));
+    KJ_ASSIGN_OR_RETURN(const std::string quarantine,
+                        device_.EnsureChecked(*kernel, order_.problem));
+    if (!quarantine.empty()) Withdraw(*kernel);
+  }
+  return absl::OkStatus();
+}
+
+// The findings, or nothing if the worker was lost and the race must start again.
+absl::StatusOr<std::optional<worker::Reply>> TuningRun::RaceOnce() {
+  const std::vector<const KernelInfo*> field = entrants_;
+  SessionCloser session(device_.supervisor());
+  KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, Begin(field));
+  for (const KernelInfo* ran = nullptr;;) {
+    if (!outcome.reply) {
+      if (ran != nullptr && outcome.fault != Failure::kNone) KJ_RETURN_IF_ERROR(Investigate(*ran));
+      return std::nullopt;
+    }
+    KJ_ASSIGN_OR_RETURN(const worker::Reply reply, Unwrap(*std::move(outcome.reply)));
+    if (ran != nullptr && reply.failure() != v1::FAILURE_NONE) {
+      device_.RecordFailure(*ran, order_.problem, reply);
+      Withdraw(*ran);
+    }
+    if (!reply.has_next() || OutOfTime(reply.first_round_done())) return session.Close();
+    ran = field.at(reply.next());
+    KJ_RETURN_IF_ERROR(before_step_(*ran));
+    if (session.lost()) return std::nullopt;  // To a Run that went ahead.
+    KJ_ASSIGN_OR_RETURN(outcome, Step(*ran));
+  }
+}
+
+absl::StatusOr<WorkerOutcome> TuningRun::Begin(const std::vector<const KernelInfo*>& kernels) {
+  worker::Request request;
+  ToProto(order_.problem, request.mutable_begin()->mutable_problem());
+  for (const KernelInfo* kernel : kernels)
+    ToProto(kernel->id, request.mutable_begin()->add_kernels());
+  return device_.supervisor().Call(request, kHousekeepingTimeout + HandlingTime(order_.problem));
+}
+
+absl::StatusOr<WorkerOutcome> TuningRun::Step(const KernelInfo& kernel) {
+  worker::Request request;
+  request.mutable_step();
+  return device_.supervisor().Call(request, device_.TimeoutFor(kernel, order_.problem));
+}
+
+// Races the kernel alone in a fresh worker, since another may have corrupted the one that died.
+absl::Status TuningRun::Investigate(const KernelInfo& kernel) {
+  const auto race_alone = [&]() -> absl::StatusOr<WorkerOutcome> {
+    KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, Begin({&kernel}));
+    outcome.fault = Failure::kNone;  // No kernel has run yet.
+    while (outcome.reply && outcome.reply->has_next()) {
+      KJ_ASSIGN_OR_RETURN(outcome, Step(kernel));
+    }
+    return outcome;
+  };
+  const absl::StatusOr<worker::Reply> verdict =
+      device_.supervisor().Judge(race_alone, /*suspected=*/true);
+  device_.supervisor().Discard();
+  KJ_RETURN_IF_ERROR(verdict.status());
+  const bool failed = verdict->failure() != v1::FAILURE_NONE;
+  if (failed) device_.RecordFailure(kernel, order_.problem, *verdict);
+  // One that fails only in company is not blamed, but sits this run out.
+  if (failed || std::ranges::count(suspects_, &kernel) > 0) Withdraw(kernel);
+  suspects_.push_back(&kernel);
+  return absl::OkStatus();
+}
+
+void TuningRun::Withdraw(const KernelInfo& kernel) { std::erase(entrants_, &kernel); }
+
+bool TuningRun::OutOfTime(bool first_round_done) const {
+  const auto elapsed = std::chrono::steady_clock::now() - start_;
+  return order_.budget ? elapsed >= *order_.budget : first_round_done && elapsed >= kDefaultBudget;
+}
+
+absl::Status TuningRun::Store(const worker::Reply& results) {
+  std::vector<Finding> findings;
+  std::optional<Finding> anchor;
+  for (const v1::Finding& message : results.findings()) {
+    KJ_ASSIGN_OR_RETURN(Finding finding, FromProto(message, /*timed=*/true));
+    auto& [kernel, value] = finding;
+    if (anchor_ != nullptr && kernel == anchor_->id) {
+      anchor = std::move(finding);
+      continue;
+    }
+    if (value.contended)
+      value.retakes = std::min(RetakesSoFar(kernel).value_or(-1) + 1, kMaxRetakes);
+    outcome_.wants_retake |= value.contended && value.retakes < kMaxRetakes;
+    findings.push_back(std::move(finding));
+  }
+  outcome_.timed = static_cast<int>(findings.size());
+  std::vector<Change> changes;
+  AddRunChanges({catalogue_->class_name(), parts_.dispatcher.host()}, key_, std::move(findings),
+                anchor, changes);
+  return parts_.ledger.Write(std::move(changes));
+}
+
+}  // namespace kjudge

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "proto/convert.h"
+#include "server/dispatcher.h"
+#include "server/memory_budget.h"
+
+namespace kjudge {
+
+struct TuneOrder {
+  CheckedProblem problem;  // Canonical.
+  Requirements requirements;
+  bool force = false;
+  // A hard limit. Without one, every kernel is sampled, and repeats stop after five seconds.
+  std::optional<std::chrono::nanoseconds> budget;
+};
+
+struct TuningParts {
+  const Dispatcher& dispatcher;
+  Ledger& ledger;
+  MemoryBudget& memory;
+};
+
+// Measures what is missing for one problem on one device, and stores it. Runs on the device's
+// queue.
+class TuningRun {
+ public:
+  // Called before each step with the kernel that it will run. An error stops the run, which then
+  // keeps the failures that it found and no timings.
+  using BeforeStep = std::function<absl::Status(const KernelInfo&)>;
+
+  struct Outcome {
+    int timed = 0;
+    bool wants_retake = false;  // Some timing is contended and has retakes left.
+  };
+
+  TuningRun(const TuningParts& parts, ManagedDevice& device, TuneOrder order,
+            BeforeStep before_step);
+
+  absl::StatusOr<Outcome> Execute();
+
+ private:
+  absl::Status ChooseEntrants();
+  std::optional<int> RetakesSoFar(const ImplId& kernel) const;
+  absl::Status CheckEdges();
+  absl::StatusOr<std::optional<worker::Reply>> RaceOnce();
+  absl::StatusOr<WorkerOutcome> Begin(const std::vector<const KernelInfo*>& kernels);
+  absl::StatusOr<WorkerOutcome> Step(const KernelInfo& kernel);
+  absl::Status Investigate(const KernelInfo& kernel);
+  void Withdraw(const KernelInfo& kernel);
+  bool OutOfTime(bool first_round_done) const;
+  absl::Status Store(const worker::Reply& results);
+
+  TuningParts parts_;
+  ManagedDevice& device_;
+  TuneOrder order_;
+  BeforeStep before_step_;
+  std::shared_ptr<const Catalogue> catalogue_;
+  std::string key_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::vector<const KernelInfo*> entrants_;  // Likeliest first.
+  const KernelInfo* anchor_ = nullptr;
+  std::vector<const KernelInfo*> suspects_;  // Lost a worker, and then ran well alone.
+  Outcome outcome_;
+};
+
+}  // namespace kjudge
