@@ -1,0 +1,21 @@
+# The parts that need no gRPC, so that they can be tested without it.
+add_library(kjudge_client_core buffers.cc pick_cache.cc query.cc)
+target_link_libraries(kjudge_client_core PUBLIC kjudge_core)
+
+add_library(kjudge_client client.cc connection.cc picker.cc)
+target_link_libraries(kjudge_client PUBLIC kjudge_client_core kjudge_dispatch_pb kjudge_proto)
+
+add_library(kjudge_local local/local_executor.cc local/local_kernel.cc local/registration.cc)
+target_link_libraries(kjudge_local PUBLIC kjudge_client PRIVATE kjudge_cpu kjudge_judge)
+
+add_library(kjudge_npy cli/npy.cc cli/npy_header.cc)
+target_link_libraries(kjudge_npy PUBLIC kjudge_core)
+
+add_executable(kjudge
+  cli/arguments.cc
+  cli/daemon_commands.cc
+  cli/json_printer.cc
+  cli/main.cc
+  cli/problem_commands.cc
+  cli/text_printer.cc)
+target_link_libraries(kjudge PRIVATE kjudge_local kjudge_npy CLI11::CLI11 nlohmann_json::nlohmann_json)

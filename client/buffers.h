@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "client/client.h"
+
+namespace kjudge {
+
+// Each view lies inside its buffer, and the output has room. Allocates nothing unless it fails.
+absl::Status CheckBuffers(const CheckedProblem& problem, std::span<const InputBuffer> inputs,
+                          OutputBuffer output);
+
+}  // namespace kjudge

@@ -1,0 +1,181 @@
+#include "client/cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "kernels/core/text.h"
+
+namespace kjudge {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.footer(
+        "Example:\n  kjudge tune matmul f32:512x768 f32:768x3072\n\n"
+        "Exit status: 0 done; 1 no kernel, or the work failed; 2 bad input; 3 no daemon.");
+    app_.set_version_flag("--version", "kjudge " KJUDGE_VERSION);
+    app_.require_subcommand(1);
+    AddCommon(app_);
+    AddListings();
+    AddRanking();
+    AddRunning();
+    AddRules();
+  }
+
+  std::variant<Arguments, int> Parse(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() != 0 && app_.get_subcommands().empty()) return ComplainOfCommand();
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    arguments_.command = app_.get_subcommands()[0]->get_name();
+    return arguments_;
+  }
+
+ private:
+  int ComplainOfCommand() const {
+    const std::vector<std::string> extras = app_.remaining();
+    if (extras.empty()) {
+      std::cerr << app_.help();
+    } else {
+      std::cerr << "kjudge: unknown command " << Quoted(extras[0]) << Suggestion(extras[0], names_)
+                << "; see kjudge --help\n";
+    }
+    return 2;
+  }
+
+  void AddCommon(CLI::App& command) {
+    command
+        .add_option("--server", arguments_.server,
+                    "unix:PATH or HOST:PORT (default: KJUDGE_SERVER, else where kjudged listens)")
+        ->type_name("ADDR");
+    command.add_flag("--json", arguments_.json, "Print one JSON object a line");
+  }
+
+  CLI::App& Add(const std::string& name, const std::string& summary, const std::string& example) {
+    names_.push_back(name);
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    command.footer("Example:\n  kjudge " + name + " " + example);
+    AddCommon(command);
+    return command;
+  }
+
+  CLI::Option* AddWords(CLI::App& command, const std::string& name, const std::string& meaning) {
+    return command.add_option(name, arguments_.words, meaning)->type_name("");
+  }
+
+  void AddConstraints(CLI::App& command) {
+    command
+        .add_option("--on", arguments_.on,
+                    "A device (cpu, cuda:0) or backend to consider; repeatable")
+        ->allow_extra_args(false)
+        ->type_name("DEVICE");
+    command
+        .add_option("--threads", arguments_.threads,
+                    "The CPU thread budget (default: OMP_NUM_THREADS, else the usable CPUs)")
+        ->type_name("N");
+    command.add_flag("--deterministic", arguments_.deterministic,
+                     "Only kernels that give the same bits on every run");
+    command
+        .add_option("--max-error", arguments_.max_error,
+                    "The largest error, relative to the largest output")
+        ->type_name("REL");
+  }
+
+  void AddDeviceClass(CLI::App& command) {
+    command
+        .add_option("--device-class", arguments_.device_class,
+                    "Hardware elsewhere: any unique part of a stored class's name")
+        ->type_name("NAME");
+  }
+
+  CLI::App& AddForProblems(const std::string& name, const std::string& summary,
+                           const std::string& example) {
+    CLI::App& command = Add(name, summary, example);
+    CLI::Option* words = AddWords(
+        command, "PROBLEM", "An op, its operands as DTYPE:SHAPE, and attributes as NAME=VALUE");
+    command
+        .add_option("-f,--file", arguments_.workload,
+                    "A file with a problem a line, or - for standard input")
+        ->type_name("WORKLOAD")
+        ->excludes(words);
+    AddConstraints(command);
+    return command;
+  }
+
+  void AddListings() {
+    Add("status", "Show the daemon's health", "--wait 10")
+        .add_option("--wait", arguments_.wait, "Wait this long for a daemon that is starting")
+        ->type_name("SECONDS");
+    Add("devices", "List the daemon's devices", "--all")
+        .add_flag("--all", arguments_.all, "Add every stored device class");
+    CLI::App& kernels = Add("kernels", "List the kernels", "matmul");
+    AddWords(kernels, "OP", "Only this op's")->expected(1)->allow_extra_args(false);
+    AddDeviceClass(kernels);
+    AddWords(Add("supports", "Exit 0 if there is a kernel for an op and dtypes, else 1",
+                 "matmul f32 f32 f32"),
+             "OP_AND_DTYPES", "An op, its input dtypes, then its output's")
+        ->required();
+  }
+
+  void AddRanking() {
+    for (CLI::App* command :
+         {&AddForProblems("pick", "Rank the kernels for a problem",
+                          "matmul f32:512x768 f32:768x3072"),
+          &AddForProblems("explain", "Show what decided a pick, and why kernels were rejected",
+                          "matmul f32:1x2048 f32:2048x5632:T")}) {
+      command->add_flag("--all", arguments_.all,
+                        "Show every candidate, not only those worth keeping");
+      AddDeviceClass(*command);
+    }
+    CLI::App& tune = AddForProblems("tune", "Verify and time the kernels that are not measured yet",
+                                    "-f deploy/workloads/gpt2-train.txt --budget 60");
+    tune.add_option("--budget", arguments_.budget, "Time for all the problems together")
+        ->type_name("SECONDS");
+    tune.add_flag("--force", arguments_.force, "Time again what is already measured");
+  }
+
+  void AddRunning() {
+    CLI::App& run = Add("run", "Run the pick on .npy files", "sum x.npy axes=1 -o y.npy");
+    AddWords(run, "OP_AND_INPUTS",
+             "An op, a .npy file for each input, and attributes as NAME=VALUE")
+        ->required();
+    run.add_option("-o,--output", arguments_.output, "The .npy file to write")
+        ->required()
+        ->type_name("FILE");
+    run.add_flag("--local", arguments_.local, "Run in this process, not on the daemon");
+    run.add_option("--kernel", arguments_.kernel, "Run this kernel, whatever its rank")
+        ->type_name("NAME");
+    AddConstraints(run);
+  }
+
+  void AddRules() {
+    AddWords(
+        Add("pin", "Put a kernel first for a problem", "matmul f32:64x64 f32:64x64 blis/gemm-t1"),
+        "PROBLEM_AND_NAME", "A problem, then a kernel's name")
+        ->required();
+    AddWords(Add("unpin", "Remove a problem's pin", "matmul f32:64x64 f32:64x64"), "PROBLEM",
+             "The problem")
+        ->required();
+    AddWords(Add("ban", "Rule a kernel out", "matmul blis/gemm-t1"), "OP_AND_NAME",
+             "An op, then a kernel's name")
+        ->required();
+    AddWords(Add("unban", "Lift a kernel's ban and quarantine", "matmul blis/gemm-t1"),
+             "OP_AND_NAME", "An op, then a kernel's name")
+        ->required();
+  }
+
+  CLI::App app_{"Asks kjudged for the fastest correct kernel.", "kjudge"};
+  Arguments arguments_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace
+
+std::variant<Arguments, int> ParseArguments(int argc, char** argv) {
+  return CommandLine().Parse(argc, argv);
+}
+
+}  // namespace kjudge

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace kjudge {
+
+// The command line, as typed.
+struct Arguments {
+  std::string command;
+  std::vector<std::string> words;  // The positional ones.
+  std::string server;
+  bool json = false;
+
+  std::string workload;
+  std::vector<std::string> on;
+  std::string device_class;
+  std::optional<int> threads;
+  bool deterministic = false;
+  std::optional<double> max_error;
+  bool all = false;
+
+  std::optional<double> wait;
+  std::optional<double> budget;
+  bool force = false;
+  std::string output;
+  bool local = false;
+  std::string kernel;
+};
+
+// The arguments, or the exit status after printing help or an error.
+std::variant<Arguments, int> ParseArguments(int argc, char** argv);
+
+}  // namespace kjudge

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "client/cli/arguments.h"
+#include "client/cli/printer.h"
+#include "client/client.h"
+
+namespace kjudge {
+
+struct Invocation {
+  const Arguments& arguments;
+  const Client& client;
+  Printer& printer;
+};
+
+// An error with an empty message has been reported already, and only sets the exit status.
+absl::Status StatusCommand(const Invocation& call);
+absl::Status DevicesCommand(const Invocation& call);
+absl::Status KernelsCommand(const Invocation& call);
+absl::Status SupportsCommand(const Invocation& call);
+absl::Status PickCommand(const Invocation& call);
+absl::Status ExplainCommand(const Invocation& call);
+absl::Status TuneCommand(const Invocation& call);
+absl::Status RunCommand(const Invocation& call);
+absl::Status PinCommand(const Invocation& call);
+absl::Status BanCommand(const Invocation& call);
+
+}  // namespace kjudge

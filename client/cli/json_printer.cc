@@ -1,0 +1,145 @@
+#include <ctime>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "client/cli/printer.h"
+#include "proto/convert.h"
+
+namespace kjudge {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void Emit(const Json& object) {
+  std::cout << object.dump(-1, ' ', false, Json::error_handler_t::replace) << "\n" << std::flush;
+}
+
+Json TextOrNull(const std::string& text) { return text.empty() ? Json(nullptr) : Json(text); }
+
+Json DTypesJson(const DTypes& dtypes) {
+  Json names = Json::array();
+  for (const DType dtype : dtypes) names.push_back(std::string(NameOf(dtype)));
+  return names;
+}
+
+Json ImplIdJson(const ImplId& id) {
+  return {{"backend", id.backend},
+          {"op", id.op},
+          {"dtypes", DTypesJson(id.dtypes)},
+          {"kernel_source", id.kernel_source},
+          {"kernel_revision_hash", FormatRevision(id.kernel_revision_hash)}};
+}
+
+Json CandidateJson(const Candidate& candidate, Detail detail) {
+  Json object = {{"impl_id", ImplIdJson(candidate.impl_id)},
+                 {"name", candidate.name},
+                 {"device", candidate.device},
+                 {"verified", candidate.verified},
+                 {"evidence", std::string(NameOf(candidate.evidence))},
+                 {"kernel_ns", candidate.kernel_ns},
+                 {"layout_ns", candidate.layout_ns},
+                 {"transfer_ns", candidate.transfer_ns},
+                 {"total_ns", candidate.total_ns}};
+  if (detail != Detail::kExplained) return object;
+  const Provenance& from = candidate.provenance;
+  const auto measured = [&from](const Json& value) {
+    return from.hosts.empty() ? Json(nullptr) : value;
+  };
+  object.update({{"error_bound", candidate.error_bound},
+                 {"workspace_bytes", candidate.workspace_bytes},
+                 {"samples", from.samples},
+                 {"spread_ns", measured(from.spread_ns)},
+                 {"age_seconds",
+                  measured(std::max<int64_t>(std::time(nullptr) - from.newest_unix_seconds, 0))},
+                 {"observed_error", measured(from.observed_error)},
+                 {"hosts", from.hosts},
+                 {"contended", from.contended}});
+  return object;
+}
+
+class JsonPrinter final : public Printer {
+ public:
+  void Status(const std::string& address, const v1::GetStatusResponse& status) override {
+    Emit({{"status", status.store_error().empty() ? "serving" : "degraded"},
+          {"server", address},
+          {"version", status.version()},
+          {"host", status.host()},
+          {"pid", status.pid()},
+          {"uptime_seconds", status.uptime_seconds()},
+          {"measurements", status.measurements()},
+          {"queued", status.queued()},
+          {"tuning_runs", status.tuning_runs()},
+          {"reserved_bytes", status.reserved_bytes()},
+          {"max_memory_bytes", status.max_memory_bytes()},
+          {"store_error", TextOrNull(status.store_error())}});
+  }
+
+  void Devices(const v1::ListDevicesResponse& devices) override {
+    for (const auto& device : devices.devices()) {
+      Emit({{"device", TextOrNull(device.device())},
+            {"class", device.class_name()},
+            {"backend", device.device_class().backend()},
+            {"model", device.device_class().model()},
+            {"kernels", device.kernels()}});
+    }
+  }
+
+  absl::Status Kernels(const v1::ListKernelsResponse& kernels) override {
+    for (const auto& entry : kernels.kernels()) {
+      KJ_ASSIGN_OR_RETURN(const KernelInfo kernel, FromProto(entry.kernel()));
+      Emit({{"impl_id", ImplIdJson(kernel.id)},
+            {"name", kernel.name},
+            {"device", entry.device()},
+            {"classification", std::string(NameOf(Classify(kernel.id)))},
+            {"threads", kernel.threads},
+            {"error_bound", kernel.error_bound},
+            {"bit_stable", kernel.bit_stable},
+            {"verified", entry.verified()},
+            {"banned", entry.banned()},
+            {"quarantine", TextOrNull(entry.quarantine())}});
+    }
+    return absl::OkStatus();
+  }
+
+  void List(const RankedList& list, Detail detail, std::optional<int> timed) override {
+    Json object = {{"problem", list.problem}};
+    if (!list.structure_key.empty()) object["structure_key"] = list.structure_key;
+    if (!list.decision.empty()) object["decision"] = list.decision;
+    object["candidates"] = Json::array();
+    for (const Candidate& candidate : list.candidates)
+      object["candidates"].push_back(CandidateJson(candidate, detail));
+    object["rejected"] = Json::array();
+    for (const Rejection& rejection : list.rejected) {
+      object["rejected"].push_back({{"name", rejection.name},
+                                    {"reason", rejection.reason},
+                                    {"device", rejection.device},
+                                    {"impl_id", ImplIdJson(rejection.impl_id)}});
+    }
+    if (timed) object["timed"] = *timed;
+    Emit(object);
+  }
+
+  void Ran(const RunReport& report) override {
+    Emit({{"problem", report.problem},
+          {"impl_id", ImplIdJson(report.kernel.impl_id)},
+          {"name", report.kernel.name},
+          {"device", report.kernel.device},
+          {"local", report.local},
+          {"output", report.output_path}});
+  }
+
+  void Supported(const std::string& op, const DTypes& dtypes, bool supported) override {
+    Emit({{"op", op}, {"dtypes", DTypesJson(dtypes)}, {"supported", supported}});
+  }
+
+  void Done(const std::string& action, const std::string& subject,
+            const std::string& kernel) override {
+    Emit({{"done", action}, {"subject", subject}, {"name", TextOrNull(kernel)}});
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Printer> MakeJsonPrinter() { return std::make_unique<JsonPrinter>(); }
+
+}  // namespace kjudge

@@ -1,0 +1,45 @@
+#include <iostream>
+#include <map>
+
+#include "client/cli/commands.h"
+
+namespace kjudge {
+namespace {
+
+absl::Status Execute(const Arguments& arguments) {
+  const std::map<std::string, absl::Status (*)(const Invocation&)> commands = {
+      {"status", StatusCommand},     {"devices", DevicesCommand}, {"kernels", KernelsCommand},
+      {"supports", SupportsCommand}, {"pick", PickCommand},       {"explain", ExplainCommand},
+      {"tune", TuneCommand},         {"run", RunCommand},         {"pin", PinCommand},
+      {"unpin", PinCommand},         {"ban", BanCommand},         {"unban", BanCommand}};
+  KJ_ASSIGN_OR_RETURN(const Client client,
+                      Client::Connect({.server = arguments.server, .wait_for_daemon = false}));
+  const std::unique_ptr<Printer> printer = arguments.json ? MakeJsonPrinter() : MakeTextPrinter();
+  KJ_RETURN_IF_ERROR(commands.at(arguments.command)({arguments, client, *printer}));
+  return std::cout.flush() ? absl::OkStatus()
+                           : absl::InternalError("cannot write to standard output");
+}
+
+int ExitStatusOf(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kOk:
+      return 0;
+    case absl::StatusCode::kInvalidArgument:
+      return 2;
+    case absl::StatusCode::kUnavailable:
+      return 3;
+    default:
+      return 1;
+  }
+}
+
+}  // namespace
+}  // namespace kjudge
+
+int main(int argc, char** argv) {
+  const std::variant<kjudge::Arguments, int> parsed = kjudge::ParseArguments(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
+  const absl::Status status = kjudge::Execute(std::get<kjudge::Arguments>(parsed));
+  if (!status.message().empty()) std::cerr << "kjudge: " << status.message() << "\n";
+  return kjudge::ExitStatusOf(status.code());
+}

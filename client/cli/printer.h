@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "kernels/core/ranked_list.h"
+#include "kjudge/v1/dispatch.pb.h"
+
+namespace kjudge {
+
+struct RunReport {
+  std::string problem;
+  Candidate kernel;
+  bool local = false;
+  std::string output_path;
+  std::string output;  // "f32:512x3072".
+};
+
+// Writes results to standard output, for people or for programs.
+class Printer {
+ public:
+  virtual ~Printer() = default;
+
+  virtual void Status(const std::string& address, const v1::GetStatusResponse& status) = 0;
+  virtual void Devices(const v1::ListDevicesResponse& devices) = 0;
+  virtual absl::Status Kernels(const v1::ListKernelsResponse& kernels) = 0;
+  // `timed` is for tune.
+  virtual void List(const RankedList& list, Detail detail, std::optional<int> timed) = 0;
+  virtual void Ran(const RunReport& report) = 0;
+  virtual void Supported(const std::string& op, const DTypes& dtypes, bool supported) = 0;
+  // An operator's command took effect: "pinned", its subject, and the kernel if there is one.
+  virtual void Done(const std::string& action, const std::string& subject,
+                    const std::string& kernel) = 0;
+};
+
+std::unique_ptr<Printer> MakeTextPrinter();
+// One object a line.
+std::unique_ptr<Printer> MakeJsonPrinter();
+
+}  // namespace kjudge

@@ -1,0 +1,152 @@
+#include <ctime>
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/printer.h"
+#include "client/cli/table.h"
+#include "kernels/core/text.h"
+#include "proto/convert.h"
+
+namespace kjudge {
+namespace {
+
+std::string FormatAge(int64_t seconds) {
+  if (seconds < 120) return absl::StrCat(std::max<int64_t>(seconds, 0), " s");
+  if (seconds < 7200) return absl::StrCat(seconds / 60, " min");
+  return seconds < 172'800 ? absl::StrCat(seconds / 3600, " h")
+                           : absl::StrCat(seconds / 86'400, " days");
+}
+
+std::string TimeOrDash(int64_t nanoseconds) {
+  return nanoseconds == 0 ? "-" : FormatNanoseconds(nanoseconds);
+}
+
+void PrintCandidates(const RankedList& list) {
+  Table table({">#", "kernel", "device", ">total", "evidence", "verified", "impl id"});
+  int place = 0;
+  for (const Candidate& candidate : list.candidates) {
+    table.Add({absl::StrCat(++place), candidate.name, candidate.device,
+               TimeOrDash(candidate.total_ns), std::string(NameOf(candidate.evidence)),
+               candidate.verified ? "yes" : "not yet", FormatImplId(candidate.impl_id)});
+  }
+  table.Print(std::cout, "  ");
+}
+
+void PrintExplained(const RankedList& list) {
+  std::cout << "  " << list.decision << "\n\n";
+  Table table({"kernel", "device", ">total", ">kernel", ">layout", ">transfer", "evidence",
+               ">samples", ">spread", ">error", ">age", "contended", "hosts"});
+  for (const Candidate& candidate : list.candidates) {
+    std::vector<std::string> row = {candidate.name,
+                                    candidate.device,
+                                    TimeOrDash(candidate.total_ns),
+                                    TimeOrDash(candidate.kernel_ns),
+                                    TimeOrDash(candidate.layout_ns),
+                                    TimeOrDash(candidate.transfer_ns),
+                                    std::string(NameOf(candidate.evidence))};
+    if (const Provenance& from = candidate.provenance; !from.hosts.empty()) {
+      row.insert(row.end(), {absl::StrCat(from.samples), TimeOrDash(from.spread_ns),
+                             absl::StrFormat("%.1e", from.observed_error),
+                             FormatAge(std::time(nullptr) - from.newest_unix_seconds),
+                             from.contended ? "yes" : "no", absl::StrJoin(from.hosts, ",")});
+    }
+    table.Add(std::move(row));
+  }
+  table.Print(std::cout, "  ");
+}
+
+void PrintRejected(const RankedList& list, Detail detail) {
+  if (list.rejected.empty()) return;
+  if (detail < Detail::kAll && !list.candidates.empty()) {
+    std::cout << "  " << list.rejected.size() << " rejected; `kjudge explain` says why\n";
+    return;
+  }
+  Table table({"rejected", "device", "reason"});
+  for (const Rejection& rejection : list.rejected)
+    table.Add({rejection.name, rejection.device, rejection.reason});
+  std::cout << "\n";
+  table.Print(std::cout, "  ");
+}
+
+std::string StateOf(const v1::ListKernelsResponse::Entry& entry) {
+  if (entry.banned()) return "banned";
+  if (!entry.quarantine().empty()) return "quarantined: " + entry.quarantine();
+  return entry.verified() ? "verified" : "not checked yet";
+}
+
+class TextPrinter final : public Printer {
+ public:
+  void Status(const std::string& address, const v1::GetStatusResponse& status) override {
+    std::cout << "kjudged " << status.version() << " is serving at " << address << "\n";
+    Table table({"", ""});
+    table.Add({"process", absl::StrCat(status.pid(), " on ", status.host(), ", up ",
+                                       FormatAge(status.uptime_seconds()))});
+    table.Add({"measurements", absl::StrCat(status.measurements())});
+    table.Add({"tuning", absl::StrCat(status.tuning_runs(), " runs since it started, ",
+                                      status.queued(), " problems queued")});
+    table.Add({"tensor memory", absl::StrCat(FormatBytes(status.reserved_bytes()), " of ",
+                                             FormatBytes(status.max_memory_bytes()))});
+    if (!status.store_error().empty()) table.Add({"store error", status.store_error()});
+    table.Print(std::cout, "  ");
+  }
+
+  void Devices(const v1::ListDevicesResponse& devices) override {
+    Table table({"device", "class", ">kernels", ">GFLOP/s a thread", ">memory GB/s"});
+    for (const auto& device : devices.devices()) {
+      table.Add({device.device().empty() ? "(stored)" : device.device(), device.class_name(),
+                 absl::StrCat(device.kernels()),
+                 absl::StrFormat("%.0f", device.rates().flops_per_ns()),
+                 absl::StrFormat("%.0f", device.rates().peak_bytes_per_ns())});
+    }
+    table.Print(std::cout);
+  }
+
+  absl::Status Kernels(const v1::ListKernelsResponse& kernels) override {
+    Table table({"kernel", "device", "impl id", "kind", ">error bound", "state"});
+    for (const auto& entry : kernels.kernels()) {
+      KJ_ASSIGN_OR_RETURN(const KernelInfo kernel, FromProto(entry.kernel()));
+      table.Add({kernel.name, entry.device(), FormatImplId(kernel.id),
+                 std::string(NameOf(Classify(kernel.id))),
+                 absl::StrFormat("%.2g", kernel.error_bound), StateOf(entry)});
+    }
+    table.Print(std::cout);
+    return absl::OkStatus();
+  }
+
+  void List(const RankedList& list, Detail detail, std::optional<int> timed) override {
+    std::cout << (std::exchange(listed_, true) ? "\n" : "") << list.problem;
+    if (timed) std::cout << "  (timed " << *timed << (*timed == 1 ? " kernel)" : " kernels)");
+    std::cout << "\n";
+    if (!list.candidates.empty())
+      (detail == Detail::kExplained ? PrintExplained : PrintCandidates)(list);
+    PrintRejected(list, detail);
+    std::cout << std::flush;
+  }
+
+  void Ran(const RunReport& report) override {
+    std::cout << "ran " << report.kernel.name << " (" << FormatImplId(report.kernel.impl_id) << ") "
+              << (report.local ? "in this process" : "on the daemon's " + report.kernel.device)
+              << "\n"
+              << "wrote " << report.output << " to " << report.output_path << "\n";
+  }
+
+  void Supported(const std::string& op, const DTypes& dtypes, bool supported) override {
+    std::cout << (supported ? "yes: there is a kernel for " : "no: there is no kernel for ") << op
+              << " " << FormatDTypes(dtypes) << "\n";
+  }
+
+  void Done(const std::string& action, const std::string& subject,
+            const std::string& kernel) override {
+    std::cout << action << " " << kernel << (kernel.empty() ? "" : " for ") << subject << "\n";
+  }
+
+ private:
+  bool listed_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Printer> MakeTextPrinter() { return std::make_unique<TextPrinter>(); }
+
+}  // namespace kjudge

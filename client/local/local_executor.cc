@@ -1,0 +1,98 @@
+#include "client/local/local_executor.h"
+
+#include <algorithm>
+
+#include "client/buffers.h"
+#include "client/local/registration.h"
+#include "kernels/core/selection.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/runtime/bound_kernel.h"
+
+namespace kjudge {
+
+absl::StatusOr<LocalExecutor> LocalExecutor::Create(Client client) {
+  return Create(std::move(client), MakeCpuDevice());
+}
+
+absl::StatusOr<LocalExecutor> LocalExecutor::Create(Client client,
+                                                    std::shared_ptr<const Device> device) {
+  auto registration = std::make_shared<Registration>(std::move(client), std::move(device));
+  KJ_RETURN_IF_ERROR(registration->Register());
+  return LocalExecutor(std::move(registration));
+}
+
+absl::StatusOr<LocalKernel> LocalExecutor::Prepare(const Query& query,
+                                                   const std::string& kernel) const {
+  const std::string& backend = registration_->device()->device_class().backend;
+  const std::vector<Placement>& placements = query.constraints().placements;
+  if (!placements.empty() && std::ranges::count(placements, backend, &Placement::device) == 0) {
+    return Error(absl::StatusCode::kNotFound, "no kernel for ", query.problem().op(),
+                 ": this process can run only on ", backend);
+  }
+  absl::StatusOr<LocalKernel> prepared = PrepareHere(query, kernel);
+  if (!absl::IsFailedPrecondition(prepared.status())) return prepared;
+  KJ_RETURN_IF_ERROR(registration_->Register());  // The daemon's store was replaced.
+  return PrepareHere(query, kernel);
+}
+
+absl::StatusOr<LocalKernel> LocalExecutor::PrepareHere(const Query& query,
+                                                       const std::string& kernel) const {
+  const Client& client = registration_->client();
+  KJ_ASSIGN_OR_RETURN(const Query here,
+                      Query::From(query.problem(), {query.constraints().requirements,
+                                                    {registration_->placement()}}));
+  const auto picked = client.Pick(here);
+  absl::StatusOr<LocalKernel> prepared =
+      picked.ok() ? FirstUsable(here, **picked, kernel) : picked.status();
+  if (!absl::IsNotFound(prepared.status())) return prepared;
+  // The cached list holds only the best few, and no reasons.
+  KJ_ASSIGN_OR_RETURN(const std::vector<RankedList> whole,
+                      client.Rank({&here.problem(), 1}, here.constraints(), Detail::kAll));
+  return Prepare(here, whole.at(0), kernel);
+}
+
+absl::StatusOr<LocalKernel> LocalExecutor::Prepare(const Query& query, const RankedList& list,
+                                                   const std::string& kernel) const {
+  if (!kernel.empty()) KJ_RETURN_IF_ERROR(CheckNamedKernel(list, kernel));
+  absl::StatusOr<LocalKernel> prepared = FirstUsable(query, list, kernel);
+  if (!absl::IsNotFound(prepared.status()) || !kernel.empty()) return prepared;
+  std::optional<Candidate> reference =
+      LastResort(query.problem(), query.constraints().requirements, list);
+  if (!reference) return prepared;
+  return LocalKernel(registration_->device(), query.problem(), *std::move(reference), nullptr);
+}
+
+absl::StatusOr<LocalKernel> LocalExecutor::FirstUsable(const Query& query, const RankedList& list,
+                                                       const std::string& kernel) const {
+  const Device& device = *registration_->device();
+  std::string why = list.no_kernel;
+  for (const Candidate& candidate : list.candidates) {
+    if (!kernel.empty() && candidate.name != kernel) continue;
+    const Kernel* linked = device.registry().Find(candidate.impl_id);
+    std::string refusal = linked == nullptr ? "this program is not linked with its revision" : "";
+    if (linked != nullptr && !candidate.verified) {
+      KJ_ASSIGN_OR_RETURN(refusal, registration_->Check(*linked, query.problem()));
+    }
+    if (linked != nullptr && refusal.empty()) {
+      absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, *linked, query.problem());
+      if (bound.ok())
+        return LocalKernel(registration_->device(), query.problem(), candidate,
+                           std::make_unique<BoundKernel>(*std::move(bound)));
+      if (!absl::IsUnimplemented(bound.status())) return bound.status();
+      refusal = std::string(bound.status().message());
+    }
+    why = absl::StrCat(candidate.name, " cannot be used: ", refusal);
+  }
+  return absl::NotFoundError(why);
+}
+
+absl::StatusOr<Candidate> LocalExecutor::Run(const Query& query,
+                                             std::span<const InputBuffer> inputs,
+                                             OutputBuffer output, const std::string& kernel) const {
+  KJ_RETURN_IF_ERROR(CheckBuffers(query.problem(), inputs, output));
+  KJ_ASSIGN_OR_RETURN(LocalKernel prepared, Prepare(query, kernel));
+  KJ_RETURN_IF_ERROR(prepared.Run(inputs, output));
+  return prepared.candidate();
+}
+
+}  // namespace kjudge
