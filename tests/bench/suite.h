@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kernels/core/status.h"
+
+namespace kjudge {
+
+struct BenchOptions {
+  std::vector<std::string> workloads;
+  int threads = 0;
+};
+
+struct BenchRow {
+  std::string name;
+  double ours_ns = 0;
+  std::string baseline;  // Empty when there is none.
+  double baseline_ns = 0;
+  std::string kernel;  // Ours, where there is a choice.
+  std::vector<std::pair<std::string, double>> figures;
+};
+
+using EmitRow = std::function<void(const BenchRow&)>;
+
+absl::Status PickSuite(const BenchOptions& options, const EmitRow& emit);
+absl::Status StoreSuite(const BenchOptions& options, const EmitRow& emit);
+absl::Status KernelsSuite(const BenchOptions& options, const EmitRow& emit);
+
+template <typename Work>
+double TimeNs(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
+}
+
+inline double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+}  // namespace kjudge

@@ -1,0 +1,67 @@
+#include "tests/support/daemon_process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "judge_store/sqlite/sqlite_store.h"
+#include "kernels/core/file_descriptor.h"
+#include "kernels/core/host.h"
+
+namespace kjudge {
+
+std::string SiblingProgram(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+absl::Status DaemonProcess::Start(const std::vector<std::string>& flags) {
+  std::vector<std::string> words = {SiblingProgram("kjudged"),
+                                    "--data-dir",
+                                    directory_.path(),
+                                    "--listen",
+                                    directory_ / "socket",
+                                    "--auto-tune",
+                                    "off"};
+  words.insert(words.end(), flags.begin(), flags.end());
+  std::vector<char*> arguments(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
+  const std::string log_path = directory_ / "log";
+  const FileDescriptor log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  pid_ = fork();
+  if (pid_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(log.get(), STDERR_FILENO);
+    execv(arguments[0], arguments.data());
+    _exit(127);
+  }
+  for (int waits = 0; waits < 60'000; ++waits) {
+    const std::string said = ReadSystemFile(log_path);
+    if (absl::StrContains(said, "listening on")) return absl::OkStatus();
+    if (waitpid(pid_, nullptr, WNOHANG) == pid_) {
+      pid_ = 0;
+      return Error(absl::StatusCode::kInternal,
+                   "kjudged did not start: ", ReadSystemFile(log_path));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return absl::DeadlineExceededError("kjudged did not start in two minutes");
+}
+
+void DaemonProcess::Stop(int signal) {
+  if (pid_ <= 0) return;
+  kill(pid_, signal);
+  waitpid(std::exchange(pid_, 0), nullptr, 0);
+}
+
+Client DaemonProcess::Connect(ClientOptions options) const {
+  options.server = directory_ / "socket";
+  return Client::Connect(options).value();
+}
+
+std::string DaemonProcess::store_path() const { return directory_ / kStoreFileName; }
+
+}  // namespace kjudge

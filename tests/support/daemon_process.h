@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "client/client.h"
+#include "tests/support/temporary_directory.h"
+
+namespace kjudge {
+
+// The path of a program that was built beside this one.
+std::string SiblingProgram(const std::string& name);
+
+// A real kjudged on a temporary directory. It dies with the thread that started it.
+class DaemonProcess {
+ public:
+  ~DaemonProcess() { Stop(); }
+
+  // Returns once it answers. Idle tuning is off.
+  absl::Status Start(const std::vector<std::string>& flags = {});
+  void Stop(int signal = SIGTERM);
+
+  Client Connect(ClientOptions options = {}) const;
+  std::string store_path() const;
+  pid_t pid() const { return pid_; }
+
+ private:
+  TemporaryDirectory directory_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace kjudge

@@ -1,0 +1,68 @@
+#include "tests/support/faulty_kernels.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "absl/strings/strip.h"
+#include "kernels/core/host.h"
+
+namespace kjudge {
+namespace {
+
+constexpr int64_t kLateElements = 5000;
+
+// Without the sanitizer's handler, which would turn the signal into an exit status.
+void Crash() {
+  std::ignore = std::signal(SIGSEGV, SIG_DFL);
+  std::ignore = std::raise(SIGSEGV);
+}
+
+absl::Status Misbehave(absl::string_view fault, const float* x, float* y, int64_t count) {
+  if (fault == "wrong") {
+    std::fill_n(y, count, 0.0F);
+    return absl::OkStatus();
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    if (fault != "unwritten" || i != count / 2) y[i] = -x[i];
+  }
+  if (fault == "subtle") y[count / 2] += 1e-3F;
+  if (fault == "overrun") y[count] = 0;
+  if (fault == "clobber") const_cast<float*>(x)[0] += 1;
+  if (fault == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  if (fault == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
+  if (fault == "crash" ||
+      (fault == "crash-once" && unlink(Environment("KJUDGE_TEST_FUSE").c_str()) == 0))
+    Crash();
+  if (fault == "declines") return absl::InternalError("not today");
+  return fault == "no-memory" ? absl::ResourceExhaustedError("no memory for the kernel")
+                              : absl::OkStatus();
+}
+
+}  // namespace
+
+Kernel FaultyKernel(const std::string& behaviour, uint64_t revision) {
+  absl::string_view fault = behaviour;
+  const bool late = absl::ConsumeSuffix(&fault, "-late");
+  KernelInfo info{.id = {"cpu",
+                         "neg",
+                         {DType::kF32, DType::kF32},
+                         "test",
+                         RevisionHash(revision, behaviour, "")},
+                  .name = "test/" + behaviour,
+                  .layout_limits = {{.layout = Layout::kContiguous}},
+                  .cost = {.compute_efficiency = 1000, .memory_efficiency = 1000}};
+  return {std::move(info),
+          [late, fault = std::string(fault)](const CheckedProblem& problem) -> Launch {
+            const int64_t count = ElementCount(problem.output().shape);
+            return [count, shown = late && count != kLateElements ? "good" : fault](
+                       const KernelArguments& arguments) {
+              return Misbehave(shown, static_cast<const float*>(arguments.inputs[0]),
+                               static_cast<float*>(arguments.output), count);
+            };
+          }};
+}
+
+}  // namespace kjudge
