@@ -25,3 +25,44 @@ target_link_libraries(kjudge-bench PRIVATE
   kjudge_daemon_process kjudge_judge kjudge_local kjudge_sqlite kjudge_store CLI11::CLI11
   nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX DNNL::dnnl PkgConfig::libxsmm BLIS::blis)
 add_dependencies(kjudge-bench kjudged kjudge-worker)
+
+# kjudge_test(NAME SOURCES ... LIBRARIES ...)
+function(kjudge_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${test_SOURCES})
+  # Tests spend their time in the libraries, and compile three times as fast like this.
+  target_compile_options(${name} PRIVATE -O0)
+  target_compile_definitions(${name} PRIVATE
+    KJUDGE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KJUDGE_CMAKE="${CMAKE_COMMAND}")
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+endfunction()
+
+# Free of gRPC and OpenMP, inside which ThreadSanitizer reports falsely.
+kjudge_test(kjudge-unit-tests
+  SOURCES
+    unit/identity_test.cc
+    unit/judge_test.cc
+    unit/ledger_test.cc
+    unit/operand_test.cc
+    unit/pick_cache_test.cc
+    unit/property_test.cc
+    unit/race_test.cc
+    unit/ranking_test.cc
+    unit/scheduling_test.cc
+    unit/spelling_test.cc
+    unit/store_format_test.cc
+    unit/store_test.cc
+  LIBRARIES
+    kjudge_client_core kjudge_faulty_kernels kjudge_judge kjudge_server kjudge_sqlite rapidcheck)
+
+kjudge_test(kjudge-conformance-tests
+  SOURCES conformance/conformance_test.cc
+  LIBRARIES kjudge_cpu kjudge_judge hwy::hwy)
+target_compile_definitions(kjudge-conformance-tests PRIVATE
+  $<TARGET_PROPERTY:kjudge_cpu,COMPILE_DEFINITIONS>)
+
+kjudge_test(kjudge-client-tests
+  SOURCES process/client_test.cc
+  LIBRARIES kjudge_cpu kjudge_daemon_process kjudge_faulty_kernels kjudge_local)
+add_dependencies(kjudge-client-tests kjudged kjudge-worker kjudge-test-worker)

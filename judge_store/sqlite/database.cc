@@ -12,10 +12,11 @@ namespace kjudge {
 namespace {
 
 absl::Status SqliteError(sqlite3* connection, const char* path) {
+  // SQLite 3.40 does not record the errno of a failed commit, so callers clear errno beforehand.
+  const int last_errno = errno != 0 ? errno : sqlite3_system_errno(connection);
   const std::string store = absl::StrCat("the store ", path == nullptr ? "" : path);
   const int code = sqlite3_errcode(connection);
-  const int cause =
-      code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(connection) : 0;
+  const int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? last_errno : 0;
   const std::string detail = absl::StrCat(
       sqlite3_errmsg(connection), cause != 0 ? ": " + std::generic_category().message(cause) : "");
   if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG) {
@@ -53,6 +54,7 @@ void Statement::Bind(int index, const std::string* blob_or_null) {
 }
 
 absl::StatusOr<bool> Statement::Step() {
+  errno = 0;
   const int code = sqlite3_step(statement_.get());
   if (code == SQLITE_ROW || code == SQLITE_DONE) return code == SQLITE_ROW;
   return SqliteError(sqlite3_db_handle(statement_.get()));
@@ -94,6 +96,7 @@ absl::StatusOr<Database> Database::Open(const std::string& path, Mode mode) {
 }
 
 absl::Status Database::Execute(const std::string& sql) {
+  errno = 0;
   const int code = sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr);
   return code == SQLITE_OK ? absl::OkStatus() : SqliteError(connection_.get());
 }

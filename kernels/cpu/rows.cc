@@ -109,8 +109,10 @@ class LayerNormRow {
     });
     const double residual = first / width;
     const double variance = std::max((second / width) - (residual * residual), 0.0);
-    return {centre, static_cast<float>(residual),
-            static_cast<float>(1 / std::sqrt(variance + epsilon_))};
+    const double scale = 1 / std::sqrt(variance + epsilon_);
+    // A tiny eps must not overflow the scale of a constant row, and turn its zeros into NaN.
+    const double largest = std::isinf(scale) ? scale : std::numeric_limits<float>::max();
+    return {centre, static_cast<float>(residual), static_cast<float>(std::min(scale, largest))};
   }
 
   RowMath math_ = BestRowMath();

@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Debian 12's packages for building kjudge, and a way to install the missing ones.
+
+# shellcheck disable=SC2034  # Used by the scripts that source this.
+build_packages=(
+  g++ cmake ninja-build ccache pkg-config
+  libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
+  libspdlog-dev libsqlite3-dev libcli11-dev libxxhash-dev nlohmann-json3-dev
+  libdnnl-dev ocl-icd-opencl-dev libblis-openmp-dev libxsmm-dev libhwy-dev
+)
+
+install_missing() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so these must be installed already: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID == 0)); then
+    echo "Installing: ${missing[*]}"
+  else
+    echo "Using sudo to install: ${missing[*]}"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build DIRECTORY [TARGET...]. A compile can take a gigabyte, so memory limits the jobs too.
+build() {
+  local directory=$1 jobs gigabytes
+  shift
+  jobs=$(env -u OMP_NUM_THREADS nproc)
+  gigabytes=$(awk '/^MemAvailable/ { print int($2 / 1048576) }' /proc/meminfo)
+  ninja -C "$directory" -j "$((gigabytes < 1 ? 1 : gigabytes < jobs ? gigabytes : jobs))" "$@"
+}

@@ -1,0 +1,156 @@
+"""Real daemons, driven through the CLI and through gRPC with only what reflection reveals."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import grpc
+import numpy as np
+from google.protobuf import descriptor_pool, message_factory
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("KJUDGE_BIN", ROOT / "build" / "bin"))
+TEST_WORKER = ["--worker", BIN / "kjudge-test-worker"]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+def run(program, *arguments, env=None, **options):
+    return subprocess.run(
+        [BIN / program, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=os.environ | (env or {}),
+        check=False,
+        **options,
+    )
+
+
+def is_alive(pid):
+    try:
+        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def names(entries):
+    return [entry["name"] for entry in entries]
+
+
+class Api:
+    """Calls kjudge.v1.Dispatch with requests given as keyword arguments."""
+
+    def __init__(self, address):
+        options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        self.channel = grpc.insecure_channel(address, options)
+        self._pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(self.channel))
+        self.service = self._pool.FindServiceByName("kjudge.v1.Dispatch")
+
+    def __getattr__(self, name):
+        method = self.service.methods_by_name[name]
+        request = message_factory.GetMessageClass(method.input_type)
+        response = message_factory.GetMessageClass(method.output_type)
+        sides = (method.client_streaming, method.server_streaming)
+        kind = "_".join("stream" if streams else "unary" for streams in sides)
+        call = getattr(self.channel, kind)(
+            f"/kjudge.v1.Dispatch/{name}", request.SerializeToString, response.FromString
+        )
+        if method.client_streaming:
+            return lambda parts: call((request(**part) for part in parts), timeout=120)
+        return lambda **fields: call(request(**fields), timeout=120)
+
+
+class Daemon:
+    def __init__(self, directory):
+        self.directory = directory
+        self.data = directory / "data"
+        self.store = self.data / "store.sqlite"
+        self.socket = directory / "socket"
+        self.address = f"unix:{self.socket}"
+        self.process = None
+        self._launch = None
+
+    def start(self, *flags, env=None, idle=False, wrapper=()):
+        command = [*wrapper, BIN / "kjudged", "--data-dir", self.data, "--listen", self.address]
+        command += [*flags, "--auto-tune", "idle" if idle else "off"]
+        self._launch = (list(map(str, command)), os.environ | (env or {}))
+        return self._spawn()
+
+    def start_faulty(self, behaviours, *flags, env=None, **options):
+        env = {"KJUDGE_TEST_KERNELS": behaviours} | (env or {})
+        return self.start(*TEST_WORKER, "--kernel-timeout", 2, *flags, env=env, **options)
+
+    def _spawn(self):
+        command, env = self._launch
+        with open(self.directory / "log", "w") as log:
+            self.process = subprocess.Popen(command, stderr=log, env=env)
+        eventually(lambda: "listening on" in self.log() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log()
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        status = self.process.wait(60)
+        self.process = None
+        assert status == (-how if how == signal.SIGKILL else 0), self.log()
+        assert "Sanitizer" not in self.log() and "runtime error" not in self.log(), self.log()
+
+    def restart(self, how=signal.SIGTERM):
+        self.stop(how)
+        self._spawn()
+
+    def log(self):
+        return (self.directory / "log").read_text()
+
+    def worker_pid(self):
+        return int(self.log().rsplit(" is process ", 1)[1].split()[0])
+
+    def api(self):
+        return Api(self.address)
+
+    def cli(self, *words, status=0, **options):
+        """Strings are split into words, and paths are not."""
+        arguments = [p for w in words for p in (w.split() if isinstance(w, str) else [w])]
+        result = run("kjudge", "--server", self.address, *arguments, **options)
+        assert result.returncode == status, result.stderr
+        return result
+
+    def spawn_cli(self, line):
+        command = [BIN / "kjudge", *line.split(), "--server", self.address, "--json"]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def rows(self, *words, **options):
+        lines = self.cli(*words, "--json", **options).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def json(self, *words, **options):
+        (row,) = self.rows(*words, **options)
+        return row
+
+    def compute(self, op, *arrays, flags=""):
+        """Returns the output of `kjudge run`, and the name of the kernel that ran."""
+        paths = [self.directory / f"input{i}.npy" for i in range(len(arrays))]
+        for path, array in zip(paths, arrays, strict=True):
+            np.save(path, array)
+        ran = self.json("run", op, *paths, flags, "-o", self.directory / "output.npy")
+        return np.load(self.directory / "output.npy"), ran["name"]
+
+    def negate(self, count, flags=""):
+        """Checks the result, and returns the name of the kernel that ran."""
+        x = np.arange(1, count + 1, dtype=np.float32)
+        y, name = self.compute("neg", x, flags=flags)
+        np.testing.assert_array_equal(y, -x)
+        return name

@@ -1,0 +1,105 @@
+#include "kernels/judge/race.h"
+
+#include <random>
+
+#include "tests/support/matchers.h"
+
+namespace kjudge {
+namespace {
+
+using Sampler = std::function<Sample(size_t contender, int earlier_samples)>;
+
+// Returns who was sampled, in order.
+std::vector<size_t> RunToEnd(Race& race, const Sampler& sampler) {
+  std::vector<size_t> order;
+  while (const std::optional<size_t> next = race.Next()) {
+    race.Record(sampler(*next, static_cast<int>(std::ranges::count(order, *next))));
+    order.push_back(*next);
+  }
+  return order;
+}
+
+Sampler Steady(const std::vector<double>& times) {
+  return [times](size_t contender, int) { return Sample{times[contender]}; };
+}
+
+SampleSummary SummaryIn(const Race& race, size_t contender) {
+  return race.SummaryOf(contender).value_or(SampleSummary{});
+}
+
+TEST(Race, SamplesEveryoneBeforeRepeatingAndThenInterleaves) {
+  Race race(3);
+  const std::vector<size_t> order = RunToEnd(race, Steady({100, 101, 102}));
+  EXPECT_THAT(std::vector(order.begin(), order.begin() + 9),
+              testing::ElementsAre(0, 1, 2, 2, 1, 0, 0, 1, 2));
+}
+
+TEST(Race, DropsDistantLosersEarlyAndKeepsTheirRoughTime) {
+  Race race(4);
+  RunToEnd(race, Steady({100, 1000, 300, 150}));
+  EXPECT_EQ(SummaryIn(race, 0).samples, Race::kLeastSamples);
+  EXPECT_EQ(SummaryIn(race, 1).samples, 1);
+  EXPECT_EQ(SummaryIn(race, 1).kernel_ns, 1000);
+  EXPECT_EQ(SummaryIn(race, 2).samples, 2);
+  EXPECT_EQ(SummaryIn(race, 3).samples, 4);
+}
+
+TEST(Race, StopsOnConfidenceAndSamplesNoisyRivalsLonger) {
+  Race quiet(2);
+  EXPECT_EQ(RunToEnd(quiet, Steady({100, 101})).size(), 2 * Race::kLeastSamples);
+  Race noisy(2);
+  RunToEnd(noisy, [](size_t contender, int i) {
+    return Sample{100.0 + static_cast<double>(contender) + (i % 2 * 30)};
+  });
+  EXPECT_EQ(SummaryIn(noisy, 1).samples, Race::kMostRounds);
+}
+
+TEST(Race, FindsAFivePercentLeadUnderTenPercentNoise) {
+  std::mt19937_64 random(1);
+  std::exponential_distribution<double> noise(1 / 10.0);
+  int wins = 0;
+  for (int trial = 0; trial < 200; ++trial) {
+    Race race(2);
+    RunToEnd(race, [&](size_t contender, int) {
+      return Sample{(contender == 0 ? 105 : 100) + noise(random)};
+    });
+    wins += SummaryIn(race, 1).kernel_ns < SummaryIn(race, 0).kernel_ns ? 1 : 0;
+  }
+  EXPECT_GE(wins, 190);
+}
+
+TEST(Race, LayoutCopiesCountTowardsTheLead) {
+  Race race(2);
+  RunToEnd(race,
+           [](size_t contender, int) { return contender == 0 ? Sample{10, 900} : Sample{100}; });
+  EXPECT_EQ(SummaryIn(race, 0).samples, 1);
+  EXPECT_EQ(SummaryIn(race, 0).layout_ns, 900);
+}
+
+TEST(Race, ContendedSamplesAreIgnoredOnceACleanOneExists) {
+  Race race(2);
+  RunToEnd(race, [](size_t contender, int i) {
+    return contender == 1 && i < 3 ? Sample{9000, 0, true} : Sample{100};
+  });
+  EXPECT_EQ(SummaryIn(race, 1).kernel_ns, 100);
+  EXPECT_FALSE(SummaryIn(race, 1).contended);
+}
+
+TEST(Race, ContendedSampleIsRetakenAtMostThreeTimes) {
+  Race race(2);
+  RunToEnd(race, [](size_t contender, int) {
+    return contender == 1 ? Sample{9000, 0, true} : Sample{100};
+  });
+  EXPECT_EQ(SummaryIn(race, 1).samples, 4);
+  EXPECT_TRUE(SummaryIn(race, 1).contended);
+}
+
+TEST(Race, DisqualifiedContenderHasNoTime) {
+  Race race(2);
+  race.Disqualify();
+  EXPECT_THAT(RunToEnd(race, Steady({1, 100})), testing::Each(1));
+  EXPECT_FALSE(race.SummaryOf(0).has_value());
+}
+
+}  // namespace
+}  // namespace kjudge

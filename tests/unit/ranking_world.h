@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "judge_store/index.h"
+#include "kernels/ranking/rank.h"
+#include "tests/support/catalogues.h"
+#include "tests/support/matchers.h"
+
+namespace kjudge {
+
+using Names = std::vector<std::string>;
+
+// Devices, their kernels and a real index, for asking what the ranking would be.
+struct RankingWorld {
+  explicit RankingWorld(std::vector<KernelInfo> kernels) {
+    devices.emplace_back("cpu", CatalogueOf(std::move(kernels)));
+  }
+
+  void Record(const KernelInfo& kernel, Measurement value,
+              std::optional<ImplId> anchor = std::nullopt) {
+    const Catalogue& catalogue =
+        (kernel.id.backend == "cpu" ? devices.front() : devices.back()).second;
+    index.Apply({KeyedMeasurement{catalogue.class_name(), ProblemKey(problem), kernel.id,
+                                  std::move(anchor), std::move(value)}},
+                1);
+  }
+
+  RankedList Ranked(Detail detail = Detail::kExplained) const {
+    std::vector<Site> sites;
+    sites.reserve(devices.size());
+    for (const auto& [name, catalogue] : devices) {
+      sites.push_back({name, &catalogue,
+                       index.Observations(catalogue.class_name(), ProblemKey(problem)),
+                       memory_bytes});
+    }
+    return Rank({problem, requirements, sites, index.standings(), host, pin, job_pick, detail});
+  }
+
+  Names Order(Detail detail = Detail::kAll) const {
+    Names names;
+    for (const Candidate& candidate : Ranked(detail).candidates) names.push_back(candidate.name);
+    return names;
+  }
+
+  Candidate Winner() const { return Ranked().candidates.at(0); }
+  std::string FirstRejection() const { return Ranked().rejected.at(0).reason; }
+
+  std::deque<std::pair<std::string, Catalogue>> devices;
+  Index index;
+  CheckedProblem problem = ProblemOf("neg f32:10x25");
+  Requirements requirements;
+  int64_t memory_bytes = kUnbounded;
+  std::string host = "here";
+  std::string pin;
+  std::optional<ImplId> job_pick;
+};
+
+}  // namespace kjudge

@@ -1,0 +1,65 @@
+#include "judge_store/ledger.h"
+#include "judge_store/sqlite/sqlite_store.h"
+#include "kernels/core/host.h"
+#include "tests/support/matchers.h"
+#include "tests/support/temporary_directory.h"
+
+namespace kjudge {
+namespace {
+
+// What the samples in tests/data hold: one fact of each type, with no field at its default.
+const KernelInfo& SampleKernel() {
+  static const KernelInfo kKernel{
+      {"cpu", "neg", {DType::kF32, DType::kBF16}, "simd", 0xFEDC'BA98'7654'3210},
+      "simd/neg-t2",
+      {{"elements", 2, 99}},
+      {{0, Layout::kBlasMatrix, 16, false}},
+      {0.5, 0.25, 3, 4},
+      2,
+      4096,
+      1e-6,
+      false,
+      true};
+  return kKernel;
+}
+
+Catalogue SampleCatalogue() {
+  return Catalogue::From({"cpu", "Model 1", "avx2", 1 << 20, 3, "1.2"},
+                         {2, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5, 8.5, true}, {SampleKernel()})
+      .value();
+}
+
+Measurement SampleMeasurement() {
+  return {1000, 20, 300, 1100, 1'790'000'000,  42,       2e-7,
+          9,    1,  2,   true, Failure::kHang, "node-1", "why"};
+}
+
+TEST(StoreFormat, EveryVersionsSampleOpensWhole) {
+  for (size_t version = 1; version <= StoreMigrations().size(); ++version) {
+    const TemporaryDirectory directory;
+    const std::string path = directory / kStoreFileName;
+    const std::string dump =
+        ReadFile(absl::StrCat(KJUDGE_SOURCE_DIR "/tests/data/store-v", version, ".sql")).value();
+    ASSERT_OK(Database::Open(path, Database::Mode::kCreate)->Execute(dump));
+    const std::unique_ptr<Ledger> ledger = Ledger::Open(OpenSqliteStore(path).value(), {}).value();
+    const Ledger::View view = ledger->Read();
+    const std::string device_class = "cpu/model-1/avx2/1024k/3sm/1.2";
+    const StoredCatalogue* stored = view.index.FindCatalogue(device_class, SampleCatalogue().id());
+    ASSERT_NE(stored, nullptr);
+    EXPECT_TRUE(*stored->catalogue == SampleCatalogue() && stored->from_worker);
+    const std::span<const Observation> observations =
+        view.index.Observations(device_class, ProblemKey(ProblemOf("neg f32:4x3:T:o=3")));
+    ASSERT_EQ(observations.size(), 1);
+    EXPECT_EQ(observations[0].value, SampleMeasurement());
+    EXPECT_EQ(*observations[0].kernel, SampleKernel().id);
+    EXPECT_EQ(*observations[0].anchor, SampleKernel().id);
+    const Standings& standings = view.index.standings();
+    EXPECT_EQ(standings.VerdictOn(SampleKernel().id, device_class, "node-1"), "crashed");
+    EXPECT_EQ(standings.VerdictOn(SampleKernel().id, device_class, "node-2"), "");
+    EXPECT_TRUE(standings.IsBanned("neg", "simd/neg-t2"));
+    EXPECT_EQ(standings.pins.at("neg f32:8"), "simd/neg-t2");
+  }
+}
+
+}  // namespace
+}  // namespace kjudge
