@@ -2,6 +2,7 @@
 
 #include "client/connection.h"
 #include "kernels/core/host.h"
+#include "proto/call_arena.h"
 #include "proto/convert.h"
 
 namespace kjudge {
@@ -15,9 +16,9 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query) {
   PickCache::List stale = cache_.FindAny(query.key());
   if (stale != nullptr && Clock::now() < away_until_.load()) return stale;
 
-  google::protobuf::Arena arena;
-  auto* request = google::protobuf::Arena::CreateMessage<v1::RankRequest>(&arena);
-  auto* response = google::protobuf::Arena::CreateMessage<v1::RankResponse>(&arena);
+  CallArena arena;
+  auto* request = arena.Make<v1::RankRequest>();
+  auto* response = arena.Make<v1::RankResponse>();
   ToProto(query.problem(), request->mutable_problem());
   ToProto(query.constraints(), request->mutable_constraints());
   request->set_machine_id(MachineId());

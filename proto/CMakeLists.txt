@@ -14,7 +14,7 @@ function(kjudge_proto_library target schema)
     DEPENDS "${schema}" kjudge/v1/types.proto
     VERBATIM)
   add_library(${target} ${outputs})
-  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
   target_compile_options(${target} PRIVATE -w)
   target_link_libraries(${target} PUBLIC kjudge_options protobuf::libprotobuf)
 endfunction()

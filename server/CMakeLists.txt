@@ -33,7 +33,11 @@ add_executable(kjudged
   rpc/watch_stream.cc
   rpc/write_handlers.cc)
 target_link_libraries(kjudged PRIVATE
-  kjudge_server kjudge_sqlite kjudge_dispatch_pb gRPC::grpc++_reflection CLI11::CLI11)
+  kjudge_server kjudge_sqlite kjudge_dispatch_pb gRPC::grpc++_reflection
+  absl::synchronization CLI11::CLI11)
+
+kjudge_optimise_together(kjudged kjudge_core kjudge_dispatch_pb kjudge_proto kjudge_ranking
+  kjudge_server kjudge_store kjudge_types_pb)
 
 add_library(kjudge_worker worker/request_handler.cc worker/worker_main.cc)
 target_link_libraries(kjudge_worker PUBLIC kjudge_runtime PRIVATE kjudge_judge kjudge_proto)

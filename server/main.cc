@@ -4,6 +4,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "absl/synchronization/mutex.h"
 #include "judge_store/sqlite/sqlite_store.h"
 #include "server/claims.h"
 #include "server/log.h"
@@ -14,6 +15,8 @@ namespace {
 
 // Before any thread starts, so that all of them inherit it.
 sigset_t PrepareProcess() {
+  // Debian builds Abseil with a debugging aid that gRPC's every lock would pay for.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   umask(0077);  // The socket and the store are their owner's alone.
   // Each of these failures is reported by the call that caused it.
   std::ignore = std::signal(SIGPIPE, SIG_IGN);

@@ -29,3 +29,35 @@ target_include_directories(kjudge_options SYSTEM INTERFACE "${KJUDGE_GENERATED}"
 target_compile_definitions(kjudge_options INTERFACE KJUDGE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${KJUDGE_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed)
+
+# Library headers dominate compile time, so each target is one unit. Names in anonymous namespaces
+# must therefore be unique within a target.
+option(CMAKE_UNITY_BUILD "Compile each target's sources together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC 12 takes the included sources for headers, and misreads absl::InlinedVector's union.
+  add_compile_options(-Wno-subobject-linkage -Wno-free-nonheap-object)
+  add_link_options(-Wno-free-nonheap-object)
+endif()
+
+# A Rank call runs on cold caches after its thread wakes, so its time is the code that it touches.
+# Calls into shared libraries skip the PLT, and the daemon is optimised as a whole.
+add_compile_options(-fno-plt)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT KJUDGE_SANITIZE)
+  option(KJUDGE_LTO "Optimise the daemon at link time" ON)
+endif()
+
+# kjudge_optimise_together(PROGRAM LIBRARY...). Other programs link the libraries' ordinary code.
+function(kjudge_optimise_together program)
+  if(NOT KJUDGE_LTO)
+    return()
+  endif()
+  foreach(library IN LISTS ARGN)
+    target_compile_options(${library} PRIVATE -flto -ffat-lto-objects)
+  endforeach()
+  target_compile_options(${program} PRIVATE -flto)
+  target_link_options(${program} PRIVATE -flto=auto)
+endfunction()
+if(KJUDGE_LTO)
+  add_link_options(-fno-lto)
+endif()

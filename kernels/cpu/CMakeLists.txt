@@ -15,6 +15,11 @@ add_library(kjudge_cpu
   gemm.cc
   strided_copy.cc
   ${simd_sources})
+# A kernel's code must depend only on what its revision is made from.
+option(KJUDGE_KERNELS_APART "Compile each kernel alone; off only for linting" ON)
+if(KJUDGE_KERNELS_APART)
+  set_target_properties(kjudge_cpu PROPERTIES UNITY_BUILD OFF)
+endif()
 target_compile_options(kjudge_cpu PRIVATE -O3)
 target_compile_definitions(kjudge_cpu PRIVATE
   HWY_DISABLED_TARGETS=HWY_SSSE3 KJUDGE_HIGHWAY_VERSION="${hwy_VERSION}")

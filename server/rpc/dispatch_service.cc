@@ -1,17 +1,15 @@
 #include "server/rpc/dispatch_service.h"
 
-#include <google/protobuf/arena.h>
 #include <grpcpp/support/message_allocator.h>
 
 #include "kjudge/v1/dispatch.grpc.pb.h"
+#include "proto/call_arena.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/streams.h"
 
 namespace kjudge {
 namespace {
 
-// Gives a call's two messages one block of memory; a ranked list is otherwise a hundred
-// allocations.
 template <typename Request, typename Response>
 class ArenaAllocator final : public grpc::MessageAllocator<Request, Response> {
  public:
@@ -20,15 +18,14 @@ class ArenaAllocator final : public grpc::MessageAllocator<Request, Response> {
  private:
   class Holder final : public grpc::MessageHolder<Request, Response> {
    public:
-    Holder() : arena_(block_.data(), block_.size()) {
-      this->set_request(google::protobuf::Arena::CreateMessage<Request>(&arena_));
-      this->set_response(google::protobuf::Arena::CreateMessage<Response>(&arena_));
+    Holder() {
+      this->set_request(arena_.Make<Request>());
+      this->set_response(arena_.Make<Response>());
     }
     void Release() override { delete this; }
 
    private:
-    alignas(8) std::array<char, 8192> block_;
-    google::protobuf::Arena arena_;
+    CallArena arena_;
   };
 };
 

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "client/connection.h"
 #include "kernels/core/host.h"
+#include "proto/call_arena.h"
 #include "proto/convert.h"
 #include "tests/bench/suite.h"
 #include "tests/bench/synthetic_store.h"
@@ -28,8 +29,8 @@ absl::StatusOr<size_t> TimeCall(Connection& connection,
                                 grpc::Status (Connection::Stub::*method)(grpc::ClientContext*,
                                                                          const Request&, Response*),
                                 const Request& request, std::vector<double>& times) {
-  google::protobuf::Arena arena;
-  auto* response = google::protobuf::Arena::CreateMessage<Response>(&arena);
+  CallArena arena;
+  auto* response = arena.Make<Response>();
   absl::Status status;
   times.push_back(TimeNs([&] { status = connection.Call(method, request, response); }));
   KJ_RETURN_IF_ERROR(status);
