@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(kjudge VERSION 0.1.0 LANGUAGES C CXX)
 
-option(KJUDGE_BUILD_TESTS "Build the tests and kjudge-bench" ON)
+option(KJUDGE_BUILD_TESTS "Build the tests and kjudge-bench" ${PROJECT_IS_TOP_LEVEL})
 option(KJUDGE_WERROR "Treat compiler warnings as errors" OFF)
 set(KJUDGE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 

@@ -53,7 +53,7 @@ absl::Status Connection::Outcome(const grpc::Status& status) const {
 }
 
 absl::Status Connection::Retry(Patience patience,
-                               absl::FunctionRef<grpc::Status(grpc::ClientContext&)> call) {
+                               absl::FunctionRef<grpc::Status(grpc::ClientContext&)> call) const {
   constexpr std::chrono::milliseconds kPause{20};
   for (const auto deadline = DeadlineIn(patience.timeout);; std::this_thread::sleep_for(kPause)) {
     grpc::ClientContext context;

@@ -63,7 +63,8 @@ class Connection {
         stub_(channel_),
         patience_(patience) {}
 
-  absl::Status Retry(Patience patience, absl::FunctionRef<grpc::Status(grpc::ClientContext&)> call);
+  absl::Status Retry(Patience patience,
+                     absl::FunctionRef<grpc::Status(grpc::ClientContext&)> call) const;
   absl::Status NoDaemon() const;
 
   std::string address_;

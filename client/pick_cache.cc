@@ -25,6 +25,17 @@ void PickCache::Insert(const Query::Key& key, List list, Revision revision, uint
   }
 }
 
+void PickCache::Forget(const Query::Key& key) {
+  const std::lock_guard lock(mutex_);
+  // The entry stays, because the arrival order lists it.
+  if (const auto found = entries_.find(key); found != entries_.end()) found->second = {};
+}
+
+bool PickCache::watching() const {
+  const std::lock_guard lock(mutex_);
+  return watched_.instance != 0;
+}
+
 void PickCache::Reset(Revision revision) {
   const std::lock_guard lock(mutex_);
   if (revision.instance == watched_.instance) {

@@ -40,6 +40,9 @@ class PickCache {
   // When the cache is full, the oldest entry goes.
   void Insert(const Query::Key& key, List list, Revision revision, uint64_t watch_key);
 
+  // For a query that no longer has any answer.
+  void Forget(const Query::Key& key);
+
   // A watch began, or had too much to say: what is older than `revision` is stale.
   void Reset(Revision revision);
   // Without a key, every problem. These ignore a daemon that is not being watched.
@@ -47,6 +50,7 @@ class PickCache {
   // The watch ended: everything is stale until the next reset.
   void Disconnect();
 
+  bool watching() const;
   size_t size() const;
 
  private:

@@ -23,13 +23,18 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query) {
   ToProto(query.constraints(), request->mutable_constraints());
   request->set_machine_id(MachineId());
   Connection::Patience patience = connection_->patience();
-  if (stale != nullptr) patience = {std::min(patience.timeout, kRefreshTimeout), false};
+  // While the watch is up, an entry is stale because it changed, and a fresh one is worth waiting
+  // for.
+  if (stale != nullptr) patience.wait_for_daemon = false;
+  if (stale != nullptr && !cache_.watching())
+    patience.timeout = std::min(patience.timeout, kRefreshTimeout);
   const absl::Status status =
       connection_->Call(&Connection::Stub::Rank, *request, response, patience);
   if (stale != nullptr && (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status))) {
     away_until_ = Clock::now() + kLeaveAlone;
     return stale;
   }
+  if (absl::IsNotFound(status)) cache_.Forget(query.key());
   KJ_RETURN_IF_ERROR(status);
   KJ_ASSIGN_OR_RETURN(RankedList ranked, FromProto(response->list()));
   auto list = std::make_shared<const RankedList>(std::move(ranked));

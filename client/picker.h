@@ -31,7 +31,7 @@ class Picker {
   std::shared_ptr<Connection> connection_;
   PickCache cache_;
   // Until then the daemon counts as away, and stale entries are given without asking.
-  std::atomic<Clock::time_point> away_until_{};
+  std::atomic<Clock::time_point> away_until_;
   std::once_flag watch_started_;
   std::jthread watch_;
 };

@@ -22,7 +22,7 @@ Query::Query(CheckedProblem problem, Constraints constraints)
                                      wanted.max_workspace_bytes.value_or(-1), wanted.threads);
   for (const Placement& placement : constraints_.placements) {
     absl::StrAppend(&text, "\n", placement.device, "\n", placement.device_class, "\n",
-                    placement.catalogue);
+                    placement.catalogue, "\n", placement.host);
   }
   key_ = StableHash128(text);
 }

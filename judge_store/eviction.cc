@@ -62,8 +62,11 @@ class EvictionPlan {
 std::vector<Change> PlanEviction(const Index& index, int64_t max_measurements) {
   std::vector<Change> erasures;
   for (const auto& [name, of_class] : index.classes()) {
-    for (size_t i = kMaxCataloguesPerClass; i < of_class.catalogues.size(); ++i) {
-      erasures.push_back({.fact = of_class.catalogues[i], .erase = true});
+    size_t of_workers = 0;
+    size_t of_clients = 0;
+    for (const StoredCatalogue& stored : of_class.catalogues) {
+      if (++(stored.from_worker ? of_workers : of_clients) > kMaxCatalogues)
+        erasures.push_back({.fact = stored, .erase = true});
     }
   }
   if (index.measurement_count() > max_measurements) {

@@ -6,11 +6,12 @@
 
 namespace kjudge {
 
-inline constexpr size_t kMaxCataloguesPerClass = 32;
+// For each class: this many of its workers', and as many of its clients'.
+inline constexpr size_t kMaxCatalogues = 16;
 
 // The erasures that bring an index that is over its cap down to nine tenths of it: first timings
 // of revisions that no catalogue has, then whole problems, least recently used first. Pinned
-// problems stay. Catalogues beyond a class's best 32 go too.
+// problems stay. A class's oldest catalogues go too.
 std::vector<Change> PlanEviction(const Index& index, int64_t max_measurements);
 
 }  // namespace kjudge

@@ -9,7 +9,7 @@ namespace kjudge {
 // These lists are the stored format. Changing one needs a migration: see sqlite/migrations.h.
 
 template <typename Archive>
-void Fields(Archive& io, ImplId& id) {
+static void Fields(Archive& io, ImplId& id) {
   io(id.backend, id.op, id.dtypes, id.kernel_source, id.kernel_revision_hash);
   if constexpr (std::is_same_v<Archive, ByteReader>) {
     const auto known = [](DType dtype) { return dtype >= DType::kF64 && dtype <= DType::kBool; };
@@ -18,36 +18,36 @@ void Fields(Archive& io, ImplId& id) {
 }
 
 template <typename Archive>
-void Fields(Archive& io, DeviceClass& c) {
+static void Fields(Archive& io, DeviceClass& c) {
   io(c.backend, c.model, c.architecture, c.cache_bytes, c.multiprocessors, c.driver);
 }
 
 template <typename Archive>
-void Fields(Archive& io, DeviceRates& r) {
+static void Fields(Archive& io, DeviceRates& r) {
   io(r.threads, r.flops_per_ns, r.cached_bytes_per_ns, r.bytes_per_ns, r.peak_bytes_per_ns,
      r.strided_bytes_per_ns, r.fork_ns, r.transfer_latency_ns, r.transfer_bytes_per_ns,
      r.contended);
 }
 
 template <typename Archive>
-void Fields(Archive& io, ShapeLimit& limit) {
+static void Fields(Archive& io, ShapeLimit& limit) {
   io(limit.extent, limit.least, limit.most);
 }
 
 template <typename Archive>
-void Fields(Archive& io, LayoutLimit& limit) {
+static void Fields(Archive& io, LayoutLimit& limit) {
   io(limit.input, limit.layout, limit.align_bytes, limit.copy_allowed);
 }
 
 template <typename Archive>
-void Fields(Archive& io, KernelInfo& k) {
+static void Fields(Archive& io, KernelInfo& k) {
   io(k.id, k.name, k.shape_limits, k.layout_limits, k.cost.compute_efficiency,
      k.cost.memory_efficiency, k.cost.call_ns, k.cost.piece_ns, k.threads, k.workspace_bytes,
      k.error_bound, k.bit_stable, k.reduced_precision);
 }
 
 template <typename Archive>
-void Fields(Archive& io, Measurement& m) {
+static void Fields(Archive& io, Measurement& m) {
   io(m.median_ns, m.spread_ns, m.layout_ns, m.anchor_ns, m.unix_seconds, m.run, m.error, m.samples,
      m.protocol, m.retakes, m.contended, m.failure, m.reason);
 }

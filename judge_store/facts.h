@@ -17,7 +17,7 @@ struct StoredCatalogue {
   bool from_worker = false;  // Otherwise from a client that executes locally.
   std::shared_ptr<const Catalogue> catalogue;
 
-  static StoredCatalogue Of(std::shared_ptr<const Catalogue> catalogue, bool from_worker) {
+  static StoredCatalogue Of(const std::shared_ptr<const Catalogue>& catalogue, bool from_worker) {
     return {catalogue->class_name(), catalogue->id(), from_worker, catalogue};
   }
 };

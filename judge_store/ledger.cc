@@ -59,7 +59,7 @@ Ledger::View Ledger::Read() const {
 
 absl::Status Ledger::health() const {
   const std::lock_guard lock(mutex_);
-  return health_;
+  return write_status_.ok() ? read_status_ : write_status_;
 }
 
 void Ledger::WriteAsync(std::vector<Change> changes, Done done) {
@@ -114,7 +114,7 @@ void Ledger::Serve() {
 void Ledger::Commit(std::vector<Request>& requests) {
   absl::Status status = Append(requests);
   const absl::Status caught_up = CatchUp();
-  if (!caught_up.ok()) Report(caught_up);
+  Report(caught_up, read_status_);
   status.Update(caught_up);
   for (Request& request : requests) {
     if (!status.ok() && request.hold) Hold(request.changes);
@@ -134,7 +134,7 @@ absl::Status Ledger::Append(const std::vector<Request>& requests) {
   if (writes.empty()) return absl::OkStatus();
   const absl::Status status = store_->Append(RandomId(), writes).status();
   if (status.ok()) held_.clear();
-  Report(status);
+  Report(status, write_status_);
   return status;
 }
 
@@ -203,10 +203,10 @@ void Ledger::Apply(RevisedChanges changes) {
   options_.on_update(update);
 }
 
-void Ledger::Report(const absl::Status& status) {
+void Ledger::Report(const absl::Status& status, absl::Status& latest) {
   std::unique_lock lock(mutex_);
-  const bool is_news = !status.ok() && status != health_;
-  health_ = status;
+  const bool is_news = !status.ok() && status != latest;
+  latest = status;
   lock.unlock();
   if (is_news) options_.on_error(status);
 }

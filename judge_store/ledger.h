@@ -60,7 +60,7 @@ class Ledger {
   // full disk: on an error they enter the index all the same, and are stored once it can.
   absl::Status WriteOrHold(std::vector<Change> changes);
 
-  // The last write's error, or OK.
+  // The error of the last write or the last read, or OK.
   absl::Status health() const;
 
  private:
@@ -84,7 +84,7 @@ class Ledger {
   absl::Status CatchUp();
   absl::Status Reload();
   void Apply(RevisedChanges changes);
-  void Report(const absl::Status& status);
+  void Report(const absl::Status& status, absl::Status& latest);
 
   // Only the ledger's thread uses these.
   std::unique_ptr<Store> store_;
@@ -100,7 +100,8 @@ class Ledger {
   std::condition_variable wake_;
   std::vector<Request> waiting_;
   size_t waiting_changes_ = 0;
-  absl::Status health_;
+  absl::Status write_status_;
+  absl::Status read_status_;
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -135,9 +135,9 @@ absl::StatusOr<Finding> FromProto(const v1::Finding& message, bool timed) {
     return Invalid("a reason is above the limit of ", kMaxReasonBytes, " bytes");
   if (message.failure() != v1::FAILURE_NONE) {
     if (message.reason().empty()) return Invalid("a failure needs a reason");
-    return Finding{
-        std::move(kernel),
-        {.failure = static_cast<Failure>(message.failure()), .reason = message.reason()}};
+    return Finding{std::move(kernel),
+                   Measurement{.failure = static_cast<Failure>(message.failure()),
+                               .reason = message.reason()}};
   }
   if (timed &&
       (message.median_ns() <= 0 || message.samples() <= 0 || message.spread_ns() < 0 ||
@@ -146,13 +146,12 @@ absl::StatusOr<Finding> FromProto(const v1::Finding& message, bool timed) {
         "a timing needs a median and a sample count above 0, and a finite spread, layout time and "
         "error of 0 or more");
   }
-  return Finding{std::move(kernel),
-                 {.median_ns = message.median_ns(),
-                  .spread_ns = message.spread_ns(),
-                  .layout_ns = message.layout_ns(),
-                  .error = message.error(),
-                  .samples = message.samples(),
-                  .contended = message.contended()}};
+  return Finding{std::move(kernel), Measurement{.median_ns = message.median_ns(),
+                                                .spread_ns = message.spread_ns(),
+                                                .layout_ns = message.layout_ns(),
+                                                .error = message.error(),
+                                                .samples = message.samples(),
+                                                .contended = message.contended()}};
 }
 
 }  // namespace kjudge

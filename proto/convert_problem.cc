@@ -92,6 +92,7 @@ absl::StatusOr<CheckedProblem> FromProto(const v1::Problem& message) {
     }
     return Invalid("a problem has either a line or an op with inputs, not both");
   }
+  KJ_RETURN_IF_ERROR(CheckCounts(message.inputs().size(), message.attributes().size()));
   Problem problem{.op = message.op()};
   problem.inputs.reserve(message.inputs().size());
   for (const v1::Operand& input : message.inputs()) {
@@ -126,10 +127,11 @@ void ToProto(const Placement& placement, v1::Placement* message) {
   message->set_device(placement.device);
   message->set_device_class(placement.device_class);
   message->set_catalogue(placement.catalogue);
+  message->set_host(placement.host);
 }
 
 Placement FromProto(const v1::Placement& message) {
-  return {message.device(), message.device_class(), message.catalogue()};
+  return {message.device(), message.device_class(), message.catalogue(), message.host()};
 }
 
 void ToProto(const Constraints& constraints, v1::Constraints* message) {

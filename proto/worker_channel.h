@@ -11,6 +11,8 @@ namespace kjudge {
 
 // A worker's end of its socket pair.
 inline constexpr int kWorkerSocket = 3;
+// A worker's exit status when a library gave up for lack of memory or threads.
+inline constexpr int kOutOfResourcesStatus = 75;
 
 // Each frame is a 32-bit length and a message, and may carry a descriptor. Both return false when
 // the other end is gone.

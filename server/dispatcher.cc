@@ -25,7 +25,8 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
       sites.push_back({.device = target.name,
                        .catalogue = target.catalogue.get(),
                        .observations = view.index.Observations(target.catalogue->class_name(), key),
-                       .memory_bytes = target.callers_own ? kUnbounded : parts_.max_memory_bytes});
+                       .memory_bytes = target.callers_own ? kUnbounded : parts_.max_memory_bytes,
+                       .other_host = target.host.empty() ? nullptr : &target.host});
     }
     const Standings& standings = view.index.standings();
     const auto pin = standings.pins.empty() ? standings.pins.end() : standings.pins.find(key);

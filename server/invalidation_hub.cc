@@ -35,8 +35,9 @@ void InvalidationHub::Publish(const Invalidation& invalidation) {
   {
     const std::lock_guard lock(mutex_);
     for (const auto& watcher : watchers_) {
-      if (!watcher->pending_) to_wake.push_back(watcher);
-      Invalidation& pending = watcher->pending_ ? *watcher->pending_ : watcher->pending_.emplace();
+      std::optional<Invalidation>& slot = watcher->pending_;
+      if (!slot) to_wake.push_back(watcher);
+      Invalidation& pending = slot ? *slot : slot.emplace();
       pending.generation = std::max(pending.generation, invalidation.generation);
       pending.reset |=
           invalidation.reset || pending.keys.size() + invalidation.keys.size() > kMaxPendingKeys;

@@ -59,11 +59,14 @@ absl::Status RunDaemon(const DaemonOptions& options) {
 }  // namespace
 }  // namespace kjudge
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::variant<kjudge::DaemonOptions, int> parsed = kjudge::ParseDaemonOptions(argc, argv);
   if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
   const absl::Status status = kjudge::RunDaemon(std::get<kjudge::DaemonOptions>(parsed));
   if (status.ok()) return 0;
   std::cerr << "kjudged: " << status.message() << "\n";
   return absl::IsInvalidArgument(status) ? 2 : 1;
+} catch (const std::exception& error) {
+  std::cerr << "kjudged: " << error.what() << "\n";
+  return 1;
 }

@@ -36,15 +36,25 @@ class MemoryBudget {
       if (reserved_.compare_exchange_weak(held, held + bytes))
         return Reservation(this, Release{bytes});
     }
-    return Error(absl::StatusCode::kResourceExhausted, "the tensors need ", FormatBytes(bytes),
-                 ", and other requests hold too much of the daemon's --max-memory limit of ",
-                 FormatBytes(limit_), "; try again");
+    return InUse(bytes);
+  }
+
+  // As Reserve, for work that gives way to any request and so holds nothing.
+  absl::Status CheckRoomFor(int64_t bytes) const {
+    KJ_RETURN_IF_ERROR(CheckWithinLimit(bytes));
+    return bytes <= limit_ - reserved_ ? absl::OkStatus() : InUse(bytes);
   }
 
   int64_t limit() const { return limit_; }
   int64_t reserved() const { return reserved_; }
 
  private:
+  absl::Status InUse(int64_t bytes) const {
+    return Error(absl::StatusCode::kResourceExhausted, "the tensors need ", FormatBytes(bytes),
+                 ", and other requests hold too much of the daemon's --max-memory limit of ",
+                 FormatBytes(limit_), "; try again");
+  }
+
   int64_t limit_;
   std::atomic<int64_t> reserved_ = 0;
 };

@@ -40,7 +40,8 @@ absl::StatusOr<Target> CallersDevice(const Placement& placement, const Devices& 
   Target target{.name = placement.device.empty() ? stored->catalogue->device_class().backend
                                                  : placement.device,
                 .catalogue = stored->catalogue,
-                .callers_own = true};
+                .callers_own = true,
+                .host = placement.host};
   for (const auto& device : devices) {
     if (target.device == nullptr && device->catalogue()->class_name() == stored->device_class)
       target.device = device.get();

@@ -18,6 +18,7 @@ struct Target {
   // The daemon's device, or for a caller's own hardware, one of the same class. May be null then.
   ManagedDevice* device = nullptr;
   bool callers_own = false;
+  std::string host;  // The caller's, if it named one.
 };
 using Targets = absl::InlinedVector<Target, 2>;
 

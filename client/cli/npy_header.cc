@@ -57,7 +57,7 @@ absl::string_view ConsumeLiteral(absl::string_view& text) {
 using Dictionary = std::map<absl::string_view, absl::string_view>;
 
 absl::StatusOr<Dictionary> ParseDictionary(absl::string_view text) {
-  const absl::Status malformed = Invalid("its header is malformed: ", Quoted(text));
+  absl::Status malformed = Invalid("its header is malformed: ", Quoted(text));
   Dictionary entries;
   if (!ConsumeToken(text, "{")) return malformed;
   while (!ConsumeToken(text, "}")) {

@@ -21,6 +21,7 @@ absl::Status LocalExecutor::Registration::Register() {
   }
   const std::lock_guard lock(mutex_);
   placement_ = FromProto(response.placement());
+  placement_.host = HostName();
   return absl::OkStatus();
 }
 
@@ -36,6 +37,7 @@ absl::StatusOr<std::string> LocalExecutor::Registration::Check(const Kernel& ker
   if (const std::lock_guard lock(mutex_); passed_.contains(kernel.info.id)) return "";
   v1::CheckRequest request;
   request.set_device_class(placement().device_class);
+  request.set_host(placement().host);
   ToProto(kernel.info.id, request.mutable_impl_id());
   ToProto(problem, request.mutable_problem());
   v1::CheckResponse response;
@@ -56,7 +58,7 @@ absl::StatusOr<std::string> LocalExecutor::Registration::CheckHere(
   KJ_ASSIGN_OR_RETURN(const Verdict verdict, CheckEdges(*device_, kernel, problem));
   v1::ReportRequest report;
   report.set_device_class(placement().device_class);
-  report.set_host(HostName());
+  report.set_host(placement().host);
   ToProto(Finding{kernel.info.id, {.failure = verdict.failure, .reason = verdict.reason}},
           report.add_checks());
   // The verdict holds here even if the daemon cannot keep it.

@@ -24,6 +24,8 @@ class SqliteStore final : public Store {
     if (database_ != nullptr) {
       // The old file's log must not be replayed into the new one.
       const bool log_is_ours = InodeOf(path_ + "-wal") == log_inode_;
+      // SQLite does not checkpoint a moved file as it closes, and it may only have been renamed.
+      database_->Execute("PRAGMA wal_checkpoint(FULL)").IgnoreError();
       database_.reset();
       if (log_is_ours) {
         unlink((path_ + "-wal").c_str());

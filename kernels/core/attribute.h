@@ -24,7 +24,7 @@ absl::StatusOr<Attribute> Coerce(const Attribute& value, AttributeType type);
 
 // The attribute, already coerced to T, or `fallback` when it is absent.
 template <typename T>
-T AttributeOr(const Attributes& attributes, const char* name, T fallback) {
+T AttributeOr(const Attributes& attributes, const char* name, const T& fallback) {
   const auto found = attributes.find(name);
   return found == attributes.end() ? fallback : std::get<T>(found->second);
 }

@@ -16,7 +16,7 @@ std::pair<uint64_t, uint64_t> StableHash128(absl::string_view text) {
 }
 
 uint64_t RandomId() {
-  thread_local std::random_device source("/dev/urandom");
+  static thread_local std::random_device source("/dev/urandom");
   return std::uniform_int_distribution<uint64_t>(1)(source);
 }
 

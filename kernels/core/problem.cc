@@ -54,14 +54,16 @@ absl::Status CheckDeviceName(absl::string_view device) {
   return absl::OkStatus();
 }
 
+absl::Status CheckCounts(size_t operands, size_t attributes) {
+  if (operands > kMaxOperands)
+    return Invalid(operands, " operands are above the limit of ", kMaxOperands);
+  if (attributes > kMaxAttributes)
+    return Invalid(attributes, " attributes are above the limit of ", kMaxAttributes);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<CheckedProblem> CheckedProblem::From(Problem problem) {
-  if (problem.inputs.size() > kMaxOperands) {
-    return Invalid(problem.inputs.size(), " operands are above the limit of ", kMaxOperands);
-  }
-  if (problem.attributes.size() > kMaxAttributes) {
-    return Invalid(problem.attributes.size(), " attributes are above the limit of ",
-                   kMaxAttributes);
-  }
+  KJ_RETURN_IF_ERROR(CheckCounts(problem.inputs.size(), problem.attributes.size()));
   KJ_ASSIGN_OR_RETURN(const OpDefinition* op, FindOp(problem.op));
   problem.op.assign(op->name.data(), op->name.size());
   if (problem.inputs.size() != op->arity) {

@@ -68,6 +68,8 @@ class CheckedProblem {
   Inference inference_;
 };
 
+absl::Status CheckCounts(size_t operands, size_t attributes);
+
 // "cpu", "cuda:0": lower-case letters and digits, with an optional ordinal.
 absl::Status CheckDeviceName(absl::string_view device);
 

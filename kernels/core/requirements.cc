@@ -28,6 +28,7 @@ absl::Status Validate(const Constraints& constraints) {
     if (!placement.device_class.empty()) {
       KJ_RETURN_IF_ERROR(CheckName("a device class's name", placement.device_class));
     }
+    if (!placement.host.empty()) KJ_RETURN_IF_ERROR(CheckName("a host's name", placement.host));
     if (!placement.device.empty() || placement.device_class.empty()) {
       KJ_RETURN_IF_ERROR(CheckDeviceName(placement.device));
     }

@@ -29,6 +29,8 @@ struct Placement {
   std::string device_class;
   // With `device_class`: the Catalogue::id of the caller's own kernels. 0 takes the class's newest.
   uint64_t catalogue = 0;
+  // With `device_class`: the caller's host, whose quarantines apply as well as the daemon's.
+  std::string host;
 
   bool operator==(const Placement&) const = default;
 };

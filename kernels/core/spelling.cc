@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "kernels/core/limits.h"
 #include "kernels/core/op.h"
 #include "kernels/core/text.h"
 
@@ -123,6 +124,8 @@ absl::Status ParseAttributeWord(absl::string_view word, Attributes& attributes) 
 }
 
 absl::StatusOr<CheckedProblem> ParseProblem(absl::string_view line) {
+  if (line.size() > kMaxLineBytes)
+    return Invalid("a problem's line is above the limit of ", kMaxLineBytes, " bytes");
   const std::vector<absl::string_view> words =
       absl::StrSplit(line, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
   if (words.empty()) return Invalid("no problem given; one is: matmul f32:512x768 f32:768x3072");

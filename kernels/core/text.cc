@@ -101,7 +101,7 @@ std::string FormatNanoseconds(int64_t nanoseconds) {
     if (value < 999.5) return absl::StrFormat("%.3g %s", value, unit);
     value /= 1000;
   }
-  return absl::StrFormat(value < 999.5 ? "%.*g s" : "%.*f s", value < 999.5 ? 3 : 0, value);
+  return value < 999.5 ? absl::StrFormat("%.3g s", value) : absl::StrFormat("%.0f s", value);
 }
 
 }  // namespace kjudge

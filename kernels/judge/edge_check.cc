@@ -29,8 +29,10 @@ absl::StatusOr<Verdict> VerifyOn(const Device& device, const Kernel& kernel,
                                  const CheckedProblem& problem, uint64_t seed) {
   KJ_ASSIGN_OR_RETURN(Scratch scratch, Scratch::For(problem, seed));
   absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, kernel, problem);
-  return bound.ok() ? scratch.Verify(*bound, kernel.info.error_bound)
-                    : VerdictOnError(bound.status());
+  if (!bound.ok()) return VerdictOnError(bound.status());
+  KJ_ASSIGN_OR_RETURN(const Verdict first, scratch.Verify(*bound, kernel.info.error_bound));
+  // Twice, since a launch may keep state that spoils its next call.
+  return first.passed() ? scratch.Verify(*bound, kernel.info.error_bound) : first;
 }
 
 absl::StatusOr<Verdict> CheckEdges(const Device& device, const Kernel& kernel,

@@ -74,46 +74,58 @@ int64_t FirstNotFinite(DType dtype, const void* data, int64_t count) {
 absl::StatusOr<Expectation> Expectation::Compute(const CheckedProblem& problem,
                                                  std::span<const void* const> buffers,
                                                  uint64_t seed) {
-  KJ_ASSIGN_OR_RETURN(const Reference reference, ReferenceFor(problem, buffers));
   Expectation expectation;
-  const DType dtype = expectation.dtype_ = problem.output().dtype;
+  expectation.problem_ = std::make_shared<const CheckedProblem>(problem);
+  KJ_ASSIGN_OR_RETURN(expectation.reference_, ReferenceFor(*expectation.problem_, buffers));
+  expectation.dtype_ = problem.output().dtype;
   expectation.count_ = ElementCount(problem.output().shape);
-  expectation.scale_ = SmallestNormalOf(dtype);
+  expectation.scale_ = SmallestNormalOf(expectation.dtype_);
   for (const int64_t index : IndicesToCheck(problem, seed)) {
-    const ExactValue exact = reference(index);
-    // Only f16 can overflow on inputs as small as the Judge's.
-    const Wide value = dtype == DType::kF16 && std::abs(exact.value) > 65504
-                           ? RoundTo(dtype, exact.value)
-                           : exact.value;
-    expectation.values_.push_back({index, value});
-    if (std::isfinite(value)) {
-      expectation.scale_ = std::max({expectation.scale_, std::abs(value), exact.typical});
-    } else {
-      expectation.all_finite_ = false;
-    }
+    const ExactValue exact = expectation.reference_(index);
+    expectation.values_.push_back({index, exact.value});
+    if (std::isfinite(exact.value))
+      expectation.scale_ = std::max({expectation.scale_, std::abs(exact.value), exact.typical});
   }
   return expectation;
 }
 
+Wide Expectation::Difference(const void* output, const Expected& expected) const {
+  Wide actual = LoadElement(dtype_, output, expected.index);
+  Wide exact = expected.value;
+  if (actual == exact || (std::isnan(actual) && std::isnan(exact))) return 0;
+  // Only f16 overflows on inputs as small as the Judge's. Its infinity is then one more step.
+  if (dtype_ == DType::kF16 && std::isfinite(exact)) {
+    actual = std::clamp<Wide>(actual, -65'536, 65'536);
+    exact = std::clamp<Wide>(exact, -65'536, 65'536);
+  }
+  return std::isnan(actual - exact) ? Wide{kInfinity} : std::abs(actual - exact);
+}
+
+// Some outputs are rightly not finite, so the first few that are not get a reference of their own.
+std::optional<Expectation::Expected> Expectation::FindStrayNotFinite(const void* output) const {
+  constexpr int kMostLooked = 16;
+  int64_t index = -1;
+  for (int looked = 0; looked < kMostLooked; ++looked) {
+    ++index;
+    index += FirstNotFinite(
+        dtype_, static_cast<const std::byte*>(output) + (index * BytesOf(dtype_)), count_ - index);
+    if (index == count_) break;
+    const Expected expected{index, reference_(index).value};
+    if (Difference(output, expected) > 64) return expected;  // Two steps of f16 at its largest.
+  }
+  return std::nullopt;
+}
+
 Discrepancy Expectation::Compare(const void* output) const {
-  Wide largest = 0;
-  const Expected* worst = nullptr;
+  std::optional<Expected> worst = sampled() ? FindStrayNotFinite(output) : std::nullopt;
+  Wide largest = worst ? Wide{kInfinity} : 0;
   for (const Expected& expected : values_) {
-    const Wide actual = LoadElement(dtype_, output, expected.index);
-    if (actual == expected.value || (std::isnan(actual) && std::isnan(expected.value))) continue;
-    const Wide difference = std::abs(actual - expected.value);
-    if (!(difference <= largest)) {
-      largest = std::isnan(difference) ? Wide{kInfinity} : difference;
-      worst = &expected;
-    }
-    if (std::isinf(largest)) break;
-  }
-  if (!std::isinf(largest) && sampled() && all_finite_) {
-    if (const int64_t index = FirstNotFinite(dtype_, output, count_); index < count_) {
-      return {kInfinity, absl::StrCat("output ", index, " was not written, or is not finite")};
+    if (const Wide difference = Difference(output, expected); difference > largest) {
+      largest = difference;
+      worst = expected;
     }
   }
-  if (worst == nullptr) return {};
+  if (!worst) return {};
   return {static_cast<double>(largest / scale_),
           absl::StrFormat("output %d is %.7Lg, not %.7Lg", worst->index,
                           LoadElement(dtype_, output, worst->index), worst->value)};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,12 +16,14 @@ struct Discrepancy {
 };
 
 // The reference's outputs for one set of inputs: all of them, or seeded samples of many.
+// The buffers must outlive it.
 class Expectation {
  public:
   static absl::StatusOr<Expectation> Compute(const CheckedProblem& problem,
                                              std::span<const void* const> buffers, uint64_t seed);
 
-  // Outputs that were not sampled must still be finite, which the poison is not.
+  // Outputs that were not sampled must still be finite where the reference is, and the poison is
+  // not.
   Discrepancy Compare(const void* output) const;
 
   bool sampled() const { return std::ssize(values_) < count_; }
@@ -30,10 +34,14 @@ class Expectation {
     Wide value;
   };
 
+  Wide Difference(const void* output, const Expected& expected) const;
+  std::optional<Expected> FindStrayNotFinite(const void* output) const;
+
+  std::shared_ptr<const CheckedProblem> problem_;  // The reference points into it.
+  Reference reference_;
   DType dtype_ = DType::kF32;
   int64_t count_ = 0;
   Wide scale_ = 0;
-  bool all_finite_ = true;
   std::vector<Expected> values_;
 };
 

@@ -93,8 +93,10 @@ std::string Scratch::FindDamage() const {
   return HashInputs() == input_hash_ ? "" : "changed its inputs";
 }
 
+void Scratch::PoisonOutput() { std::ranges::fill(buffers_.back().bytes(), kPoison); }
+
 absl::StatusOr<Verdict> Scratch::Verify(BoundKernel& kernel, double error_bound) {
-  std::ranges::fill(output(), kPoison);
+  PoisonOutput();
   const absl::Status status = kernel.Run(inputs(), output().data());
   const Verdict verdict = Inspect(error_bound);
   return status.ok() ? verdict : VerdictOnError(status);

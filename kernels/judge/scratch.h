@@ -30,6 +30,8 @@ class Scratch {
   // Runs the kernel on a poisoned output, then Inspects.
   absl::StatusOr<Verdict> Verify(BoundKernel& kernel, double error_bound);
 
+  void PoisonOutput();
+
   // Checks the guard bands, that the inputs are unchanged, and the output against the reference.
   // It repairs any damage, so that the next kernel is judged on its own.
   Verdict Inspect(double error_bound);

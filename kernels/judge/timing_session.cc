@@ -41,15 +41,16 @@ absl::StatusOr<Verdict> TimingSession::Advance(Entrant& entrant) {
   }
   const double error_bound = entrant.kernel->info.error_bound;
   if (!entrant.verified) {
-    KJ_ASSIGN_OR_RETURN(const Verdict verdict, scratch_.Verify(*entrant.bound, error_bound));
+    KJ_ASSIGN_OR_RETURN(Verdict verdict, scratch_.Verify(*entrant.bound, error_bound));
     entrant.verified = verdict.passed();
     entrant.error = verdict.error;
     return verdict;
   }
+  if (!first_round_done()) scratch_.PoisonOutput();
   KJ_ASSIGN_OR_RETURN(const Sample sample, TakeSample(entrant, *entrant.bound));
   // A kernel may go wrong only when it is called again. Later damage could not be traced to it,
   // so this is checked while others still have their verification ahead.
-  const Verdict verdict = first_round_done() ? Verdict{} : scratch_.Inspect(error_bound);
+  Verdict verdict = first_round_done() ? Verdict{} : scratch_.Inspect(error_bound);
   if (verdict.passed()) race_.Record(sample);
   return verdict;
 }

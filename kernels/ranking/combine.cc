@@ -31,9 +31,13 @@ CombinedTiming Summarise(std::span<const Observation> of_kernel) {
   return timing;
 }
 
+double MedianOfSorted(const std::vector<double>& values) {
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
 double MedianOf(std::vector<double> values) {
   std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+  return MedianOfSorted(values);
 }
 
 double LogOf(int64_t nanoseconds) {
@@ -71,8 +75,10 @@ void ScaleConnectedRuns(TuningRun& first, TuningRuns& runs) {
   const auto join = [&](TuningRun& run, double slowness) {
     run.slowness = slowness;
     connected.push_back(&run);
-    for (const auto& [kernel, log_time] : run.log_times)
-      scaled[kernel].push_back(log_time - slowness);
+    for (const auto& [kernel, log_time] : run.log_times) {
+      std::vector<double>& sorted = scaled[kernel];
+      sorted.insert(std::ranges::upper_bound(sorted, log_time - slowness), log_time - slowness);
+    }
   };
   join(first, 0);
   for (size_t before = 0; before != connected.size();) {
@@ -82,7 +88,7 @@ void ScaleConnectedRuns(TuningRun& first, TuningRuns& runs) {
       std::vector<double> ratios;
       for (const auto& [kernel, log_time] : run.log_times) {
         const auto known = scaled.find(kernel);
-        if (known != scaled.end()) ratios.push_back(log_time - MedianOf(known->second));
+        if (known != scaled.end()) ratios.push_back(log_time - MedianOfSorted(known->second));
       }
       if (!ratios.empty()) join(run, MedianOf(std::move(ratios)));
     }

@@ -35,9 +35,14 @@ const Measurement* FailureOn(const RankEntry& entry, const std::string& host) {
 }
 
 bool RefusedByRecord(const RankInput& input, const RankEntry& entry, const Refusal& refusal) {
-  const std::string* quarantine =
-      entry.standing == nullptr ? nullptr : entry.standing->QuarantineOn(input.host);
-  const Measurement* failure = input.retry_failures ? nullptr : FailureOn(entry, input.host);
+  const std::string* quarantine = nullptr;
+  const Measurement* failure = nullptr;
+  for (const std::string* host : {&input.host, entry.site->other_host}) {
+    if (host == nullptr) continue;
+    if (quarantine == nullptr && entry.standing != nullptr)
+      quarantine = entry.standing->QuarantineOn(*host);
+    if (failure == nullptr && !input.retry_failures) failure = FailureOn(entry, *host);
+  }
   return refusal.If(input.standings.IsBanned(entry.kernel->id.op, entry.kernel->name),
                     [] { return "banned by an operator"; }) ||
          refusal.If(quarantine != nullptr, [&] { return "quarantined: " + *quarantine; }) ||

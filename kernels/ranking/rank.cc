@@ -89,9 +89,8 @@ Candidate ToCandidate(const RankEntry& entry, Detail detail) {
   return {.impl_id = entry.kernel->id,
           .name = entry.kernel->name,
           .device = entry.site->device,
-          .verified =
-              measured || (entry.standing != nullptr && entry.standing->checked_classes.contains(
-                                                            entry.site->catalogue->class_name())),
+          .verified = entry.standing != nullptr &&
+                      entry.standing->checked_classes.contains(entry.site->catalogue->class_name()),
           .evidence = entry.evidence,
           .kernel_ns = entry.kernel_ns,
           .layout_ns = entry.layout_ns,

@@ -18,6 +18,7 @@ struct Site {
   const Catalogue* catalogue = nullptr;
   std::span<const Observation> observations;  // Of this problem, on this class.
   int64_t memory_bytes = kUnbounded;
+  const std::string* other_host = nullptr;  // For a caller's device: its findings count too.
 };
 
 struct RankInput {

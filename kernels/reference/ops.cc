@@ -46,7 +46,7 @@ ExactValue SumOfTerms(int64_t count, const Term& term) {
 // output.
 template <typename Summarise, typename Finish>
 Reference RowReference(const CheckedProblem& problem, const ElementReaders& in, Summarise summarise,
-                       Finish finish) {
+                       const Finish& finish) {
   return [=, shape = RowShapeOf(problem.inputs()[0]), summarised = int64_t{-1},
           summary = std::pair<Wide, Wide>{}](int64_t index) mutable {
     const int64_t row = index / shape.width;

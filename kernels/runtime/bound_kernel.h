@@ -35,7 +35,7 @@ class BoundKernel {
 
   explicit BoundKernel(const Device& device) : device_(&device) {}
 
-  absl::StatusOr<const void*> Realign(Input& input, const std::byte* first);
+  static absl::StatusOr<const void*> Realign(Input& input, const std::byte* first);
 
   const Device* device_;
   Launch launch_;  // Empty when the output is.

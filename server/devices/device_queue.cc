@@ -38,6 +38,11 @@ bool DeviceQueue::HasWaitingTasks() const {
   return !urgent_.empty() || !tuning_.empty();
 }
 
+bool DeviceQueue::HasWaitingTuning() const {
+  const std::lock_guard lock(mutex_);
+  return !tuning_.empty();
+}
+
 void DeviceQueue::Stop() {
   {
     const std::lock_guard lock(mutex_);

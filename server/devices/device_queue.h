@@ -34,6 +34,7 @@ class DeviceQueue {
   // of them cannot starve the caller.
   void RunUrgentTasks();
   bool HasWaitingTasks() const;
+  bool HasWaitingTuning() const;
 
   // Returns when the accepted tasks are done.
   void Stop();

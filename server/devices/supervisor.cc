@@ -34,7 +34,8 @@ void Supervisor::Discard() {
 }
 
 absl::StatusOr<WorkerOutcome> Supervisor::Call(const worker::Request& request,
-                                               std::chrono::nanoseconds timeout, int attached) {
+                                               std::chrono::nanoseconds timeout, int attached,
+                                               const Interrupt& interrupt) {
   if (stopped()) return StoppingError();
   const std::lock_guard lock(*hardware_);
   if (process_ == nullptr) {
@@ -44,7 +45,7 @@ absl::StatusOr<WorkerOutcome> Supervisor::Call(const worker::Request& request,
     process_ = std::move(fresh);
     LogInfo(absl::StrCat("the worker for ", device_, " is process ", process_->pid()));
   }
-  WorkerOutcome outcome = process_->Call(request, timeout, attached);
+  WorkerOutcome outcome = process_->Call(request, timeout, attached, interrupt);
   if (!outcome.reply) {
     Discard();
     if (stopped()) return StoppingError();

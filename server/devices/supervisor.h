@@ -28,7 +28,8 @@ class Supervisor {
 
   // An error means that no worker could be started.
   absl::StatusOr<WorkerOutcome> Call(const worker::Request& request,
-                                     std::chrono::nanoseconds timeout, int attached = -1);
+                                     std::chrono::nanoseconds timeout, int attached = -1,
+                                     const Interrupt& interrupt = nullptr);
 
   // Makes attempts until one gets a reply. A fault that recurs in the fresh worker that follows
   // it becomes the reply's failure. With `suspected`, the first fault has already happened.

@@ -72,9 +72,9 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Spawn(const std::s
 WorkerProcess::~WorkerProcess() { Reap(); }
 
 WorkerOutcome WorkerProcess::Call(const worker::Request& request, std::chrono::nanoseconds timeout,
-                                  int attached) {
+                                  int attached, const Interrupt& interrupt) {
   if (!SendFrame(socket_.get(), request, attached)) return {.how = Reap().how};
-  if (std::optional<WorkerOutcome> given_up = AwaitReply(timeout)) {
+  if (std::optional<WorkerOutcome> given_up = AwaitReply(timeout, interrupt)) {
     Reap();
     return *std::move(given_up);
   }
@@ -84,9 +84,11 @@ WorkerOutcome WorkerProcess::Call(const worker::Request& request, std::chrono::n
 }
 
 // Counts the timeout in ticks, so that a daemon that was itself suspended loses only one.
-std::optional<WorkerOutcome> WorkerProcess::AwaitReply(std::chrono::nanoseconds timeout) {
+std::optional<WorkerOutcome> WorkerProcess::AwaitReply(std::chrono::nanoseconds timeout,
+                                                       const Interrupt& interrupt) {
   constexpr std::chrono::milliseconds kTick{100};
   constexpr int kMostStretch = 10;
+  constexpr int kTicksOfGrace = 10;  // A shorter step is cheaper to wait for than a new worker.
   std::chrono::nanoseconds charged{0};
   std::optional<int64_t> waited;
   for (int64_t ticks = 0; charged < timeout; ++ticks) {
@@ -97,6 +99,8 @@ std::optional<WorkerOutcome> WorkerProcess::AwaitReply(std::chrono::nanoseconds 
     poll(events.data(), events.size(), kTick.count());
     if (events[0].revents != 0) return std::nullopt;
     if (events[1].revents != 0) return WorkerOutcome{.how = "was stopped with the daemon"};
+    if (interrupt && ticks >= kTicksOfGrace && interrupt())
+      return WorkerOutcome{.how = "was interrupted in a step that is no longer wanted"};
     const int64_t now_waited = RunQueueWaitNs(pid_);
     const std::chrono::nanoseconds lost{now_waited - waited.value_or(now_waited)};
     charged += kTick - std::clamp<std::chrono::nanoseconds>(lost, {}, kTick);
@@ -121,6 +125,8 @@ WorkerOutcome WorkerProcess::Reap() {
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
   }
   pid_ = 0;
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kOutOfResourcesStatus)
+    return {.how = "ran out of memory or threads"};
   if (WIFEXITED(status)) {
     return {.fault = Failure::kCrash,
             .how = absl::StrCat("crashed: it exited with status ", WEXITSTATUS(status))};

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +22,9 @@ struct WorkerOutcome {
   std::string how;  // "crashed with SIGSEGV".
 };
 
+// Asked ten times a second during a long call; true gives the call up, blaming no kernel.
+using Interrupt = std::function<bool()>;
+
 // One child process. Destroying this kills it.
 class WorkerProcess {
  public:
@@ -32,7 +36,7 @@ class WorkerProcess {
 
   // Time that the worker spends waiting for a CPU does not count towards `timeout`.
   WorkerOutcome Call(const worker::Request& request, std::chrono::nanoseconds timeout,
-                     int attached = -1);
+                     int attached = -1, const Interrupt& interrupt = nullptr);
 
   pid_t pid() const { return pid_; }
 
@@ -40,7 +44,8 @@ class WorkerProcess {
   WorkerProcess(pid_t pid, FileDescriptor socket, int stop_fd)
       : pid_(pid), socket_(std::move(socket)), stop_fd_(stop_fd) {}
 
-  std::optional<WorkerOutcome> AwaitReply(std::chrono::nanoseconds timeout);
+  std::optional<WorkerOutcome> AwaitReply(std::chrono::nanoseconds timeout,
+                                          const Interrupt& interrupt);
   bool IsSuspended() const;
   WorkerOutcome Reap();
 

@@ -134,16 +134,19 @@ class DispatchService final : public v1::Dispatch::CallbackService {
       Changes changes = Plan(daemon_, *in, *out);
       if (changes.ok() && !changes->empty()) {
         daemon_.ledger().WriteAsync(*std::move(changes), [=, this](const absl::Status& stored) {
-          if constexpr (std::is_same_v<Response, v1::Acknowledgement>) {
-            out->mutable_revision()->set_instance(daemon_.instance());
-            out->mutable_revision()->set_count(daemon_.ledger().Read().generation);
-          }
+          this->Stamp(*out);
           finish(stored);
         });
       } else {
         finish(changes.status());
       }
     });
+  }
+
+  static void Stamp(const google::protobuf::Message& /*response*/) {}
+  void Stamp(v1::Acknowledgement& response) {
+    response.mutable_revision()->set_instance(daemon_.instance());
+    response.mutable_revision()->set_count(daemon_.ledger().Read().generation);
   }
 
   Daemon& daemon_;

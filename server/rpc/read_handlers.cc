@@ -58,10 +58,16 @@ absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
                     v1::RankBatchResponse& response) {
   KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, FromProto(request.problems()));
   KJ_ASSIGN_OR_RETURN(const auto question, ReadQuestion(request));
+  size_t reply_bytes = 0;
   for (const CheckedProblem& problem : problems) {
     KJ_ASSIGN_OR_RETURN(const Answer answer,
                         daemon.dispatcher().Rank(problem, question.first, question.second));
-    ToProto(answer, daemon, response.add_results());
+    v1::RankResponse* result = response.add_results();
+    ToProto(answer, daemon, result);
+    reply_bytes += result->ByteSizeLong();
+    if (reply_bytes > kMaxMessageBytes)
+      return Invalid("the answer is above the limit of ", FormatBytes(kMaxMessageBytes),
+                     "; ask for fewer problems at once");
   }
   return absl::OkStatus();
 }

@@ -40,6 +40,9 @@ class SharedStream : public Reactor, public std::enable_shared_from_this<Derived
   std::atomic<bool> ended_ = false;  // After this, no operation may be started.
 
  private:
+  friend Derived;
+  SharedStream() = default;
+
   std::shared_ptr<Derived> self_;
 };
 

@@ -93,7 +93,10 @@ class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEv
       order.budget = (*budget_ - (std::chrono::steady_clock::now() - started_)) / runs_left;
     }
     tuning_ = true;
-    return daemon_.tuner().Submit(*devices_[device_], std::move(order), shared_from_this());
+    return daemon_.tuner().Submit(
+        *devices_[device_], std::move(order),
+        std::chrono::duration<double>(budget_.value_or(std::chrono::nanoseconds())).count(),
+        shared_from_this());
   }
 
   absl::Status SendResult() {

@@ -45,12 +45,23 @@ absl::Status AddReportedRun(const v1::ReportRequest::TuningRun& run, const Witne
   return absl::OkStatus();
 }
 
+std::optional<std::string> KnownVerdict(Daemon& daemon, const ImplId& kernel,
+                                        const v1::CheckRequest& request) {
+  const Ledger::View view = daemon.ledger().Read();
+  const Standings& standings = view.index.standings();
+  if (const std::string* reason = standings.QuarantineOf(kernel, request.host())) return *reason;
+  return standings.VerdictOn(kernel, request.device_class(), daemon.dispatcher().host());
+}
+
 }  // namespace
 
 Changes Plan(Daemon& daemon, const v1::AddCatalogueRequest& request,
              v1::AddCatalogueResponse& response) {
   KJ_ASSIGN_OR_RETURN(Catalogue catalogue, FromProto(request.catalogue()));
   const Catalogues known = CataloguesOf(daemon, catalogue.class_name());
+  if (known.empty() && daemon.ledger().Read().index.classes().size() >= kMaxDeviceClasses) {
+    return Invalid("the store is at its limit of ", kMaxDeviceClasses, " device classes");
+  }
   if (!catalogue.rates().calibrated() && known.empty()) {
     response.set_needs_rates(true);
     return std::vector<Change>{};
@@ -115,8 +126,7 @@ absl::Status StartCheck(Daemon& daemon, const v1::CheckRequest& request,
     }
     done(quarantine.status());
   };
-  if (const auto known = daemon.ledger().Read().index.standings().VerdictOn(
-          id, request.device_class(), daemon.dispatcher().host())) {
+  if (const auto known = KnownVerdict(daemon, id, request)) {
     answer(*known);
     return absl::OkStatus();
   }

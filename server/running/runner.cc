@@ -21,7 +21,11 @@ absl::StatusOr<worker::Reply> CallWithTensors(const RunJob& job, ManagedDevice& 
                                               const worker::Request& request,
                                               std::chrono::nanoseconds timeout) {
   Supervisor& supervisor = device.supervisor();
-  return supervisor.Judge([&] { return supervisor.Call(request, timeout, job.tensors.fd()); });
+  return supervisor.Judge([&]() -> absl::StatusOr<WorkerOutcome> {
+    if (job.abandoned) return absl::CancelledError("the caller is gone");
+    return supervisor.Call(request, timeout, job.tensors.fd(),
+                           [&job] { return job.abandoned.load(); });
+  });
 }
 
 absl::Status RunOnReference(const RunJob& job, ManagedDevice& device) {

@@ -22,11 +22,11 @@ Tuner::Tuner(const TuningParts& parts, const Devices& devices, DemandQueue* dema
   }
 }
 
-absl::Status Tuner::Submit(ManagedDevice& device, TuneOrder order,
+absl::Status Tuner::Submit(ManagedDevice& device, TuneOrder order, double request_budget_seconds,
                            std::shared_ptr<TuneWaiter> waiter) {
   // Orders that differ queue behind each other, and the later finds little or nothing missing.
-  const std::string key = absl::StrCat(DemandOf(device, order).Key(), order.force ? "|force" : "",
-                                       order.budget ? "|budget" : "");
+  const std::string key = absl::StrCat(DemandOf(device, order).Key(), order.force ? "|force|" : "|",
+                                       request_budget_seconds);
   const std::lock_guard lock(mutex_);
   auto run = shared_runs_.find(key);
   if (run == shared_runs_.end()) {
@@ -54,25 +54,27 @@ Tuner::Waiters Tuner::LiveWaiters(const std::string& key) {
 
 void Tuner::RunShared(const std::string& key, ManagedDevice& device, const TuneOrder& order) {
   constexpr std::chrono::milliseconds kProgressPeriod{100};
-  if (LiveWaiters(key).empty()) return;
-  bool closed = false;
+  Waiters waiters = LiveWaiters(key);
+  const auto deserted = [&] {
+    if (!waiters.empty()) waiters = LiveWaiters(key);
+    return waiters.empty();
+  };
+  if (waiters.empty()) return;
   int steps = 0;
   std::chrono::steady_clock::time_point reported;
-  absl::StatusOr<int> timed = Execute(device, order, [&](const KernelInfo& kernel) {
-    device.queue().RunUrgentTasks();
-    const Waiters waiters = LiveWaiters(key);
-    closed = waiters.empty();
-    if (closed) return absl::CancelledError("nobody is waiting");
+  const auto before_step = [&](const KernelInfo& kernel) {
+    if (deserted()) return absl::CancelledError("nobody is waiting");
     if (const auto now = std::chrono::steady_clock::now(); now - reported >= kProgressPeriod) {
       reported = now;
       for (const auto& waiter : waiters) waiter->OnProgress(kernel.name, steps);
     }
     ++steps;
     return absl::OkStatus();
-  });
-  if (closed) return;
+  };
+  absl::StatusOr<int> timed = Execute(device, order, {before_step, deserted});
+  if (waiters.empty()) return;
   std::unique_lock lock(mutex_);
-  const Waiters waiters = std::move(shared_runs_.extract(key).mapped());
+  waiters = std::move(shared_runs_.extract(key).mapped());
   lock.unlock();
   for (const auto& waiter : waiters) {
     if (waiter->abandoned()) continue;
@@ -82,30 +84,42 @@ void Tuner::RunShared(const std::string& key, ManagedDevice& device, const TuneO
 }
 
 bool Tuner::TuneWhileIdle(ManagedDevice& device) {
+  constexpr std::chrono::seconds kAfterStoreError{10};
   const std::optional<Demand> demand = demands_->Peek(device.name());
-  if (!demand || !parts_.ledger.health().ok() || !device.IsQuiet(demand->requirements.threads))
+  if (!demand || std::chrono::steady_clock::now() < idle_from_.load() ||
+      !device.IsQuiet(demand->requirements.threads))
     return false;
   absl::StatusOr<CheckedProblem> problem = ParseProblem(demand->problem);
   absl::Status status = problem.status();
+  DeviceQueue& queue = device.queue();
+  const auto give_way = [&queue](const KernelInfo&) {
+    return queue.HasWaitingTuning() ? absl::UnavailableError("the device is wanted")
+                                    : absl::OkStatus();
+  };
   if (problem.ok()) {
-    status = Execute(device, {*std::move(problem), demand->requirements}, [&](const KernelInfo&) {
-               return device.queue().HasWaitingTasks()
-                          ? absl::CancelledError("the device is wanted")
-                          : absl::OkStatus();
-             }).status();
+    status =
+        Execute(
+            device,
+            {.problem = *std::move(problem), .requirements = demand->requirements, .idle = true},
+            {give_way, [&queue] { return queue.HasWaitingTasks(); }})
+            .status();
   }
-  if (!status.ok() && !absl::IsCancelled(status) && !stopping_) {
-    demands_->Remove(*demand);
-    LogWarning(absl::StrCat("idle tuning of ", demand->problem, " failed: ", status.message()));
-  }
-  return status.ok();
+  if (status.ok() || absl::IsUnavailable(status)) return status.ok();
+  // It is queued again if it is asked for again.
+  demands_->Remove(*demand);
+  LogWarning(absl::StrCat("gave up idle tuning of ", demand->problem, ": ", status.message()));
+  if (!parts_.ledger.health().ok())
+    idle_from_ = std::chrono::steady_clock::now() + kAfterStoreError;
+  return false;
 }
 
 absl::StatusOr<int> Tuner::Execute(ManagedDevice& device, const TuneOrder& order,
-                                   TuningRun::BeforeStep before_step) {
-  TuningRun run(parts_, device, order, [&](const KernelInfo& kernel) {
-    return stopping_ ? StoppingError() : before_step(kernel);
-  });
+                                   const TuningRun::Hooks& hooks) {
+  const auto before_step = [&](const KernelInfo& kernel) {
+    device.queue().RunUrgentTasks();
+    return stopping_ ? StoppingError() : hooks.before_step(kernel);
+  };
+  TuningRun run(parts_, device, order, {before_step, hooks.unwanted});
   KJ_ASSIGN_OR_RETURN(const TuningRun::Outcome outcome, run.Execute());
   const Demand demand = DemandOf(device, order);
   if (outcome.timed > 0) {

@@ -28,8 +28,9 @@ class Tuner {
   // With null `demands` there is no idle tuning.
   Tuner(const TuningParts& parts, const Devices& devices, DemandQueue* demands);
 
-  // Returns at once; the waiter holds no thread.
-  absl::Status Submit(ManagedDevice& device, TuneOrder order, std::shared_ptr<TuneWaiter> waiter);
+  // Returns at once; the waiter holds no thread. Only requests with equal budgets share a run.
+  absl::Status Submit(ManagedDevice& device, TuneOrder order, double request_budget_seconds,
+                      std::shared_ptr<TuneWaiter> waiter);
 
   // Ends runs at their next step.
   void Stop() { stopping_ = true; }
@@ -41,14 +42,17 @@ class Tuner {
 
   void RunShared(const std::string& key, ManagedDevice& device, const TuneOrder& order);
   Waiters LiveWaiters(const std::string& key);
+
   bool TuneWhileIdle(ManagedDevice& device);
   absl::StatusOr<int> Execute(ManagedDevice& device, const TuneOrder& order,
-                              TuningRun::BeforeStep before_step);
+                              const TuningRun::Hooks& hooks);
 
   TuningParts parts_;
   DemandQueue* demands_;
   std::atomic<bool> stopping_ = false;
   std::atomic<int64_t> runs_ = 0;
+  // After a write fails, idle tuning waits until then, since its results would be lost.
+  std::atomic<std::chrono::steady_clock::time_point> idle_from_;
   std::mutex mutex_;
   std::map<std::string, Waiters> shared_runs_;  // Queued or under way.
 };

@@ -36,12 +36,11 @@ class SessionCloser {
 
 }  // namespace
 
-TuningRun::TuningRun(const TuningParts& parts, ManagedDevice& device, TuneOrder order,
-                     BeforeStep before_step)
+TuningRun::TuningRun(const TuningParts& parts, ManagedDevice& device, TuneOrder order, Hooks hooks)
     : parts_(parts),
       device_(device),
       order_(std::move(order)),
-      before_step_(std::move(before_step)),
+      hooks_(std::move(hooks)),
       catalogue_(device.catalogue()),
       key_(ProblemKey(order_.problem)) {}
 
@@ -51,9 +50,9 @@ absl::StatusOr<TuningRun::Outcome> TuningRun::Execute() {
   int64_t workspace = 0;
   for (const KernelInfo* kernel : entrants_)
     workspace = std::max(workspace, WorkspaceBytes(*kernel, order_.problem));
-  KJ_ASSIGN_OR_RETURN(
-      const MemoryBudget::Reservation memory,
-      parts_.memory.Reserve(SaturatingAdd(order_.problem.TensorBytes(), workspace)));
+  memory_bytes_ = SaturatingAdd(order_.problem.TensorBytes(), workspace);
+  KJ_ASSIGN_OR_RETURN(const MemoryBudget::Reservation memory,
+                      parts_.memory.Reserve(order_.idle ? 0 : memory_bytes_));
   KJ_RETURN_IF_ERROR(CheckEdges());
 
   // Each kernel can cause two restarts before it is withdrawn.
@@ -93,7 +92,8 @@ absl::Status TuningRun::ChooseEntrants() {
       anchor_ = kernel;
     }
   }
-  if (!entrants_.empty() && anchor_ != nullptr) entrants_.insert(entrants_.begin(), anchor_);
+  // Second, so that even the smallest budget times something new.
+  if (!entrants_.empty() && anchor_ != nullptr) entrants_.insert(entrants_.begin() + 1, anchor_);
   return absl::OkStatus();
 }
 
@@ -109,7 +109,7 @@ std::optional<int> TuningRun::RetakesSoFar(const ImplId& kernel) const {
 absl::Status TuningRun::CheckEdges() {
   for (const KernelInfo* kernel : std::vector(entrants_)) {
     if (OutOfTime(false)) break;
-    KJ_RETURN_IF_ERROR(before_step_(*kernel));
+    KJ_RETURN_IF_ERROR(Pause(*kernel));
     KJ_ASSIGN_OR_RETURN(const std::string quarantine,
                         device_.EnsureChecked(*kernel, order_.problem));
     if (!quarantine.empty()) Withdraw(*kernel);
@@ -134,7 +134,7 @@ absl::StatusOr<std::optional<worker::Reply>> TuningRun::RaceOnce() {
     }
     if (!reply.has_next() || OutOfTime(reply.first_round_done())) return session.Close();
     ran = field.at(reply.next());
-    KJ_RETURN_IF_ERROR(before_step_(*ran));
+    KJ_RETURN_IF_ERROR(Pause(*ran));
     if (session.lost()) return std::nullopt;  // To a Run that went ahead.
     KJ_ASSIGN_OR_RETURN(outcome, Step(*ran));
   }
@@ -145,18 +145,41 @@ absl::StatusOr<WorkerOutcome> TuningRun::Begin(const std::vector<const KernelInf
   ToProto(order_.problem, request.mutable_begin()->mutable_problem());
   for (const KernelInfo* kernel : kernels)
     ToProto(kernel->id, request.mutable_begin()->add_kernels());
-  return device_.supervisor().Call(request, kHousekeepingTimeout + HandlingTime(order_.problem));
+  return CallWorker(request, kHousekeepingTimeout + HandlingTime(order_.problem));
 }
 
 absl::StatusOr<WorkerOutcome> TuningRun::Step(const KernelInfo& kernel) {
   worker::Request request;
   request.mutable_step();
-  return device_.supervisor().Call(request, device_.TimeoutFor(kernel, order_.problem));
+  return CallWorker(request, device_.TimeoutFor(kernel, order_.problem));
+}
+
+absl::StatusOr<WorkerOutcome> TuningRun::CallWorker(const worker::Request& request,
+                                                    std::chrono::nanoseconds timeout) {
+  // Interrupting loses the samples so far, so a step may overrun the budget by a good deal.
+  const auto far_over_budget = [this] {
+    return order_.budget &&
+           std::chrono::steady_clock::now() - start_ >
+               *order_.budget + std::max<std::chrono::nanoseconds>(*order_.budget, kDefaultBudget);
+  };
+  bool unwanted = false;
+  KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, device_.supervisor().Call(request, timeout, -1, [&] {
+    unwanted = hooks_.unwanted();
+    return unwanted || far_over_budget();
+  }));
+  if (unwanted) return absl::CancelledError("it was in the way");
+  return outcome;
+}
+
+absl::Status TuningRun::Pause(const KernelInfo& next) const {
+  KJ_RETURN_IF_ERROR(hooks_.before_step(next));
+  return order_.idle ? parts_.memory.CheckRoomFor(memory_bytes_) : absl::OkStatus();
 }
 
 // Races the kernel alone in a fresh worker, since another may have corrupted the one that died.
 absl::Status TuningRun::Investigate(const KernelInfo& kernel) {
   const auto race_alone = [&]() -> absl::StatusOr<WorkerOutcome> {
+    if (OutOfTime(false)) return WorkerOutcome{.reply = worker::Reply()};
     KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, Begin({&kernel}));
     outcome.fault = Failure::kNone;  // No kernel has run yet.
     while (outcome.reply && outcome.reply->has_next()) {

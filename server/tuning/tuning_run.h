@@ -17,6 +17,8 @@ struct TuneOrder {
   bool force = false;
   // A hard limit. Without one, every kernel is sampled, and repeats stop after five seconds.
   std::optional<std::chrono::nanoseconds> budget;
+  // Reserves no memory, and stops when requests need what it is using.
+  bool idle = false;
 };
 
 struct TuningParts {
@@ -33,13 +35,17 @@ class TuningRun {
   // keeps the failures that it found and no timings.
   using BeforeStep = std::function<absl::Status(const KernelInfo&)>;
 
+  struct Hooks {
+    BeforeStep before_step;
+    Interrupt unwanted;  // Stops the run in the middle of a long step.
+  };
+
   struct Outcome {
     int timed = 0;
     bool wants_retake = false;  // Some timing is contended and has retakes left.
   };
 
-  TuningRun(const TuningParts& parts, ManagedDevice& device, TuneOrder order,
-            BeforeStep before_step);
+  TuningRun(const TuningParts& parts, ManagedDevice& device, TuneOrder order, Hooks hooks);
 
   absl::StatusOr<Outcome> Execute();
 
@@ -50,6 +56,9 @@ class TuningRun {
   absl::StatusOr<std::optional<worker::Reply>> RaceOnce();
   absl::StatusOr<WorkerOutcome> Begin(const std::vector<const KernelInfo*>& kernels);
   absl::StatusOr<WorkerOutcome> Step(const KernelInfo& kernel);
+  absl::StatusOr<WorkerOutcome> CallWorker(const worker::Request& request,
+                                           std::chrono::nanoseconds timeout);
+  absl::Status Pause(const KernelInfo& next) const;
   absl::Status Investigate(const KernelInfo& kernel);
   void Withdraw(const KernelInfo& kernel);
   bool OutOfTime(bool first_round_done) const;
@@ -58,13 +67,14 @@ class TuningRun {
   TuningParts parts_;
   ManagedDevice& device_;
   TuneOrder order_;
-  BeforeStep before_step_;
+  Hooks hooks_;
   std::shared_ptr<const Catalogue> catalogue_;
   std::string key_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::vector<const KernelInfo*> entrants_;  // Likeliest first.
   const KernelInfo* anchor_ = nullptr;
   std::vector<const KernelInfo*> suspects_;  // Lost a worker, and then ran well alone.
+  int64_t memory_bytes_ = 0;
   Outcome outcome_;
 };
 

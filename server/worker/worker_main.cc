@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 #include <iostream>
 #include <new>
 #include <thread>
@@ -24,6 +26,18 @@ void ExitWithDaemon() {
   }).detach();
 }
 
+// BLIS aborts, and OpenMP exits, when the system refuses them something. That is no kernel's fault.
+void TellShortagesFromCrashes() {
+  std::ignore = std::signal(SIGABRT, [](int signal) {
+    if (errno == ENOMEM) _exit(kOutOfResourcesStatus);
+    std::ignore = std::signal(signal, SIG_DFL);
+    std::ignore = std::raise(signal);
+  });
+  std::ignore = std::atexit([] {
+    if (errno == ENOMEM || errno == EAGAIN) _exit(kOutOfResourcesStatus);
+  });
+}
+
 class WorkerLoop {
  public:
   WorkerLoop(const std::vector<DeviceFactory>& devices, const std::string& name)
@@ -37,6 +51,7 @@ class WorkerLoop {
       FileDescriptor attached;
       if (!ReceiveFrame(kWorkerSocket, request, &attached)) return;
       worker::Reply reply;
+      errno = 0;
       const absl::Status status = Handle(request, attached.get(), reply);
       reply.set_code(static_cast<int>(status.code()));
       reply.set_message(std::string(status.message()));
@@ -74,6 +89,7 @@ int WorkerMain(int argc, char** argv, const std::vector<DeviceFactory>& devices)
     return 2;
   }
   ExitWithDaemon();
+  TellShortagesFromCrashes();
   WorkerLoop(devices, arguments[2]).Serve();
   return 0;
 }

@@ -63,7 +63,7 @@ std::vector<Timed> BaselinesFor(const CheckedProblem& problem, Scratch& scratch,
   }
   std::vector<Timed> correct;
   for (Baseline& baseline : all) {
-    std::ranges::fill(scratch.output(), kPoison);
+    scratch.PoisonOutput();
     baseline.call();
     const Verdict verdict = scratch.Inspect(1e-4 + (2 * RoundingErrorOf(problem.output().dtype)));
     if (verdict.passed()) {

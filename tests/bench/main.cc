@@ -91,4 +91,9 @@ int BenchMain(int argc, char** argv) {
 }  // namespace
 }  // namespace kjudge
 
-int main(int argc, char** argv) { return kjudge::BenchMain(argc, argv); }
+int main(int argc, char** argv) try {
+  return kjudge::BenchMain(argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << "kjudge-bench: " << error.what() << "\n";
+  return 1;
+}

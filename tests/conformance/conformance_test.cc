@@ -109,6 +109,8 @@ TEST(JudgeTolerance, AwkwardProblemsRaiseNoFalseAlarm) {
                            "matmul f32:128x8192 f32:8192x128",
                            "matmul f32:3x8192:T f32:8192x8192",
                            "sum f32:20000000",
+                           "sum f16:10000x32800:s=1,0 axes=1",
+                           "layer_norm bf16:2000000x3 bf16:3 bf16:3 eps=0",
                            "sum f32:9000000:s=0",
                            "sum f16:9000000:s=0",
                            "sum f16:9000000",

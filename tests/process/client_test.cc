@@ -103,6 +103,16 @@ TEST_F(ClientTest, CachedPicksSurviveAnOutageAndAreRefreshedAfterIt) {
   EXPECT_TRUE(Eventually([&] { return PickOf(product_) != winner; }));
 }
 
+TEST_F(ClientTest, PickThatWasRuledOutDoesNotReturnDuringAnOutage) {
+  const Client client = daemon_.Connect({.wait_for_daemon = false});
+  const Query query = QueryOf("neg f32:3");
+  const std::shared_ptr<const RankedList> list = client.Pick(query).value();
+  for (const Candidate& candidate : list->candidates) Ban("neg", candidate.name);
+  ASSERT_TRUE(Eventually([&] { return absl::IsNotFound(client.Pick(query).status()); }));
+  daemon_.Stop();
+  EXPECT_ERROR(client.Pick(query), kUnavailable, "no daemon");
+}
+
 TEST_F(ClientTest, CallWaitsForARestartingDaemon) {
   ASSERT_OK(client_.Supports("neg", {}));
   daemon_.Stop();

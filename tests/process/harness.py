@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -106,7 +107,7 @@ class Daemon:
         status = self.process.wait(60)
         self.process = None
         assert status == (-how if how == signal.SIGKILL else 0), self.log()
-        assert "Sanitizer" not in self.log() and "runtime error" not in self.log(), self.log()
+        assert not re.search("Sanitizer|runtime error", self.log()), self.log()
 
     def restart(self, how=signal.SIGTERM):
         self.stop(how)

@@ -76,7 +76,8 @@ def test_no_candidate_is_not_found_but_does_not_fail_a_batch(api):
     with fails(Code.NOT_FOUND, "available: bf16 -> bf16, f16"):
         api.Rank(problem={"line": "neg i8:4"})
     missing, found = api.RankBatch(problems=[{"line": "neg i8:4"}, NEG]).results
-    assert missing.list.no_kernel and found.list.candidates
+    assert missing.list.no_kernel
+    assert found.list.candidates
 
 
 def test_client_on_another_machine_is_answered_only_for_what_it_names(api):
@@ -86,13 +87,26 @@ def test_client_on_another_machine_is_answered_only_for_what_it_names(api):
     assert api.Rank(problem=NEG, machine_id="elsewhere", constraints=on_daemon).list.candidates
 
 
+def test_quarantine_that_one_host_reports_applies_to_it_alone(api):
+    problem = {"line": "relu f16:4"}
+    device_class = api.ListDevices().devices[0].class_name
+    kernel = api.Rank(problem=problem).list.candidates[0].impl_id
+    crash = {"impl_id": kernel, "failure": "FAILURE_CRASH", "reason": "it crashed"}
+    api.Report(device_class=device_class, host="there", checks=[crash])
+    for host, reasons in [("there", ["quarantined: it crashed"]), ("elsewhere", [])]:
+        constraints = {"placements": [{"device_class": device_class, "host": host}]}
+        (result,) = api.RankBatch(problems=[problem], constraints=constraints, detail=1).results
+        assert [rejection.reason for rejection in result.list.rejected] == reasons
+
+
 def test_watch_starts_with_a_reset_and_then_names_what_changed(api):
     problem = {"line": "mul f32:31 f32:31"}
     list(api.Tune(problems=[{"line": "mul f32:1 f32:1"}]))
     before = api.Rank(problem=problem)
     watch = api.Watch()
     first = next(watch)
-    assert first.reset and first.revision == before.revision
+    assert first.reset
+    assert first.revision == before.revision
     list(api.Tune(problems=[problem]))
     change = next(watch)
     assert (change.reset, list(change.watch_keys)) == (False, [before.watch_key])
@@ -108,7 +122,8 @@ def test_run_takes_chunks_of_any_size_across_buffers(api):
     data = np.arange(13, dtype=np.float32).tobytes()
     chunks = [{"chunk": data[i : i + 7]} for i in range(0, len(data), 7)]
     result, *output = api.Run([start("add f32:4:s=-2:o=7 f32:4", 36, 16), *chunks])
-    assert result.result.kernel.verified and list(result.result.outputs[0].shape) == [4]
+    assert result.result.kernel.verified
+    assert list(result.result.outputs[0].shape) == [4]
     assert np.frombuffer(b"".join(part.chunk for part in output), np.float32).tolist() == [
         16,
         15,

@@ -34,7 +34,8 @@ def test_tables_show_impl_ids_and_reasons(serving):
 
 def test_listings(serving):
     (device,) = serving.rows("devices --all")
-    assert device["device"] == "cpu" and device["class"].startswith("cpu/")
+    assert device["device"] == "cpu"
+    assert device["class"].startswith("cpu/")
     kernels = serving.rows("kernels matmul")
     assert {k["impl_id"]["kernel_source"] for k in kernels} == {"onednn", "blis", "libxsmm"}
     assert len(serving.rows("kernels")) == device["kernels"] > len(kernels)

@@ -158,7 +158,8 @@ def assert_refused_and_untouched(daemon, message):
     before = contents()
     refused = run("kjudged", "--data-dir", daemon.data, "--listen", daemon.address)
     assert refused.returncode == 1
-    assert message in refused.stderr and str(daemon.store) in refused.stderr
+    assert message in refused.stderr
+    assert str(daemon.store) in refused.stderr
     assert contents() == before
 
 

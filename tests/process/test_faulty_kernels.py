@@ -100,6 +100,12 @@ def test_lack_of_memory_blames_no_kernel(daemon):
     assert daemon.json("explain", LATE)["rejected"] == []
 
 
+def test_library_that_aborts_for_lack_of_memory_blames_no_kernel(daemon):
+    daemon.start_faulty("gives-up")
+    assert "ran out of memory" in daemon.cli("tune", LATE, status=1).stderr
+    assert daemon.json("explain", LATE)["rejected"] == []
+
+
 def test_reference_is_the_last_resort(daemon):
     daemon.start()
     for name in set(names(daemon.rows("kernels matmul"))):

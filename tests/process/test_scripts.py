@@ -8,8 +8,10 @@ from harness import BIN, ROOT, run
 def test_quickstart_tunes_shows_picks_and_runs_the_winner():
     env = os.environ | {"KJUDGE_BIN": str(BIN)}
     shown = subprocess.check_output([ROOT / "deploy/quickstart"], env=env, text=True, timeout=600)
-    assert "measured" in shown and "cpu/matmul/f32,f32,f32/" in shown
-    assert "\nran " in shown and "Next" in shown
+    assert "measured" in shown
+    assert "cpu/matmul/f32,f32,f32/" in shown
+    assert "\nran " in shown
+    assert "Next" in shown
 
 
 def test_kernels_benchmark_prints_a_row_for_each_problem(tmp_path):

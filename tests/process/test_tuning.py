@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import grpc
@@ -45,7 +46,8 @@ def test_measures_once_and_remembers_across_restarts(daemon):
     daemon.restart()
     assert daemon.json("pick --threads 1", PRODUCT) == tuned
     winner = daemon.json("explain --threads 1", PRODUCT)["candidates"][0]
-    assert winner["samples"] > 0 and winner["hosts"] == [os.uname().nodename]
+    assert winner["samples"] > 0
+    assert winner["hosts"] == [os.uname().nodename]
     assert 0 < winner["observed_error"] <= winner["error_bound"]
     skip_if_contended(daemon, PRODUCT)
     assert daemon.json("tune --threads 1", PRODUCT)["timed"] == 0
@@ -116,6 +118,27 @@ def test_problem_that_was_asked_for_is_tuned_while_idle_but_explain_queues_nothi
     eventually(lambda: api.GetStatus().tuning_runs > 0, 120)
     assert is_measured(daemon, PRODUCT)
     assert not is_measured(daemon, "relu f32:50")
+
+
+ENDLESS = "sum f32:1000000x1000000:s=0,0"
+
+
+def test_endless_step_gives_way_to_a_cancellation_or_a_budget(daemon):
+    tuning = daemon.start().api().Tune(problems=[{"line": ENDLESS}])
+    next(tuning)
+    time.sleep(1)
+    tuning.cancel()
+    daemon.negate(10)
+    assert daemon.json("tune --budget 1", ENDLESS)["timed"] == 0
+
+
+def test_idle_tuning_gives_its_time_and_memory_to_a_run(daemon):
+    api = daemon.start("--max-memory", "9M", idle=True).api()
+    daemon.cli("pick sum f32:1000000x1000000:s=1,0")
+    # Its edge checks come just before the step that would take hours.
+    eventually(lambda: any(k.verified for k in api.ListKernels(op="sum").kernels), 120)
+    time.sleep(1)
+    daemon.negate(1_000_000)
 
 
 def test_auto_tune_off_queues_nothing(daemon):

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <thread>
 
@@ -36,6 +37,10 @@ absl::Status Misbehave(absl::string_view fault, const float* x, float* y, int64_
   if (fault == "crash" ||
       (fault == "crash-once" && unlink(Environment("KJUDGE_TEST_FUSE").c_str()) == 0))
     Crash();
+  if (fault == "gives-up") {
+    errno = ENOMEM;
+    std::abort();
+  }
   if (fault == "declines") return absl::InternalError("not today");
   return fault == "no-memory" ? absl::ResourceExhaustedError("no memory for the kernel")
                               : absl::OkStatus();
@@ -57,8 +62,9 @@ Kernel FaultyKernel(const std::string& behaviour, uint64_t revision) {
   return {std::move(info),
           [late, fault = std::string(fault)](const CheckedProblem& problem) -> Launch {
             const int64_t count = ElementCount(problem.output().shape);
-            return [count, shown = late && count != kLateElements ? "good" : fault](
-                       const KernelArguments& arguments) {
+            return [count, calls = 0, shown = late && count != kLateElements ? "good" : fault](
+                       const KernelArguments& arguments) mutable {
+              if (shown == "lazy" && calls++ > 0) return absl::OkStatus();
               return Misbehave(shown, static_cast<const float*>(arguments.inputs[0]),
                                static_cast<float*>(arguments.output), count);
             };

@@ -120,6 +120,11 @@ TEST(TimingSession, VerifiesBeforeTimingAndRepairsDamageForTheNextKernel) {
   EXPECT_EQ(found[3].median_ns, 5000);
 }
 
+TEST(TimingSession, CatchesAKernelThatWorksOnlyTheFirstTime) {
+  EXPECT_EQ(MeasureAll(ScriptedDevice(), {FaultyKernel("lazy")})[0].samples, 0);
+  EXPECT_EQ(VerdictFor("lazy").failure, Failure::kWrong);
+}
+
 TEST(TimingSession, BatchesTinyKernelsAboveTheClocksResolutionAfterAWarmUp) {
   ScriptedDevice device;
   EXPECT_EQ(MeasureAll(device, {device.Taking(50)})[0].median_ns, 50);

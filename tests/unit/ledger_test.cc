@@ -160,7 +160,7 @@ TEST_F(LedgerTest, ClassKeepsABoundedNumberOfCataloguesAndPrefersItsWorkers) {
   Reopen();
   const Ledger::View view = ledger_->Read();
   EXPECT_EQ(view.index.classes().at(catalogue_->class_name()).catalogues.size(),
-            kMaxCataloguesPerClass);
+            1 + kMaxCatalogues);
   EXPECT_EQ(view.index.FindCatalogue(catalogue_->class_name(), 0)->id, catalogue_->id());
 }
 

@@ -174,8 +174,7 @@ TEST(RankingProperty, HostSpeedsAndReportOrderChangeNoOrder) {
     for (const auto& [kernel, value] : reports) shuffled.Record(kernel, value);
     RC_ASSERT(in_order.Ranked() == shuffled.Ranked());
     Names true_order;
-    for (auto kernel = kernels.rbegin(); kernel != kernels.rend(); ++kernel)
-      true_order.push_back(kernel->name);
+    for (const KernelInfo& kernel : kernels) true_order.insert(true_order.begin(), kernel.name);
     RC_ASSERT(in_order.Order() == true_order);
   });
 }

@@ -293,8 +293,9 @@ TEST(Precedence, BanThenRequirementsThenJobPickThenPinThenOrder) {
   EXPECT_EQ(world.Ranked().rejected[1].reason, "banned by an operator");
 }
 
-TEST(Verified, NeedsTheEdgeCheckOnThisClassOrAMeasurement) {
+TEST(Verified, NeedsTheEdgeCheckOnThisClass) {
   RankingWorld world({NegKernel("a")});
+  world.Record(NegKernel("a"), TimingOf(5));
   world.index.Apply({EdgeCheck{"cpu/other", NegKernel("a").id}}, 1);
   EXPECT_FALSE(world.Winner().verified);
   world.index.Apply({EdgeCheck{world.devices[0].second.class_name(), NegKernel("a").id}}, 2);

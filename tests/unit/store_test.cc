@@ -133,6 +133,15 @@ TEST_F(SqliteStoreTest, NewIdentityIsNoticed) {
   EXPECT_ERROR(Changes(), kOutOfRange, "");
 }
 
+TEST_F(SqliteStoreTest, FileThatIsMovedAsideKeepsEveryWrite) {
+  ASSERT_OK(Append({Put("a", "1")}));
+  std::filesystem::rename(path_, directory_ / "aside");
+  EXPECT_EQ(Snapshot(), Log{});
+  path_ = directory_ / "aside";
+  ASSERT_OK(Reopen());
+  EXPECT_EQ(Snapshot(), Log{"1 a=1"});
+}
+
 SqliteOptions WithMigration(const std::string& sql) {
   SqliteOptions options;
   options.migrations.emplace_back([sql](Database& database) { return database.Execute(sql); });
