@@ -40,6 +40,10 @@ std::span<const Observation> Index::Observations(const std::string& device_class
   const ProblemEntry* entry = FindProblem(classes_, device_class, problem);
   if (entry == nullptr) return {};
   std::atomic_ref(entry->last_used).store(revision_ + 1, std::memory_order_relaxed);
+  // With many problems these are in no cache. Fetching them together overlaps the misses.
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(entry->observations));
+  for (size_t at = 0; at < std::min<size_t>(bytes.size(), 4096); at += 64)
+    __builtin_prefetch(&bytes[at]);
   return entry->observations;
 }
 

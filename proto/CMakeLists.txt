@@ -27,5 +27,5 @@ target_link_libraries(kjudge_worker_pb PUBLIC kjudge_types_pb)
 
 # Free of gRPC, so that workers need none.
 add_library(kjudge_proto address.cc convert_catalogue.cc convert_list.cc convert_problem.cc
-  worker_channel.cc)
+  rank_reply.cc worker_channel.cc)
 target_link_libraries(kjudge_proto PUBLIC kjudge_core kjudge_types_pb kjudge_worker_pb)

@@ -63,6 +63,6 @@ target_compile_definitions(kjudge-conformance-tests PRIVATE
   $<TARGET_PROPERTY:kjudge_cpu,COMPILE_DEFINITIONS>)
 
 kjudge_test(kjudge-client-tests
-  SOURCES process/client_test.cc
+  SOURCES process/client_test.cc process/rank_reply_test.cc
   LIBRARIES kjudge_cpu kjudge_daemon_process kjudge_faulty_kernels kjudge_local)
 add_dependencies(kjudge-client-tests kjudged kjudge-worker kjudge-test-worker)

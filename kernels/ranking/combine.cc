@@ -131,8 +131,8 @@ CombinedTimings Combine(std::span<const Observation> observations) {
   bool one_run = true;
   size_t start = 0;
   for (size_t i = 0; i < observations.size(); ++i) {
-    const Measurement& value = observations[i].value;
-    one_run &= value.run == observations[0].value.run && value.host == observations[0].value.host;
+    // A run is on one host, so the hosts' names, which are seldom in cache, stay unread.
+    one_run &= observations[i].value.run == observations[0].value.run;
     if (i + 1 == observations.size() || *observations[i + 1].kernel != *observations[i].kernel) {
       timings.push_back(Summarise(observations.subspan(start, i + 1 - start)));
       start = i + 1;

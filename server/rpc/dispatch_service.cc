@@ -1,7 +1,5 @@
 #include "server/rpc/dispatch_service.h"
 
-#include <grpcpp/support/message_allocator.h>
-
 #include "kjudge/v1/dispatch.grpc.pb.h"
 #include "proto/call_arena.h"
 #include "server/rpc/handlers.h"
@@ -10,37 +8,18 @@
 namespace kjudge {
 namespace {
 
-template <typename Request, typename Response>
-class ArenaAllocator final : public grpc::MessageAllocator<Request, Response> {
- public:
-  grpc::MessageHolder<Request, Response>* AllocateMessages() override { return new Holder; }
-
- private:
-  class Holder final : public grpc::MessageHolder<Request, Response> {
-   public:
-    Holder() {
-      this->set_request(arena_.Make<Request>());
-      this->set_response(arena_.Make<Response>());
-    }
-    void Release() override { delete this; }
-
-   private:
-    CallArena arena_;
-  };
-};
-
-class DispatchService final : public v1::Dispatch::CallbackService {
+class DispatchService final
+    : public v1::Dispatch::WithRawCallbackMethod_Rank<v1::Dispatch::CallbackService> {
  public:
   using Context = grpc::CallbackServerContext;
   using Unary = grpc::ServerUnaryReactor;
 
-  explicit DispatchService(Daemon& daemon) : daemon_(daemon) {
-    SetMessageAllocatorFor_Rank(&rank_messages_);
-    SetMessageAllocatorFor_Echo(&echo_messages_);
-  }
+  explicit DispatchService(Daemon& daemon) : daemon_(daemon) {}
 
-  Unary* Rank(Context* context, const v1::RankRequest* in, v1::RankResponse* out) override {
-    return AtOnce(context, in, out);
+  Unary* Rank(Context* context, const grpc::ByteBuffer* in, grpc::ByteBuffer* out) override {
+    Unary* reactor = context->DefaultReactor();
+    reactor->Finish(ToGrpc(RankBytes(*in, *out)));
+    return reactor;
   }
   Unary* Supports(Context* context, const v1::SupportsRequest* in,
                   v1::SupportsResponse* out) override {
@@ -104,6 +83,20 @@ class DispatchService final : public v1::Dispatch::CallbackService {
  private:
   using Finish = std::function<void(const absl::Status&)>;
 
+  absl::Status RankBytes(const grpc::ByteBuffer& in, grpc::ByteBuffer& out) {
+    CallArena arena;
+    auto* request = arena.Make<v1::RankRequest>();
+    grpc::Slice bytes;
+    if (!(in.TrySingleSlice(&bytes).ok() || in.DumpToSingleSlice(&bytes).ok()) ||
+        !request->ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()))) {
+      return Invalid("the request is not a kjudge.v1.RankRequest");
+    }
+    KJ_ASSIGN_OR_RETURN(const std::string reply, EncodedRanking(daemon_, *request));
+    const grpc::Slice slice(reply);
+    out = grpc::ByteBuffer(&slice, 1);
+    return absl::OkStatus();
+  }
+
   static Finish Finisher(Unary* reactor) {
     return [reactor](const absl::Status& status) { reactor->Finish(ToGrpc(status)); };
   }
@@ -150,8 +143,6 @@ class DispatchService final : public v1::Dispatch::CallbackService {
   }
 
   Daemon& daemon_;
-  ArenaAllocator<v1::RankRequest, v1::RankResponse> rank_messages_;
-  ArenaAllocator<v1::EchoRequest, v1::EchoResponse> echo_messages_;
   TaskPool pool_{2};
 };
 

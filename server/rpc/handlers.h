@@ -12,7 +12,7 @@ namespace kjudge {
 void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* message);
 
 // These read memory only.
-absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, v1::RankResponse& response);
+absl::StatusOr<std::string> EncodedRanking(Daemon& daemon, const v1::RankRequest& request);
 absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
                     v1::RankBatchResponse& response);
 absl::Status Handle(Daemon& daemon, const v1::SupportsRequest& request,

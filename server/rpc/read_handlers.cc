@@ -5,6 +5,7 @@
 #include "kernels/core/host.h"
 #include "kernels/core/limits.h"
 #include "proto/convert.h"
+#include "proto/rank_reply.h"
 #include "server/rpc/handlers.h"
 
 namespace kjudge {
@@ -44,14 +45,19 @@ void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* messa
   message->set_watch_key(answer.watch_key);
 }
 
-absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, v1::RankResponse& response) {
+absl::StatusOr<std::string> EncodedRanking(Daemon& daemon, const v1::RankRequest& request) {
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
   KJ_ASSIGN_OR_RETURN(const auto question, ReadQuestion(request));
   KJ_ASSIGN_OR_RETURN(const Answer answer,
                       daemon.dispatcher().Rank(problem, question.first, question.second));
   if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
+  if (question.second.detail == Detail::kRetained) {
+    return EncodeRetainedReply(answer.list,
+                               {daemon.instance(), answer.generation, answer.watch_key});
+  }
+  v1::RankResponse response;
   ToProto(answer, daemon, &response);
-  return absl::OkStatus();
+  return response.SerializeAsString();
 }
 
 absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,

@@ -43,18 +43,23 @@ absl::StatusOr<BenchRow> RankAgainstEcho(Connection& connection, const std::stri
   std::mt19937_64 random(2);
   std::vector<double> rank_ns;
   std::vector<double> echo_ns;
-  size_t reply_bytes = 0;
+  size_t reply_bytes = 3;
   for (int i = 0; i < kCalls; ++i) {
     v1::RankRequest rank;
     ToProto(SyntheticProblem(std::uniform_int_distribution<int64_t>(0, kProblems - 1)(random)),
             rank.mutable_problem());
     ToProto(constraints, rank.mutable_constraints());
     rank.set_machine_id(MachineId());
-    KJ_ASSIGN_OR_RETURN(reply_bytes, TimeCall(connection, &Connection::Stub::Rank, rank, rank_ns));
     v1::EchoRequest echo;  // Less the bytes of its own tags and lengths.
     echo.mutable_payload()->resize(rank.ByteSizeLong() - 6);
     echo.set_reply_bytes(static_cast<int>(reply_bytes) - 3);
-    KJ_RETURN_IF_ERROR(TimeCall(connection, &Connection::Stub::Echo, echo, echo_ns).status());
+    // The second call of a pair finds the daemon more awake, so each goes first half the time.
+    const auto time_echo = [&] {
+      return TimeCall(connection, &Connection::Stub::Echo, echo, echo_ns).status();
+    };
+    if (i % 2 == 1) KJ_RETURN_IF_ERROR(time_echo());
+    KJ_ASSIGN_OR_RETURN(reply_bytes, TimeCall(connection, &Connection::Stub::Rank, rank, rank_ns));
+    if (i % 2 == 0) KJ_RETURN_IF_ERROR(time_echo());
   }
   return BenchRow{.name = name,
                   .ours_ns = Median(rank_ns),

@@ -65,6 +65,11 @@ def test_bad_requests_are_invalid_arguments(api, fields, cause):
         api.Rank(**fields)
 
 
+def test_bytes_that_are_no_request_are_an_invalid_argument(api):
+    with fails(Code.INVALID_ARGUMENT, "not a kjudge.v1.RankRequest"):
+        api.channel.unary_unary("/kjudge.v1.Dispatch/Rank")(b"\xff" * 9)
+
+
 def test_batch_names_its_bad_problem_and_its_limit(api):
     with fails(Code.INVALID_ARGUMENT, "problem 2: unknown op"):
         api.RankBatch(problems=[NEG, {"line": "nge f32:4"}])

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/core/catalogue.h"
+#include "kernels/core/hash.h"
 #include "kernels/core/measurement.h"
 
 namespace kjudge {
@@ -31,7 +32,7 @@ inline Catalogue CatalogueOf(std::vector<KernelInfo> kernels, DeviceRates rates 
 }
 
 inline Measurement TimingOf(int64_t median_ns, const std::string& host = "here", uint64_t run = 1) {
-  return {.median_ns = median_ns, .run = run, .samples = 7, .host = host};
+  return {.median_ns = median_ns, .run = StableHash(host, run), .samples = 7, .host = host};
 }
 
 }  // namespace kjudge
