@@ -58,6 +58,9 @@ absl::Status InspectStoreFile(const std::string& path, int64_t newest_version) {
                  version, ", from a newer kjudge; this one reads up to version ", newest_version,
                  ". It was left untouched: upgrade kjudge, or use another --data-dir");
   }
+  // The check seeks in the index for every row, which a large store's pages would not all be cached
+  // for.
+  KJ_RETURN_IF_ERROR(database.Execute("PRAGMA mmap_size = 2000000000"));
   KJ_ASSIGN_OR_RETURN(Statement check, database.Prepare("PRAGMA integrity_check(1)"));
   KJ_RETURN_IF_ERROR(check.Run());
   if (check.Bytes(0) != "ok") return damaged(check.Bytes(0));

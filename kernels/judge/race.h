@@ -28,7 +28,7 @@ struct SampleSummary {
 // ends when the leader has no rival that more samples could tell apart.
 class Race {
  public:
-  static constexpr int kLeastSamples = 7;
+  static constexpr int kLeastSamples = 11;
   static constexpr int kMostRounds = 60;
 
   explicit Race(size_t contenders);

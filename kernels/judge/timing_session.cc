@@ -8,7 +8,10 @@
 namespace kjudge {
 namespace {
 
-constexpr double kSampleNs = 500'000;
+constexpr double kSampleNs = 1'000'000;
+// Operands that just fit the last-level cache take a few passes to settle there.
+constexpr double kSettlesBelowNs = 2'000'000;
+constexpr int64_t kPassesToSettle = 4;
 // Beyond this, caches and sleeping threads no longer show in a call's time.
 constexpr double kWarmUpBelowNs = 10'000'000;
 
@@ -85,7 +88,8 @@ absl::StatusOr<Elapsed> TimingSession::TimeRepeated(Pace& pace,
     return elapsed;
   };
   const bool warm_up = pace.last_ns < kWarmUpBelowNs;
-  Elapsed elapsed = time_calls(pace.calls > 1 ? pace.calls / 2 : 1);
+  const bool settles = pace.calls > 0 && pace.last_ns < kSettlesBelowNs;
+  Elapsed elapsed = time_calls(settles ? std::max(pace.calls, kPassesToSettle) : 1);
   if (warm_up && pace.last_ns < kWarmUpBelowNs) {
     // A cold first call overstates the time, and so leaves the batch too short.
     for (int attempt = 0; attempt < 3; ++attempt) {

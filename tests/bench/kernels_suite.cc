@@ -39,7 +39,9 @@ struct Timed {
 void Interleave(Timed& ours, std::vector<Timed>& baselines) {
   constexpr int kRounds = 41;
   std::mt19937_64 random(4);
-  for (int round = 0; round < kRounds; ++round) {
+  // Short kernels get more rounds, so that one burst of noise cannot decide a row.
+  const auto until = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  for (int round = 0; round < kRounds || std::chrono::steady_clock::now() < until; ++round) {
     std::vector<Timed*> order = {&ours};
     for (Timed& baseline : baselines) order.push_back(&baseline);
     std::ranges::shuffle(order, random);

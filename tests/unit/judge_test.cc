@@ -129,7 +129,7 @@ TEST(TimingSession, BatchesTinyKernelsAboveTheClocksResolutionAfterAWarmUp) {
   ScriptedDevice device;
   EXPECT_EQ(MeasureAll(device, {device.Taking(50)})[0].median_ns, 50);
   EXPECT_EQ(device.timed.front(), 50);
-  EXPECT_EQ(device.timed.back(), 500'000);
+  EXPECT_EQ(device.timed.back(), 1'000'000);
 }
 
 TEST(TimingSession, TimesTheLayoutFixApart) {
