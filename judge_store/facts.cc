@@ -6,6 +6,7 @@
 
 namespace kjudge {
 
+// NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent lookup would not find them there.
 // These lists are the stored format. Changing one needs a migration: see sqlite/migrations.h.
 
 template <typename Archive>
@@ -51,6 +52,8 @@ static void Fields(Archive& io, Measurement& m) {
   io(m.median_ns, m.spread_ns, m.layout_ns, m.anchor_ns, m.unix_seconds, m.run, m.error, m.samples,
      m.protocol, m.retakes, m.contended, m.failure, m.reason);
 }
+
+// NOLINTEND(misc-use-anonymous-namespace)
 
 namespace {
 
