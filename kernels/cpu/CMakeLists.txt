@@ -21,6 +21,7 @@ if(KJUDGE_KERNELS_APART)
   set_target_properties(kjudge_cpu PROPERTIES UNITY_BUILD OFF)
 endif()
 target_compile_options(kjudge_cpu PRIVATE -O3)
+# CPUs that lack SSE4 take the scalar code, which saves compiling every kernel for SSSE3 too.
 target_compile_definitions(kjudge_cpu PRIVATE
   HWY_DISABLED_TARGETS=HWY_SSSE3 KJUDGE_HIGHWAY_VERSION="${hwy_VERSION}")
 kjudge_kernel_sources(kjudge_cpu
