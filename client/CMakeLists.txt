@@ -2,18 +2,28 @@
 add_library(kjudge_client_core buffers.cc pick_cache.cc query.cc)
 target_link_libraries(kjudge_client_core PUBLIC kjudge_core)
 
-add_library(kjudge_client client.cc connection.cc picker.cc)
+add_library(kjudge_client
+  buffer_channel.cc
+  choose.cc
+  client.cc
+  connection.cc
+  copied_run.cc
+  lock_file.cc
+  operator_calls.cc
+  picker.cc)
 target_link_libraries(kjudge_client PUBLIC kjudge_client_core kjudge_dispatch_pb kjudge_proto)
 
-add_library(kjudge_local local/local_executor.cc local/local_kernel.cc local/registration.cc)
+add_library(kjudge_local local/local_executor.cc local/local_kernel.cc local/op.cc
+  local/op_trial.cc local/registration.cc)
 target_link_libraries(kjudge_local PUBLIC kjudge_client PRIVATE kjudge_cpu kjudge_judge)
 
-add_library(kjudge_npy cli/npy.cc cli/npy_header.cc)
+add_library(kjudge_npy cli/npy.cc cli/npy_header.cc cli/replace_file.cc)
 target_link_libraries(kjudge_npy PUBLIC kjudge_core)
 
 add_executable(kjudge
   cli/arguments.cc
   cli/daemon_commands.cc
+  cli/job_command.cc
   cli/json_printer.cc
   cli/main.cc
   cli/problem_commands.cc

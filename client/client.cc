@@ -1,23 +1,25 @@
 #include "client/client.h"
 
-#include <cstring>
-
 #include "absl/strings/escaping.h"
+#include "client/buffer_channel.h"
 #include "client/buffers.h"
 #include "client/connection.h"
+#include "client/copied_run.h"
 #include "client/picker.h"
 #include "kernels/core/host.h"
 #include "kernels/core/limits.h"
-#include "proto/convert.h"
+#include "proto/convert_sharing.h"
 
 namespace kjudge {
 namespace {
 
 template <typename Request>
-Request RequestFor(std::span<const CheckedProblem> problems, const Constraints& constraints) {
+Request RequestFor(std::span<const CheckedProblem> problems, const Constraints& constraints,
+                   const JobEpoch& job) {
   Request request;
   for (const CheckedProblem& problem : problems) ToProto(problem, request.add_problems());
   ToProto(constraints, request.mutable_constraints());
+  ToProto(job, request.mutable_constraints());
   return request;
 }
 
@@ -35,56 +37,21 @@ absl::Status TakeTuneEvent(const v1::TuneEvent& event, const TuneOptions& option
   return absl::OkStatus();
 }
 
-using RunCall = grpc::ClientReaderWriter<v1::RunRequest, v1::RunResponse>;
-
-// Stops early if the daemon has refused; the call's status then says why.
-void Upload(RunCall& call, const Query& query, std::span<const InputBuffer> inputs,
-            const std::string& kernel) {
-  constexpr size_t kChunkBytes = 1 << 20;
-  v1::RunRequest request;
-  v1::RunRequest::Start* start = request.mutable_start();
-  ToProto(query.problem(), start->mutable_problem());
-  ToProto(query.constraints(), start->mutable_constraints());
-  start->set_kernel(kernel);
-  for (const Operand& input : query.problem().inputs()) start->add_buffer_bytes(BufferBytes(input));
-  bool open = call.Write(request);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    for (InputBuffer rest = inputs[i].first(BufferBytes(query.problem().inputs()[i]));
-         open && !rest.empty();) {
-      const size_t count = std::min(rest.size(), kChunkBytes);
-      request.mutable_chunk()->assign(reinterpret_cast<const char*>(rest.data()), count);
-      open = call.Write(request);
-      rest = rest.subspan(count);
-    }
-  }
-  call.WritesDone();
-}
-
-absl::StatusOr<Candidate> Download(RunCall& call, OutputBuffer output) {
-  absl::StatusOr<Candidate> ran = absl::InternalError("the daemon sent no result");
-  bool fits = true;
-  for (v1::RunResponse response; call.Read(&response);) {
-    if (response.has_result()) ran = FromProto(response.result().kernel());
-    const std::string& chunk = response.chunk();
-    fits &= chunk.size() <= output.size();
-    if (!fits || chunk.empty()) continue;
-    std::memcpy(output.data(), chunk.data(), chunk.size());
-    output = output.subspan(chunk.size());
-  }
-  if (!fits || !output.empty())
-    return absl::InternalError("the daemon sent an output of the wrong size");
-  return ran;
-}
-
 }  // namespace
+
+Client::Client(std::shared_ptr<Connection> connection, std::shared_ptr<Picker> picker)
+    : connection_(std::move(connection)),
+      picker_(std::move(picker)),
+      buffers_(std::make_shared<BufferChannel>(connection_->address().BufferSocketPath())) {}
 
 absl::StatusOr<Client> Client::Connect(const ClientOptions& options) {
   KJ_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Open(options));
-  return Client(connection, std::make_shared<Picker>(connection, options.cache_capacity));
+  KJ_ASSIGN_OR_RETURN(std::shared_ptr<Picker> picker, Picker::Create(connection, options));
+  return Client(connection, std::move(picker));
 }
 
 absl::StatusOr<std::shared_ptr<const RankedList>> Client::Pick(const Query& query) const {
-  if (PickCache::List list = picker_->cache().FindFresh(query.key())) return list;
+  if (PickCache::List list = picker_->cache().FindFresh(picker_->KeyOf(query))) return list;
   return picker_->Fetch(query);
 }
 
@@ -97,7 +64,8 @@ absl::StatusOr<std::vector<RankedList>> Client::Rank(std::span<const CheckedProb
   std::vector<RankedList> lists;
   for (size_t first = 0; first < problems.size(); first += kProblemsPerCall) {
     auto request = RequestFor<v1::RankBatchRequest>(
-        problems.subspan(first, std::min(kProblemsPerCall, problems.size() - first)), complete);
+        problems.subspan(first, std::min(kProblemsPerCall, problems.size() - first)), complete,
+        picker_->job());
     request.set_detail(static_cast<v1::Detail>(detail));
     request.set_machine_id(MachineId());
     KJ_ASSIGN_OR_RETURN(const v1::RankBatchResponse response,
@@ -119,7 +87,7 @@ absl::StatusOr<std::vector<TuneResult>> Client::Tune(std::span<const CheckedProb
   for (size_t first = 0; first < problems.size(); first += kMaxProblemsPerCall) {
     const auto part =
         problems.subspan(first, std::min(kMaxProblemsPerCall, problems.size() - first));
-    auto request = RequestFor<v1::TuneRequest>(part, complete);
+    auto request = RequestFor<v1::TuneRequest>(part, complete, picker_->job());
     request.set_force(options.force);
     if (options.budget)
       request.set_budget_seconds(options.budget->count() * static_cast<double>(part.size()) /
@@ -140,15 +108,52 @@ absl::StatusOr<std::vector<TuneResult>> Client::Tune(std::span<const CheckedProb
 absl::StatusOr<Candidate> Client::Run(const Query& query, std::span<const InputBuffer> inputs,
                                       OutputBuffer output, const RunOptions& options) const {
   KJ_RETURN_IF_ERROR(CheckBuffers(query.problem(), inputs, output));
-  grpc::ClientContext context;
-  KJ_RETURN_IF_ERROR(connection_->BeginStream(context, options.timeout));
-  const auto call = connection_->stub().Run(&context);
-  Upload(*call, query, inputs, options.kernel);
-  absl::StatusOr<Candidate> ran =
-      Download(*call, output.first(DenseBytes(query.problem().output())));
-  KJ_RETURN_IF_ERROR(connection_->Outcome(call->Finish()));
+  const LockFile* lock = picker_->lock();
+  if (!options.kernel.empty()) return RunOnce(query, inputs, output, options, nullptr);
+  if (lock == nullptr) {
+    // The daemon runs the job's pick, once that is stored. With none, it may have the reference.
+    const absl::Status picked =
+        picker_->job().name.empty() ? absl::OkStatus() : Pick(query).status();
+    if (!picked.ok() && !absl::IsNotFound(picked)) return picked;
+    return RunOnce(query, inputs, output, options, nullptr);
+  }
+  KJ_ASSIGN_OR_RETURN(
+      const std::vector<const JobPick*> picks,
+      lock->Find(query.problem(), query.constraints().requirements, picker_->job().epoch, ""));
+  // Only the daemon knows which of them is for its hardware.
+  absl::StatusOr<Candidate> ran;
+  for (const JobPick* pick : picks) {
+    ran = RunOnce(query, inputs, output, options, pick);
+    if (!absl::IsFailedPrecondition(ran.status())) break;
+  }
   return ran;
 }
+
+absl::StatusOr<Candidate> Client::RunOnce(const Query& query, std::span<const InputBuffer> inputs,
+                                          OutputBuffer output, const RunOptions& options,
+                                          const JobPick* locked) const {
+  const auto describe = [&](auto& start) {
+    ToProto(query.problem(), start.mutable_problem());
+    ToProto(query.constraints(), start.mutable_constraints());
+    ToProto(picker_->job(), start.mutable_constraints());
+    start.set_kernel(options.kernel);
+    if (locked != nullptr) ToProto(*locked, start.mutable_locked());
+  };
+  v1::BufferRequest request;
+  describe(*request.mutable_run());
+  if (auto ran = buffers_->Run(request, inputs, output, options.timeout)) return *std::move(ran);
+  v1::RunRequest::Start start;
+  describe(start);
+  return RunByCopying(*connection_, query.problem(), std::move(start), inputs, output,
+                      options.timeout);
+}
+
+absl::StatusOr<SharedBuffer> Client::Allocate(int64_t bytes) const {
+  KJ_ASSIGN_OR_RETURN(const std::span<std::byte> memory, buffers_->Allocate(bytes));
+  return SharedBuffer(memory, buffers_);
+}
+
+void Client::SetEpoch(uint64_t epoch) const { picker_->SetEpoch(epoch); }
 
 absl::StatusOr<bool> Client::Supports(absl::string_view op, const DTypes& dtypes) const {
   v1::SupportsRequest request;

@@ -11,9 +11,16 @@
 #include <vector>
 
 #include "client/query.h"
+#include "client/shared_buffer.h"
 #include "kernels/core/ranked_list.h"
 
 namespace kjudge {
+
+// What an Op does about a new problem while the daemon is away.
+enum class OnUnreachable : uint8_t {
+  kFallback,  // Takes its default variant, warns, and keeps that for the epoch.
+  kStrict,    // Fails at the deadline.
+};
 
 struct ClientOptions {
   // "unix:PATH" or "HOST:PORT". Empty takes KJUDGE_SERVER, then where a daemon without flags
@@ -24,6 +31,14 @@ struct ClientOptions {
   // Whether calls wait, within `timeout`, for a daemon that is starting or restarting.
   bool wait_for_daemon = true;
   size_t cache_capacity = 16'384;
+  // Unless they are set, these three come from KJUDGE_JOB, KJUDGE_LOCK and KJUDGE_ON_UNREACHABLE.
+  // Every client of a job gets the same picks. Empty is no job.
+  std::optional<std::string> job;
+  // Takes picks from this file, which `kjudge job export` wrote, and not from the daemon.
+  std::optional<std::string> lock_file;
+  std::optional<OnUnreachable> on_unreachable;
+  // How long a job's pick or an Op waits for tuning before it takes the best that is known.
+  std::chrono::milliseconds tuning_timeout = std::chrono::minutes(5);
 };
 
 struct TuneResult {
@@ -54,20 +69,23 @@ using OutputBuffer = std::span<std::byte>;
 
 class Connection;
 class Picker;
+struct JobPick;
 
 // A connection to a daemon, which is restored by itself when the daemon returns. Thread-safe, and
 // copies share it. It does not survive fork. UNAVAILABLE means that the daemon is away.
 class Client {
  public:
-  // Does not wait for the daemon; it fails only on a bad address.
+  // Does not wait for the daemon; it fails only on bad options or a bad lock file.
   static absl::StatusOr<Client> Connect(const ClientOptions& options = {});
 
   // The ranked candidates, never empty: NOT_FOUND says what is available instead. A repeated
   // query is answered from a cache that the daemon keeps fresh, with no call and no allocation.
-  // While the daemon is away, the last answer is given.
+  // While the daemon is away, the last answer is given. In a job, a new query waits for tuning,
+  // and the job's pick is first.
   absl::StatusOr<std::shared_ptr<const RankedList>> Pick(const Query& query) const;
 
-  // A list for each problem, uncached. One without a kernel has `no_kernel` set.
+  // A list for each problem, uncached. One without a kernel has `no_kernel` set. It puts a job's
+  // pick first if there is one, and stores none.
   absl::StatusOr<std::vector<RankedList>> Rank(std::span<const CheckedProblem> problems,
                                                const Constraints& constraints = {},
                                                Detail detail = Detail::kRejections) const;
@@ -81,18 +99,39 @@ class Client {
   absl::StatusOr<Candidate> Run(const Query& query, std::span<const InputBuffer> inputs,
                                 OutputBuffer output, const RunOptions& options = {}) const;
 
+  absl::StatusOr<SharedBuffer> Allocate(int64_t bytes) const;
+
+  // A job's picks move only with its epoch, so every rank must set it at the same step.
+  void SetEpoch(uint64_t epoch) const;
+
+  // An operator's rules, as in `kjudge pin` and `kjudge ban`.
+  absl::Status Pin(const CheckedProblem& problem, const std::string& kernel) const;
+  absl::Status Unpin(const CheckedProblem& problem) const;
+  absl::Status Ban(const std::string& op, const std::string& kernel) const;
+  absl::Status Unban(const std::string& op, const std::string& kernel) const;
+
+  absl::StatusOr<std::vector<std::string>> Jobs() const;
+  // The text of a lock file.
+  absl::StatusOr<std::string> ExportJob(const std::string& job) const;
+  absl::Status DeleteJob(const std::string& job) const;
+
   // `dtypes` are the inputs', then the outputs'.
   absl::StatusOr<bool> Supports(absl::string_view op, const DTypes& dtypes) const;
 
   // For kjudge's own tools; not part of the API.
   Connection& connection() const { return *connection_; }
+  Picker& picker() const { return *picker_; }
 
  private:
-  Client(std::shared_ptr<Connection> connection, std::shared_ptr<Picker> picker)
-      : connection_(std::move(connection)), picker_(std::move(picker)) {}
+  Client(std::shared_ptr<Connection> connection, std::shared_ptr<Picker> picker);
+
+  absl::StatusOr<Candidate> RunOnce(const Query& query, std::span<const InputBuffer> inputs,
+                                    OutputBuffer output, const RunOptions& options,
+                                    const JobPick* locked) const;
 
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<Picker> picker_;
+  std::shared_ptr<BufferChannel> buffers_;
 };
 
 }  // namespace kjudge

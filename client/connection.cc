@@ -11,14 +11,11 @@
 #include "proto/grpc_status.h"
 
 namespace kjudge {
-namespace {
 
 std::chrono::system_clock::time_point DeadlineIn(std::chrono::milliseconds timeout) {
   return std::chrono::system_clock::now() +
          std::min<std::chrono::milliseconds>(timeout, std::chrono::years(1));
 }
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ClientOptions& options) {
   const std::string named = options.server.empty() ? Environment("KJUDGE_SERVER") : options.server;
@@ -36,12 +33,12 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ClientOptions
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   auto channel = grpc::CreateCustomChannel(address.ToGrpcTarget(),
                                            grpc::InsecureChannelCredentials(), arguments);
-  return std::shared_ptr<Connection>(new Connection(address.ToString(), std::move(channel),
-                                                    {options.timeout, options.wait_for_daemon}));
+  return std::shared_ptr<Connection>(
+      new Connection(address, std::move(channel), {options.timeout, options.wait_for_daemon}));
 }
 
 absl::Status Connection::NoDaemon() const {
-  return Error(absl::StatusCode::kUnavailable, "no daemon answers at ", address_,
+  return Error(absl::StatusCode::kUnavailable, "no daemon answers at ", address_.ToString(),
                "; start kjudged, or name another with --server or KJUDGE_SERVER");
 }
 

@@ -11,8 +11,12 @@
 #include "absl/functional/function_ref.h"
 #include "client/client.h"
 #include "kjudge/v1/dispatch.grpc.pb.h"
+#include "proto/address.h"
 
 namespace kjudge {
+
+// At most a year away, so that nothing overflows.
+std::chrono::system_clock::time_point DeadlineIn(std::chrono::milliseconds timeout);
 
 // The channel to a daemon, with the client's deadlines and retries. Thread-safe.
 class Connection {
@@ -53,11 +57,11 @@ class Connection {
 
   Stub& stub() { return stub_; }
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
-  const std::string& address() const { return address_; }
+  const Address& address() const { return address_; }
   const Patience& patience() const { return patience_; }
 
  private:
-  Connection(std::string address, std::shared_ptr<grpc::Channel> channel, Patience patience)
+  Connection(Address address, std::shared_ptr<grpc::Channel> channel, Patience patience)
       : address_(std::move(address)),
         channel_(std::move(channel)),
         stub_(channel_),
@@ -67,7 +71,7 @@ class Connection {
                      absl::FunctionRef<grpc::Status(grpc::ClientContext&)> call) const;
   absl::Status NoDaemon() const;
 
-  std::string address_;
+  Address address_;
   std::shared_ptr<grpc::Channel> channel_;
   Stub stub_;
   Patience patience_;

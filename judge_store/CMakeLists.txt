@@ -1,4 +1,4 @@
-add_library(kjudge_store eviction.cc facts.cc index.cc ledger.cc)
+add_library(kjudge_store eviction.cc facts.cc index.cc ledger.cc sharing_index.cc)
 target_link_libraries(kjudge_store PUBLIC kjudge_core absl::node_hash_set)
 
 add_library(kjudge_sqlite

@@ -15,6 +15,9 @@ class EvictionPlan {
 
   void Make() {
     for (const auto& [name, of_class] : index_.classes()) Survey(name, of_class);
+    for (const auto& [op, entry] : index_.sharing().ops()) {
+      for (const StoredDeclaration& stored : entry.declarations) NoteCurrent(*stored.catalogue);
+    }
     std::ranges::sort(problems_, {}, &Evictable::last_used);
     for (const Evictable& problem : problems_) EraseWhere(problem, /*retired=*/true);
     for (const Evictable& problem : problems_) EraseWhere(problem, /*retired=*/false);
@@ -28,10 +31,12 @@ class EvictionPlan {
     const Index::ProblemEntry* entry;
   };
 
+  void NoteCurrent(const Catalogue& catalogue) {
+    for (const KernelInfo& kernel : catalogue.kernels()) current_.insert(kernel.id);
+  }
+
   void Survey(const std::string& name, const Index::ClassEntry& of_class) {
-    for (const StoredCatalogue& stored : of_class.catalogues) {
-      for (const KernelInfo& kernel : stored.catalogue->kernels()) current_.insert(kernel.id);
-    }
+    for (const StoredCatalogue& stored : of_class.catalogues) NoteCurrent(*stored.catalogue);
     for (const auto& [key, entry] : of_class.problems) {
       if (index_.standings().pins.contains(key)) continue;
       problems_.push_back(

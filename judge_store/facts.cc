@@ -9,13 +9,22 @@ namespace kjudge {
 // NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent lookup would not find them there.
 // These lists are the stored format. Changing one needs a migration: see sqlite/migrations.h.
 
+static bool AllKnown(const DTypes& dtypes) {
+  return std::ranges::all_of(
+      dtypes, [](DType dtype) { return dtype >= DType::kF64 && dtype <= DType::kBool; });
+}
+
 template <typename Archive>
 static void Fields(Archive& io, ImplId& id) {
   io(id.backend, id.op, id.dtypes, id.kernel_source, id.kernel_revision_hash);
   if constexpr (std::is_same_v<Archive, ByteReader>) {
-    const auto known = [](DType dtype) { return dtype >= DType::kF64 && dtype <= DType::kBool; };
-    if (!std::ranges::all_of(id.dtypes, known)) io.Fail();
+    if (!AllKnown(id.dtypes)) io.Fail();
   }
+}
+
+template <typename Archive>
+static void Fields(Archive& io, DeclaredVariant& variant) {
+  io(variant.name, variant.revision);
 }
 
 template <typename Archive>
@@ -65,12 +74,36 @@ void KeyFields(auto& io, EdgeCheck& f) { io(f.device_class, f.kernel); }
 void KeyFields(auto& io, Quarantine& f) { io(f.kernel, f.host); }
 void KeyFields(auto& io, Ban& f) { io(f.op, f.name); }
 void KeyFields(auto& io, Pin& f) { io(f.problem); }
+void KeyFields(auto& io, StoredDeclaration& f) { io(f.declaration.op, f.id); }
+void KeyFields(auto& io, LostLease& f) { io(f.device_class, f.problem, f.kernel); }
+void KeyFields(auto& io, Job& f) { io(f.name); }
+void KeyFields(auto& io, JobVariants& f) { io(f.job, f.epoch, f.op); }
+void KeyFields(auto& io, JobPick& f) {
+  io(f.job, f.key.epoch, f.key.problem, f.key.hardware, f.key.requirements);
+}
 
 void ValueFields(auto& io, KeyedMeasurement& f) { io(f.anchor, f.value); }
 void ValueFields(auto& /*io*/, EdgeCheck& /*f*/) {}
 void ValueFields(auto& io, Quarantine& f) { io(f.reason); }
 void ValueFields(auto& /*io*/, Ban& /*f*/) {}
 void ValueFields(auto& io, Pin& f) { io(f.name); }
+void ValueFields(auto& /*io*/, LostLease& /*f*/) {}
+void ValueFields(auto& io, Job& f) { io(f.threads, f.created_unix_seconds, f.used_unix_seconds); }
+void ValueFields(auto& io, JobVariants& f) { io(f.variants); }
+void ValueFields(auto& io, JobPick& f) { io(f.kernel, f.name, f.spellings); }
+
+template <typename Archive>
+void ValueFields(Archive& io, StoredDeclaration& f) {
+  Declaration& d = f.declaration;
+  io(d.device_class, d.dtypes, d.source, d.threads, d.variants);
+  if constexpr (std::is_same_v<Archive, ByteReader>) {
+    if (io.Complete() && AllKnown(d.dtypes)) {
+      absl::StatusOr<Catalogue> catalogue = CatalogueOf(d);
+      if (catalogue.ok()) f.catalogue = std::make_shared<const Catalogue>(*std::move(catalogue));
+    }
+    if (f.catalogue == nullptr) io.Fail();
+  }
+}
 
 void ValueFields(ByteWriter& io, StoredCatalogue& f) {
   io(f.from_worker, f.catalogue->device_class(), f.catalogue->rates(), f.catalogue->kernels());

@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "judge_store/sharing_facts.h"
 #include "judge_store/store.h"
 #include "kernels/core/catalogue.h"
 #include "kernels/core/measurement.h"
@@ -47,7 +48,8 @@ struct Pin {
 };
 
 // In the order of RecordType.
-using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin>;
+using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
+                          StoredDeclaration, LostLease, Job, JobVariants, JobPick>;
 
 // Sets a fact, or erases the one with its key.
 struct Change {

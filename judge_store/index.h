@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_set.h"
 #include "judge_store/facts.h"
+#include "judge_store/sharing_index.h"
 #include "kernels/core/standings.h"
 
 namespace kjudge {
@@ -38,6 +39,7 @@ class Index {
 
   const Classes& classes() const { return classes_; }
   const Standings& standings() const { return standings_; }
+  const SharingIndex& sharing() const { return sharing_; }
   int64_t measurement_count() const { return measurement_count_; }
   int64_t revision() const { return revision_; }
 
@@ -54,9 +56,18 @@ class Index {
   void Erase(const Quarantine& fact);
   void Erase(const Ban& fact);
   void Erase(const Pin& fact);
+  template <typename SharingFact>
+  void Set(SharingFact&& fact) {
+    sharing_.Set(std::forward<SharingFact>(fact));
+  }
+  template <typename SharingFact>
+  void Erase(const SharingFact& fact) {
+    sharing_.Erase(fact);
+  }
 
   Classes classes_;
   Standings standings_;
+  SharingIndex sharing_;
   absl::node_hash_set<ImplId> kernels_;  // One copy of each, for observations to point at.
   int64_t measurement_count_ = 0;
   int64_t revision_ = 0;

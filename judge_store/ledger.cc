@@ -21,11 +21,18 @@ bool WouldReplaceCleanTiming(const Index& index, const Change& change) {
          stored->protocol == kProtocolVersion;
 }
 
+template <typename... Kinds>
+bool IsOneOf(const Fact& fact) {
+  return (std::holds_alternative<Kinds>(fact) || ...);
+}
+
 void NoteEffect(const Fact& fact, IndexUpdate& update) {
+  if (IsOneOf<StoredDeclaration, LostLease, Job, JobVariants>(fact)) return;
   const std::string* problem = nullptr;
   if (const auto* measurement = std::get_if<KeyedMeasurement>(&fact))
     problem = &measurement->problem;
   if (const auto* pin = std::get_if<Pin>(&fact)) problem = &pin->problem;
+  if (const auto* pick = std::get_if<JobPick>(&fact)) problem = &pick->key.problem;
   if (problem == nullptr) {
     update.everything = true;
   } else if (update.problems.empty() || update.problems.back() != *problem) {

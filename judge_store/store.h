@@ -17,7 +17,12 @@ enum class RecordType : uint8_t {
   kEdgeCheck,
   kQuarantine,
   kBan,
-  kPin
+  kPin,
+  kDeclaration,
+  kLostLease,
+  kJob,
+  kJobVariants,
+  kJobPick,
 };
 
 struct Record {

@@ -1,16 +1,19 @@
 add_library(kjudge_core
   core/attribute.cc
   core/catalogue.cc
+  core/declaration.cc
   core/device_class.cc
   core/dtype.cc
   core/hash.cc
   core/host.cc
   core/impl_id.cc
+  core/job.cc
   core/kernel_info.cc
   core/mapping.cc
   core/op.cc
   core/operand.cc
   core/ops/elementwise.cc
+  core/ops/external.cc
   core/ops/matmul.cc
   core/ops/reduction.cc
   core/ops/rows.cc

@@ -11,7 +11,7 @@ function(kjudge_proto_library target schema)
   add_custom_command(
     OUTPUT ${outputs}
     COMMAND protobuf::protoc -I "${CMAKE_CURRENT_SOURCE_DIR}" ${plugins} "${schema}"
-    DEPENDS "${schema}" kjudge/v1/types.proto
+    DEPENDS "${schema}" kjudge/v1/sharing.proto kjudge/v1/types.proto
     VERBATIM)
   add_library(${target} ${outputs})
   set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
@@ -20,12 +20,16 @@ function(kjudge_proto_library target schema)
 endfunction()
 
 kjudge_proto_library(kjudge_types_pb kjudge/v1/types.proto)
+kjudge_proto_library(kjudge_sharing_pb kjudge/v1/sharing.proto)
+target_link_libraries(kjudge_sharing_pb PUBLIC kjudge_types_pb)
+kjudge_proto_library(kjudge_buffers_pb kjudge/v1/buffers.proto)
+target_link_libraries(kjudge_buffers_pb PUBLIC kjudge_sharing_pb)
 kjudge_proto_library(kjudge_dispatch_pb kjudge/v1/dispatch.proto GRPC)
-target_link_libraries(kjudge_dispatch_pb PUBLIC kjudge_types_pb gRPC::grpc++)
+target_link_libraries(kjudge_dispatch_pb PUBLIC kjudge_sharing_pb gRPC::grpc++)
 kjudge_proto_library(kjudge_worker_pb kjudge/worker/worker.proto)
 target_link_libraries(kjudge_worker_pb PUBLIC kjudge_types_pb)
 
 # Free of gRPC, so that workers need none.
 add_library(kjudge_proto address.cc convert_catalogue.cc convert_list.cc convert_problem.cc
-  rank_reply.cc worker_channel.cc)
-target_link_libraries(kjudge_proto PUBLIC kjudge_core kjudge_types_pb kjudge_worker_pb)
+  convert_sharing.cc descriptors.cc rank_reply.cc worker_channel.cc)
+target_link_libraries(kjudge_proto PUBLIC kjudge_buffers_pb kjudge_core kjudge_worker_pb)

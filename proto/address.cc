@@ -62,6 +62,11 @@ std::string Address::ToGrpcTarget() const {
   return uri;
 }
 
+std::string Address::BufferSocketPath() const {
+  const std::string beside = path + ".buffers";
+  return path.empty() || beside.size() >= sizeof(sockaddr_un::sun_path) ? "" : beside;
+}
+
 absl::StatusOr<Address> DefaultAddress() {
   const std::string runtime = Environment("XDG_RUNTIME_DIR");
   const std::string directory =

@@ -17,6 +17,8 @@ struct Address {
 
   std::string ToString() const;
   std::string ToGrpcTarget() const;
+  // The socket of buffers.proto. Empty for TCP, and when the path would be too long.
+  std::string BufferSocketPath() const;
 };
 
 // Where a daemon and its clients find each other without flags: under $XDG_RUNTIME_DIR, else in

@@ -2,6 +2,7 @@
 add_library(kjudge_server
   claims.cc
   daemon.cc
+  declared_targets.cc
   devices/device_queue.cc
   devices/device_set.cc
   devices/managed_device.cc
@@ -13,8 +14,16 @@ add_library(kjudge_server
   log.cc
   operator_rules.cc
   placements.cc
+  running/buffer_server.cc
+  running/client_buffers.cc
   running/runner.cc
-  running/shared_tensors.cc
+  running/uploaded_tensors.cc
+  sharing/choice.cc
+  sharing/contest.cc
+  sharing/coordinator.cc
+  sharing/job_keeper.cc
+  sharing/job_rules.cc
+  sharing/lease_table.cc
   tuning/demand_queue.cc
   tuning/tuner.cc
   tuning/tuning_run.cc)
@@ -25,7 +34,9 @@ target_link_libraries(kjudge_server
 add_executable(kjudged
   daemon_options.cc
   main.cc
+  rpc/choose_stream.cc
   rpc/dispatch_service.cc
+  rpc/job_handlers.cc
   rpc/read_handlers.cc
   rpc/run_stream.cc
   rpc/server.cc
@@ -39,7 +50,7 @@ target_link_libraries(kjudged PRIVATE
 kjudge_optimise_together(kjudged kjudge_core kjudge_dispatch_pb kjudge_proto kjudge_ranking
   kjudge_server kjudge_store kjudge_types_pb)
 
-add_library(kjudge_worker worker/request_handler.cc worker/worker_main.cc)
+add_library(kjudge_worker worker/request_handler.cc worker/run_handler.cc worker/worker_main.cc)
 target_link_libraries(kjudge_worker PUBLIC kjudge_runtime PRIVATE kjudge_judge kjudge_proto)
 
 add_executable(kjudge-worker worker/main.cc)

@@ -39,6 +39,9 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options,
   daemon.runner_ = std::make_unique<Runner>(*daemon.dispatcher_, daemon.memory_);
   daemon.tuner_ = std::make_unique<Tuner>(
       TuningParts{*daemon.dispatcher_, *daemon.ledger_, daemon.memory_}, daemon.devices_, demands);
+  daemon.coordinator_ = std::make_unique<Coordinator>(
+      Coordinator::Parts{*daemon.dispatcher_, *daemon.ledger_, *daemon.tuner_, chosen.lease_timeout,
+                         chosen.job_time_to_live});
   return owner;
 }
 
@@ -46,6 +49,7 @@ Daemon::~Daemon() { StopDevices(); }
 
 void Daemon::Drain() {
   invalidations_.Close();
+  coordinator_->Stop();
   tuner_->Stop();
 }
 

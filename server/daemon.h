@@ -8,6 +8,7 @@
 #include "server/daemon_options.h"
 #include "server/invalidation_hub.h"
 #include "server/running/runner.h"
+#include "server/sharing/coordinator.h"
 #include "server/tuning/tuner.h"
 
 namespace kjudge {
@@ -19,7 +20,7 @@ class Daemon {
                                                        std::unique_ptr<Store> store);
   ~Daemon();
 
-  // Ends what would otherwise go on for ever: watches and tuning. Runs may still finish.
+  // Ends what would otherwise go on for ever: watches, leases and tuning. Runs may still finish.
   void Drain();
   // Fails the rest.
   void StopDevices();
@@ -34,8 +35,9 @@ class Daemon {
   const Dispatcher& dispatcher() const { return *dispatcher_; }
   const Runner& runner() const { return *runner_; }
   Tuner& tuner() { return *tuner_; }
+  Coordinator& coordinator() { return *coordinator_; }
   InvalidationHub& invalidations() { return invalidations_; }
-  const MemoryBudget& memory() const { return memory_; }
+  MemoryBudget& memory() { return memory_; }
   const DemandQueue& demands() const { return demands_; }
 
  private:
@@ -57,6 +59,7 @@ class Daemon {
   std::unique_ptr<Dispatcher> dispatcher_;
   std::unique_ptr<Runner> runner_;
   std::unique_ptr<Tuner> tuner_;
+  std::unique_ptr<Coordinator> coordinator_;
 };
 
 }  // namespace kjudge

@@ -22,6 +22,8 @@ struct DaemonFlags {
   std::string max_memory;
   double kernel_timeout = 5;
   double stall_timeout = 30;
+  double lease_timeout = 20;
+  int64_t job_time_to_live = DaemonOptions().job_time_to_live.count();
 };
 
 absl::StatusOr<std::string> DefaultDataDirectory() {
@@ -68,6 +70,10 @@ absl::Status Complete(const DaemonFlags& flags, DaemonOptions& options) {
   if (options.max_measurements < 1) return Invalid("--max-measurements must be 1 or more");
   KJ_ASSIGN_OR_RETURN(options.kernel_timeout, Timeout("--kernel-timeout", flags.kernel_timeout));
   KJ_ASSIGN_OR_RETURN(options.stall_timeout, Timeout("--stall-timeout", flags.stall_timeout));
+  KJ_ASSIGN_OR_RETURN(options.lease_timeout, Timeout("--lease-timeout", flags.lease_timeout));
+  constexpr std::chrono::seconds kLongestLife = std::chrono::years(100);
+  if (flags.job_time_to_live < 1) return Invalid("--job-ttl must be 1 or more seconds");
+  options.job_time_to_live = std::min(std::chrono::seconds(flags.job_time_to_live), kLongestLife);
   return absl::OkStatus();
 }
 
@@ -106,6 +112,13 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
       ->type_name("SECONDS");
   app.add_option("--stall-timeout", flags.stall_timeout,
                  "When a run whose tensors stopped moving is dropped (default 30)")
+      ->type_name("SECONDS");
+  app.add_option(
+         "--lease-timeout", flags.lease_timeout,
+         "How long a tuning client may show no progress before another takes over (default 20)")
+      ->type_name("SECONDS");
+  app.add_option("--job-ttl", flags.job_time_to_live,
+                 "When a job that nobody uses is deleted (default 2592000, which is 30 days)")
       ->type_name("SECONDS");
   try {
     app.parse(argc, argv);

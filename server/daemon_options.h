@@ -20,6 +20,8 @@ struct DaemonOptions {
   int64_t max_measurements = 5'000'000;
   std::chrono::milliseconds kernel_timeout{5000};
   std::chrono::milliseconds stall_timeout{30'000};
+  std::chrono::milliseconds lease_timeout{20'000};
+  std::chrono::seconds job_time_to_live{std::chrono::days(30)};
 };
 
 // The options, or the exit status after printing help or an error.

@@ -3,10 +3,29 @@
 #include <algorithm>
 
 #include "kernels/core/hash.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/rank.h"
+#include "server/declared_targets.h"
 
 namespace kjudge {
+
+namespace {
+
+// Notes the job's pick in the answer, and gives the requirements the job's thread budget.
+void ApplyJob(const JobEpoch& job, const std::string& key, const Targets& targets,
+              const Index& index, Requirements& requirements, Answer& answer) {
+  const JobPickKey& place = answer.job_key.emplace(
+      JobPickKey{job.epoch, key, HardwareOf(targets), RequirementsKey(requirements)});
+  const JobEntry* entry = index.sharing().FindJob(job.name);
+  if (entry == nullptr) return;
+  requirements.threads = entry->job.threads;
+  if (const auto pick = entry->picks.find(place); pick != entry->picks.end()) {
+    answer.job_pick = std::make_shared<const JobPick>(pick->second);
+  }
+}
+
+}  // namespace
 
 uint64_t WatchKey(const std::string& problem_key) { return StableHash(problem_key); }
 
@@ -15,11 +34,21 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
                                         const RankOptions& options) const {
   const std::string key = ProblemKey(problem);
   Answer answer{.watch_key = WatchKey(key)};
+  Requirements requirements = constraints.requirements;
   Targets targets;
   {
     const Ledger::View view = parts_.ledger.Read();
-    KJ_ASSIGN_OR_RETURN(targets,
-                        ResolvePlacements(constraints.placements, parts_.devices, view.index));
+    answer.generation = view.generation;
+    absl::StatusOr<Targets> resolved = Resolve(problem, constraints, options, view.index);
+    if (problem.external() && absl::IsNotFound(resolved.status())) {
+      answer.list = {.problem = FormatProblem(problem),
+                     .no_kernel = std::string(resolved.status().message())};
+      return answer;
+    }
+    KJ_ASSIGN_OR_RETURN(targets, std::move(resolved));
+    if (options.job != nullptr && !options.job->name.empty()) {
+      ApplyJob(*options.job, key, targets, view.index, requirements, answer);
+    }
     absl::InlinedVector<Site, 2> sites;
     for (const Target& target : targets) {
       sites.push_back({.device = target.name,
@@ -30,16 +59,16 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
     }
     const Standings& standings = view.index.standings();
     const auto pin = standings.pins.empty() ? standings.pins.end() : standings.pins.find(key);
-    answer.generation = view.generation;
-    answer.list =
-        kjudge::Rank({.problem = problem,
-                      .requirements = constraints.requirements,
-                      .sites = {sites.data(), sites.size()},
-                      .standings = standings,
-                      .host = parts_.host,
-                      .pin = pin == standings.pins.end() ? absl::string_view() : pin->second,
-                      .detail = options.detail,
-                      .retry_failures = options.retry_failures});
+    answer.list = kjudge::Rank(
+        {.problem = problem,
+         .requirements = requirements,
+         .sites = {sites.data(), sites.size()},
+         .standings = standings,
+         .host = parts_.host,
+         .pin = pin == standings.pins.end() ? absl::string_view() : pin->second,
+         .job_pick = answer.job_pick ? std::optional(answer.job_pick->kernel) : std::nullopt,
+         .detail = options.detail,
+         .retry_failures = options.retry_failures});
   }
   if (options.detail >= Detail::kRejections) answer.list.problem = FormatProblem(problem);
   if (targets.empty()) {
@@ -47,10 +76,25 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
                                          DescribeNoTarget(constraints.placements, parts_.devices));
     return answer;
   }
+  if (problem.external() && !answer.list.decision.empty()) {
+    absl::StrAppend(&answer.list.decision, ", on ", targets[0].catalogue->class_name());
+  }
   answer.list.structure_key = StructureKey(problem, targets, answer.list);
   if (options.note_demand && parts_.demands != nullptr)
-    NoteDemand(key, constraints.requirements, targets, answer.list);
+    NoteDemand(key, requirements, targets, answer.list);
   return answer;
+}
+
+absl::StatusOr<Targets> Dispatcher::Resolve(const CheckedProblem& problem,
+                                            const Constraints& constraints,
+                                            const RankOptions& options, const Index& index) const {
+  if (!problem.external()) return ResolvePlacements(constraints.placements, parts_.devices, index);
+  if (options.declared != nullptr) return Targets{DeclaredTarget(problem, options.declared)};
+  KJ_ASSIGN_OR_RETURN(
+      const StoredDeclaration* stored,
+      FindDeclaration(problem, constraints, options.job == nullptr ? JobEpoch{} : *options.job,
+                      parts_.devices, index));
+  return Targets{DeclaredTarget(problem, stored->catalogue)};
 }
 
 // For the architecture of the device that won.
@@ -61,7 +105,7 @@ std::string Dispatcher::StructureKey(const CheckedProblem& problem, const Target
                              : std::ranges::find(targets, list.candidates[0].device, &Target::name);
   absl::InlinedVector<OperandDescription, 4> operands;
   for (const Operand& input : problem.inputs()) operands.push_back(Describe(input));
-  operands.push_back(Describe(problem.output()));
+  if (!problem.external()) operands.push_back(Describe(problem.output()));
   return parts_.structure_keys
       .KeyFor(problem.definition().op_class, {operands.data(), operands.size()},
               target->catalogue->device_class().architecture)
@@ -81,10 +125,13 @@ void Dispatcher::NoteDemand(const std::string& key, const Requirements& requirem
   }
 }
 
+absl::StatusOr<Targets> Dispatcher::TargetsFor(std::span<const Placement> placements) const {
+  return ResolvePlacements(placements, parts_.devices, parts_.ledger.Read().index);
+}
+
 absl::StatusOr<std::vector<ManagedDevice*>> Dispatcher::DevicesFor(
     std::span<const Placement> placements) const {
-  KJ_ASSIGN_OR_RETURN(const Targets targets,
-                      ResolvePlacements(placements, parts_.devices, parts_.ledger.Read().index));
+  KJ_ASSIGN_OR_RETURN(const Targets targets, TargetsFor(placements));
   if (targets.empty()) return absl::NotFoundError(DescribeNoTarget(placements, parts_.devices));
   std::vector<ManagedDevice*> devices;
   for (const Target& target : targets) {
@@ -101,6 +148,9 @@ bool Dispatcher::Supports(absl::string_view op, const DTypes& dtypes) const {
   const absl::StatusOr<const OpDefinition*> built_in = FindOp(op);
   if (built_in.ok()) op = (*built_in)->name;
   const Ledger::View view = parts_.ledger.Read();
+  for (const StoredDeclaration& stored : view.index.sharing().DeclarationsOf(std::string(op))) {
+    if (stored.declaration.dtypes == dtypes) return true;
+  }
   for (const auto& [name, of_class] : view.index.classes()) {
     for (const StoredCatalogue& stored : of_class.catalogues) {
       // A worker's earlier catalogues are of builds that are gone.

@@ -15,12 +15,18 @@ struct Answer {
   RankedList list;
   uint64_t generation = 0;  // Of the index that it was made from.
   uint64_t watch_key = 0;
+  // In a job: where its pick belongs, and the one that is stored there.
+  std::optional<JobPickKey> job_key;
+  std::shared_ptr<const JobPick> job_pick;
 };
 
 struct RankOptions {
   Detail detail = Detail::kRetained;
   bool note_demand = false;
   bool retry_failures = false;
+  const JobEpoch* job = nullptr;
+  // The caller's variants of an external op. Without them, stored ones are ranked.
+  std::shared_ptr<const Catalogue> declared;
 };
 
 // Stands for a problem in invalidations.
@@ -44,15 +50,24 @@ class Dispatcher {
   absl::StatusOr<Answer> Rank(const CheckedProblem& problem, const Constraints& constraints,
                               const RankOptions& options) const;
 
+  // Whether nothing has changed since the answer was made.
+  bool IsCurrent(const Answer& answer) const {
+    return parts_.ledger.Read().generation == answer.generation;
+  }
+
+  absl::StatusOr<Targets> TargetsFor(std::span<const Placement> placements) const;
   // The devices on which the daemon can do work for these placements.
   absl::StatusOr<std::vector<ManagedDevice*>> DevicesFor(
       std::span<const Placement> placements) const;
 
   bool Supports(absl::string_view op, const DTypes& dtypes) const;
 
+  const Devices& devices() const { return parts_.devices; }
   const std::string& host() const { return parts_.host; }
 
  private:
+  absl::StatusOr<Targets> Resolve(const CheckedProblem& problem, const Constraints& constraints,
+                                  const RankOptions& options, const Index& index) const;
   std::string StructureKey(const CheckedProblem& problem, const Targets& targets,
                            const RankedList& list) const;
   void NoteDemand(const std::string& key, const Requirements& requirements, const Targets& targets,

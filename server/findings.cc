@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "kernels/core/hash.h"
+#include "kernels/core/ops/external.h"
 
 namespace kjudge {
 
@@ -17,7 +18,9 @@ void AddRunChanges(const Witness& witness, const std::string& problem_key,
                    std::vector<Change>& changes) {
   const uint64_t run = RandomId();
   for (auto& [kernel, value] : findings) {
-    if (value.failure != Failure::kNone && value.failure != Failure::kError) {
+    // An external variant is often right for some shapes and not for others.
+    const bool untrusted = value.failure == Failure::kWrong && !IsExternalOp(kernel.op);
+    if (untrusted || value.failure == Failure::kCrash || value.failure == Failure::kHang) {
       changes.push_back(
           {Quarantine{kernel, witness.host, absl::StrCat(value.reason, " on ", problem_key)}});
     }

@@ -20,8 +20,9 @@ struct Witness {
 Change CheckChange(const Witness& witness, const ImplId& kernel, Failure failure,
                    const std::string& reason);
 
-// Records the findings of one tuning run, and quarantines each kernel that was wrong, crashed or
-// hung. `anchor` is a kernel that was measured before and ran again only for comparison.
+// Records the findings of one tuning run, and quarantines each kernel that crashed or hung, and
+// each built-in one that was wrong. `anchor` is a kernel that was measured before and ran again
+// only for comparison.
 void AddRunChanges(const Witness& witness, const std::string& problem_key,
                    std::vector<Finding> findings, const std::optional<Finding>& anchor,
                    std::vector<Change>& changes);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/op.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/text.h"
 
@@ -15,27 +15,28 @@ absl::StatusOr<std::set<ImplId>> KernelsNamed(const Index& index, const std::str
   KJ_RETURN_IF_ERROR(CheckName("the kernel's name", name));
   std::set<ImplId> named;
   std::set<std::string> names;
-  for (const auto& [class_name, of_class] : index.classes()) {
-    for (const StoredCatalogue& stored : of_class.catalogues) {
-      for (const KernelInfo& kernel : stored.catalogue->KernelsFor(op)) {
-        names.insert(kernel.name);
-        if (kernel.name == name) named.insert(kernel.id);
-      }
+  const auto search = [&](const Catalogue& catalogue) {
+    for (const KernelInfo& kernel : catalogue.KernelsFor(op)) {
+      names.insert(kernel.name);
+      if (kernel.name == name) named.insert(kernel.id);
     }
+  };
+  for (const auto& [class_name, of_class] : index.classes()) {
+    for (const StoredCatalogue& stored : of_class.catalogues) search(*stored.catalogue);
   }
+  for (const StoredDeclaration& stored : index.sharing().DeclarationsOf(op))
+    search(*stored.catalogue);
   if (!named.empty()) return named;
   return Invalid(op, " has no kernel ", Quoted(name),
                  Suggestion(name, {names.begin(), names.end()}), "; it has ",
                  names.empty() ? "none" : absl::StrJoin(names, " "));
 }
 
-absl::StatusOr<std::string> OwnNameOf(const std::string& op) {
-  KJ_ASSIGN_OR_RETURN(const OpDefinition* definition, FindOp(op));
-  return std::string(definition->name);
-}
-
 void EraseFailures(const Index& index, const std::set<ImplId>& kernels,
                    std::vector<Change>& changes) {
+  for (const LostLease& loss : index.sharing().lost_leases()) {
+    if (kernels.contains(loss.kernel)) changes.push_back({loss, /*erase=*/true});
+  }
   for (const auto& [class_name, of_class] : index.classes()) {
     for (const auto& [problem, entry] : of_class.problems) {
       for (const Observation& observation : entry.observations) {
@@ -57,14 +58,14 @@ absl::StatusOr<std::vector<Change>> PinChanges(const Index& index, const Checked
 
 absl::StatusOr<std::vector<Change>> BanChanges(const Index& index, const std::string& op,
                                                const std::string& kernel) {
-  KJ_ASSIGN_OR_RETURN(const std::string name, OwnNameOf(op));
+  KJ_ASSIGN_OR_RETURN(const std::string name, OwnOpName(op));
   KJ_RETURN_IF_ERROR(KernelsNamed(index, name, kernel).status());
   return std::vector<Change>{{Ban{name, kernel}}};
 }
 
 absl::StatusOr<std::vector<Change>> UnbanChanges(const Index& index, const std::string& op,
                                                  const std::string& kernel) {
-  KJ_ASSIGN_OR_RETURN(const std::string name, OwnNameOf(op));
+  KJ_ASSIGN_OR_RETURN(const std::string name, OwnOpName(op));
   std::vector<Change> changes = {{Ban{name, kernel}, /*erase=*/true}};
   const absl::StatusOr<std::set<ImplId>> kernels = KernelsNamed(index, name, kernel);
   if (!kernels.ok()) {

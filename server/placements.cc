@@ -2,29 +2,15 @@
 
 #include <algorithm>
 
+#include <set>
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "kernels/core/limits.h"
 #include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {
-
-absl::StatusOr<std::string> ClassNamedBy(const std::string& part, const Index& index) {
-  std::vector<std::string> stored;
-  std::vector<std::string> matches;
-  for (const auto& [name, entry] : index.classes()) {
-    if (entry.catalogues.empty()) continue;
-    stored.push_back(name);
-    if (absl::StrContains(name, absl::AsciiStrToLower(part))) matches.push_back(name);
-  }
-  if (matches.size() == 1) return matches[0];
-  if (matches.empty()) {
-    return Error(absl::StatusCode::kNotFound, "no stored device class matches ", Quoted(part),
-                 "; the store has ", stored.empty() ? "none" : absl::StrJoin(stored, " "));
-  }
-  return Invalid(Quoted(part), " matches several device classes: ", absl::StrJoin(matches, " "));
-}
 
 absl::StatusOr<Target> CallersDevice(const Placement& placement, const Devices& devices,
                                      const Index& index) {
@@ -36,6 +22,9 @@ absl::StatusOr<Target> CallersDevice(const Placement& placement, const Devices& 
   if (stored == nullptr) {
     KJ_ASSIGN_OR_RETURN(const std::string name, ClassNamedBy(placement.device_class, index));
     stored = index.FindCatalogue(name, 0);
+    if (stored == nullptr) {
+      return Error(absl::StatusCode::kNotFound, "only external ops are known for the class ", name);
+    }
   }
   Target target{.name = placement.device.empty() ? stored->catalogue->device_class().backend
                                                  : placement.device,
@@ -57,6 +46,47 @@ void AddOnce(Target target, Targets& targets) {
 }
 
 }  // namespace
+
+std::map<std::string, const Catalogue*> StoredClasses(const Index& index) {
+  std::map<std::string, const Catalogue*> classes;
+  for (const auto& [name, entry] : index.classes()) {
+    if (!entry.catalogues.empty()) classes[name] = entry.catalogues[0].catalogue.get();
+  }
+  for (const auto& [op, entry] : index.sharing().ops()) {
+    for (const StoredDeclaration& stored : entry.declarations) {
+      classes.try_emplace(stored.catalogue->class_name(), stored.catalogue.get());
+    }
+  }
+  return classes;
+}
+
+absl::StatusOr<std::string> ClassNamedBy(const std::string& part, const Index& index) {
+  std::vector<std::string> stored;
+  std::vector<std::string> matches;
+  for (const auto& [name, catalogue] : StoredClasses(index)) {
+    if (name == part) return name;
+    stored.push_back(name);
+    if (absl::StrContains(name, absl::AsciiStrToLower(part))) matches.push_back(name);
+  }
+  if (matches.size() == 1) return matches[0];
+  if (matches.empty()) {
+    return Error(absl::StatusCode::kNotFound, "no stored device class matches ", Quoted(part),
+                 "; the store has ", stored.empty() ? "none" : absl::StrJoin(stored, " "));
+  }
+  return Invalid(Quoted(part), " matches several device classes: ", absl::StrJoin(matches, " "));
+}
+
+absl::Status CheckRoomForClass(const std::string& name, const Index& index) {
+  if (index.classes().contains(name) || index.classes().size() < kMaxDeviceClasses)
+    return absl::OkStatus();
+  return Invalid("the store is at its limit of ", kMaxDeviceClasses, " device classes");
+}
+
+std::string HardwareOf(const Targets& targets) {
+  std::set<std::string> classes;
+  for (const Target& target : targets) classes.insert(target.catalogue->class_name());
+  return absl::StrJoin(classes, "+");
+}
 
 absl::StatusOr<Targets> ResolvePlacements(std::span<const Placement> placements,
                                           const Devices& devices, const Index& index) {

@@ -22,6 +22,15 @@ struct Target {
 };
 using Targets = absl::InlinedVector<Target, 2>;
 
+// Each class that has a catalogue or a declaration, with the best of those.
+std::map<std::string, const Catalogue*> StoredClasses(const Index& index);
+// The whole name of the one class that has `part` in it.
+absl::StatusOr<std::string> ClassNamedBy(const std::string& part, const Index& index);
+absl::Status CheckRoomForClass(const std::string& name, const Index& index);
+
+// As a JobPickKey has it.
+std::string HardwareOf(const Targets& targets);
+
 // In order and without repeats. No placements give every device; a device that the daemon lacks
 // adds nothing. NOT_FOUND for a class that is not stored.
 absl::StatusOr<Targets> ResolvePlacements(std::span<const Placement> placements,

@@ -17,6 +17,7 @@ add_executable(kjudge-bench
   bench/main.cc
   bench/pick_suite.cc
   bench/primitive_baselines.cc
+  bench/run_suite.cc
   bench/store_suite.cc
   bench/synthetic_store.cc)
 target_compile_definitions(kjudge-bench PRIVATE

@@ -82,6 +82,25 @@ class CommandLine {
         .add_option("--max-error", arguments_.max_error,
                     "The largest error, relative to the largest output")
         ->type_name("REL");
+    const auto named = [](const std::string& name) {
+      return name.empty() ? "the name is empty" : "";
+    };
+    command.add_option("--job", arguments_.job, "Share picks with every rank of this job")
+        ->check(named)
+        ->type_name("NAME");
+    command
+        .add_option("--epoch", arguments_.epoch, "The epoch of the job or lock file (default 0)")
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->type_name("N");
+  }
+
+  void AddLock(CLI::App& command) {
+    command
+        .add_option("--lock", arguments_.lock_file,
+                    "Take the pick from a lock file, not from the daemon")
+        ->check(CLI::ExistingPath.description(""))
+        ->excludes("--job")
+        ->type_name("FILE");
   }
 
   void AddDeviceClass(CLI::App& command) {
@@ -130,6 +149,7 @@ class CommandLine {
                         "Show every candidate, not only those worth keeping");
       AddDeviceClass(*command);
     }
+    AddLock(*app_.get_subcommand("pick"));
     CLI::App& tune = AddForProblems("tune", "Verify and time the kernels that are not measured yet",
                                     "-f deploy/workloads/gpt2-train.txt --budget 60");
     tune.add_option("--budget", arguments_.budget, "Time for all the problems together")
@@ -149,9 +169,16 @@ class CommandLine {
     run.add_option("--kernel", arguments_.kernel, "Run this kernel, whatever its rank")
         ->type_name("NAME");
     AddConstraints(run);
+    AddLock(run);
   }
 
   void AddRules() {
+    CLI::App& job =
+        Add("job", "List jobs, or show, export or delete one", "export run-42 -o run-42.lock");
+    AddWords(job, "ACTION_AND_NAME", "list, show NAME, export NAME or delete NAME")->required();
+    job.add_option("-o,--output", arguments_.output,
+                   "The lock file to write (default: standard output)")
+        ->type_name("FILE");
     AddWords(
         Add("pin", "Put a kernel first for a problem", "matmul f32:64x64 f32:64x64 blis/gemm-t1"),
         "PROBLEM_AND_NAME", "A problem, then a kernel's name")

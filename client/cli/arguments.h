@@ -20,6 +20,9 @@ struct Arguments {
   std::optional<int> threads;
   bool deterministic = false;
   std::optional<double> max_error;
+  std::string job;
+  std::optional<uint64_t> epoch;
+  std::string lock_file;
   bool all = false;
 
   std::optional<double> wait;

@@ -23,5 +23,6 @@ absl::Status TuneCommand(const Invocation& call);
 absl::Status RunCommand(const Invocation& call);
 absl::Status PinCommand(const Invocation& call);
 absl::Status BanCommand(const Invocation& call);
+absl::Status JobCommand(const Invocation& call);
 
 }  // namespace kjudge

@@ -2,6 +2,7 @@
 #include "client/cli/commands.h"
 #include "client/connection.h"
 #include "kernels/core/op.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/text.h"
 #include "proto/convert.h"
@@ -17,7 +18,7 @@ absl::Status StatusCommand(const Invocation& call) {
   v1::GetStatusResponse status;
   KJ_RETURN_IF_ERROR(
       connection.Call(&Connection::Stub::GetStatus, v1::GetStatusRequest(), &status, patience));
-  call.printer.Status(connection.address(), status);
+  call.printer.Status(connection.address().ToString(), status);
   return absl::OkStatus();
 }
 
@@ -33,8 +34,7 @@ absl::Status DevicesCommand(const Invocation& call) {
 absl::Status KernelsCommand(const Invocation& call) {
   v1::ListKernelsRequest request;
   if (!call.arguments.words.empty()) {
-    KJ_ASSIGN_OR_RETURN(const OpDefinition* op, FindOp(call.arguments.words[0]));
-    request.set_op(std::string(op->name));
+    KJ_ASSIGN_OR_RETURN(*request.mutable_op(), OwnOpName(call.arguments.words[0]));
   }
   if (!call.arguments.device_class.empty()) {
     KJ_RETURN_IF_ERROR(CheckName("--device-class", call.arguments.device_class));
@@ -57,6 +57,9 @@ absl::Status SupportsCommand(const Invocation& call) {
   KJ_ASSIGN_OR_RETURN(const bool supported, call.client.Supports(words[0], dtypes));
   call.printer.Supported(words[0], dtypes, supported);
   if (supported) return absl::OkStatus();
+  if (IsExternalOp(words[0]))
+    return absl::NotFoundError(
+        "an external op has only its inputs' dtypes, as a client declared them");
   const absl::StatusOr<const OpDefinition*> op = FindOp(words[0]);
   if (!op.ok()) return absl::NotFoundError(op.status().message());
   if (dtypes.size() == (*op)->arity + 1) return absl::NotFoundError("");
@@ -67,17 +70,15 @@ absl::Status SupportsCommand(const Invocation& call) {
 absl::Status PinCommand(const Invocation& call) {
   std::vector<std::string> words = call.arguments.words;
   const bool pinning = call.arguments.command == "pin";
-  v1::SetPinRequest request;
+  std::string kernel;
   if (pinning) {
     if (words.size() < 2) return Invalid("pin needs a problem, then a kernel's name");
-    KJ_RETURN_IF_ERROR(CheckName("the kernel's name", words.back()));
-    request.set_kernel(words.back());
+    kernel = words.back();
     words.pop_back();
   }
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, ParseProblem(absl::StrJoin(words, " ")));
-  ToProto(problem, request.mutable_problem());
-  KJ_RETURN_IF_ERROR(call.client.connection().Call(&Connection::Stub::SetPin, request).status());
-  call.printer.Done(pinning ? "pinned" : "unpinned", FormatProblem(problem), request.kernel());
+  KJ_RETURN_IF_ERROR(pinning ? call.client.Pin(problem, kernel) : call.client.Unpin(problem));
+  call.printer.Done(pinning ? "pinned" : "unpinned", FormatProblem(problem), kernel);
   return absl::OkStatus();
 }
 
@@ -85,14 +86,10 @@ absl::Status BanCommand(const Invocation& call) {
   const std::vector<std::string>& words = call.arguments.words;
   if (words.size() != 2)
     return Invalid(call.arguments.command, " needs an op, then a kernel's name");
-  KJ_RETURN_IF_ERROR(CheckName("the op's name", words[0]));
-  KJ_RETURN_IF_ERROR(CheckName("the kernel's name", words[1]));
-  v1::SetBanRequest request;
-  request.set_op(words[0]);
-  request.set_kernel(words[1]);
-  request.set_lift(call.arguments.command == "unban");
-  KJ_RETURN_IF_ERROR(call.client.connection().Call(&Connection::Stub::SetBan, request).status());
-  call.printer.Done(request.lift() ? "unbanned" : "banned", words[0], words[1]);
+  const bool lift = call.arguments.command == "unban";
+  KJ_RETURN_IF_ERROR(lift ? call.client.Unban(words[0], words[1])
+                          : call.client.Ban(words[0], words[1]));
+  call.printer.Done(lift ? "unbanned" : "banned", words[0], words[1]);
   return absl::OkStatus();
 }
 

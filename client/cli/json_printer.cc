@@ -57,6 +57,14 @@ Json CandidateJson(const Candidate& candidate, Detail detail) {
   return object;
 }
 
+Json JobJson(const v1::Job& job) {
+  return {{"job", job.name()},
+          {"threads", job.threads()},
+          {"pick_count", job.pick_count()},
+          {"created_unix_seconds", job.created_unix_seconds()},
+          {"used_unix_seconds", job.used_unix_seconds()}};
+}
+
 class JsonPrinter final : public Printer {
  public:
   void Status(const std::string& address, const v1::GetStatusResponse& status) override {
@@ -131,6 +139,29 @@ class JsonPrinter final : public Printer {
   void Supported(const std::string& op, const DTypes& dtypes, bool supported) override {
     Emit({{"op", op}, {"dtypes", DTypesJson(dtypes)}, {"supported", supported}});
   }
+
+  void Jobs(const v1::ListJobsResponse& jobs) override {
+    for (const v1::Job& job : jobs.jobs()) Emit(JobJson(job));
+  }
+
+  absl::Status JobPicks(const v1::Job& job) override {
+    Json object = JobJson(job);
+    object["picks"] = Json::array();
+    for (const v1::JobPick& pick : job.picks()) {
+      KJ_ASSIGN_OR_RETURN(const ImplId id, FromProto(pick.impl_id()));
+      object["picks"].push_back({{"epoch", pick.epoch()},
+                                 {"problem", pick.problem()},
+                                 {"name", pick.name()},
+                                 {"impl_id", ImplIdJson(id)},
+                                 {"hardware", pick.hardware()},
+                                 {"requirements", TextOrNull(pick.requirements())},
+                                 {"ruled_out", TextOrNull(pick.ruled_out())}});
+    }
+    Emit(object);
+    return absl::OkStatus();
+  }
+
+  void Document(const std::string& json) override { Emit(Json::parse(json, nullptr, false)); }
 
   void Done(const std::string& action, const std::string& subject,
             const std::string& kernel) override {

@@ -8,12 +8,23 @@ namespace {
 
 absl::Status Execute(const Arguments& arguments) {
   const std::map<std::string, absl::Status (*)(const Invocation&)> commands = {
-      {"status", StatusCommand},     {"devices", DevicesCommand}, {"kernels", KernelsCommand},
-      {"supports", SupportsCommand}, {"pick", PickCommand},       {"explain", ExplainCommand},
-      {"tune", TuneCommand},         {"run", RunCommand},         {"pin", PinCommand},
-      {"unpin", PinCommand},         {"ban", BanCommand},         {"unban", BanCommand}};
+      {"status", StatusCommand},   {"devices", DevicesCommand},
+      {"kernels", KernelsCommand}, {"supports", SupportsCommand},
+      {"pick", PickCommand},       {"explain", ExplainCommand},
+      {"tune", TuneCommand},       {"run", RunCommand},
+      {"pin", PinCommand},         {"unpin", PinCommand},
+      {"ban", BanCommand},         {"unban", BanCommand},
+      {"job", JobCommand}};
+  if (arguments.epoch && arguments.job.empty() && arguments.lock_file.empty())
+    return Invalid("--epoch needs --job or --lock");
+  // KJUDGE_JOB is not read, or a question typed in a job's shell would store a pick.
   KJ_ASSIGN_OR_RETURN(const Client client,
-                      Client::Connect({.server = arguments.server, .wait_for_daemon = false}));
+                      Client::Connect({.server = arguments.server,
+                                       .wait_for_daemon = false,
+                                       .job = arguments.job,
+                                       .lock_file = arguments.lock_file,
+                                       .on_unreachable = OnUnreachable::kStrict}));
+  client.SetEpoch(arguments.epoch.value_or(0));
   const std::unique_ptr<Printer> printer = arguments.json ? MakeJsonPrinter() : MakeTextPrinter();
   KJ_RETURN_IF_ERROR(commands.at(arguments.command)({arguments, client, *printer}));
   return std::cout.flush() ? absl::OkStatus()

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
 
 #include "absl/strings/match.h"
 #include "client/cli/npy_header.h"
+#include "client/cli/replace_file.h"
 #include "kernels/core/file_descriptor.h"
 #include "kernels/core/host.h"
 
@@ -69,15 +69,6 @@ absl::StatusOr<NpyArray> ReadArray(int fd) {
   return NpyArray{header.operand, std::move(data)};
 }
 
-bool WriteAll(int fd, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(fd, bytes.data(), bytes.size());
-    if (count <= 0) return false;
-    bytes = bytes.subspan(count);
-  }
-  return true;
-}
-
 }  // namespace
 
 absl::StatusOr<NpyArray> ReadNpy(const std::string& path) {
@@ -98,21 +89,7 @@ absl::Status WriteNpy(const std::string& path, const Operand& operand,
       {'\1', '\0', static_cast<char>(text.size() & 0xFF), static_cast<char>(text.size() >> 8)};
   header += text;
 
-  // A device, pipe or link must be written through, not replaced.
-  std::error_code ignored;
-  const std::filesystem::file_status existing = std::filesystem::symlink_status(path, ignored);
-  const bool in_place =
-      std::filesystem::exists(existing) && !std::filesystem::is_regular_file(existing);
-  const std::string draft = in_place ? path : absl::StrCat(path, ".", getpid(), ".tmp");
-  const FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file) return SystemError(absl::StatusCode::kInvalidArgument, "write " + path);
-  if (WriteAll(file.get(), std::as_bytes(std::span(header))) && WriteAll(file.get(), data) &&
-      (in_place || rename(draft.c_str(), path.c_str()) == 0)) {
-    return absl::OkStatus();
-  }
-  const absl::Status error = SystemError(absl::StatusCode::kInternal, "write " + path);
-  if (!in_place) unlink(draft.c_str());
-  return error;
+  return ReplaceFile(path, {std::as_bytes(std::span(header)), data});
 }
 
 }  // namespace kjudge

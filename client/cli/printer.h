@@ -29,6 +29,10 @@ class Printer {
   virtual void List(const RankedList& list, Detail detail, std::optional<int> timed) = 0;
   virtual void Ran(const RunReport& report) = 0;
   virtual void Supported(const std::string& op, const DTypes& dtypes, bool supported) = 0;
+  virtual void Jobs(const v1::ListJobsResponse& jobs) = 0;
+  virtual absl::Status JobPicks(const v1::Job& job) = 0;
+  // JSON that is meant for a file.
+  virtual void Document(const std::string& json) = 0;
   // An operator's command took effect: "pinned", its subject, and the kernel if there is one.
   virtual void Done(const std::string& action, const std::string& subject,
                     const std::string& kernel) = 0;

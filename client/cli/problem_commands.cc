@@ -9,9 +9,11 @@
 #include "client/local/local_executor.h"
 #include "kernels/core/host.h"
 #include "kernels/core/op.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/text.h"
 #include "kernels/core/workload.h"
+#include "kernels/cpu/cpu_info.h"
 
 namespace kjudge {
 namespace {
@@ -63,9 +65,39 @@ void Show(const Invocation& call, const RankedList& list, Detail detail, std::op
   outcome = absl::NotFoundError("");
 }
 
+// A problem without a kernel is left for its list to report.
+absl::Status StoreJobPicks(const Invocation& call, std::span<const CheckedProblem> problems,
+                           const Constraints& constraints) {
+  if (call.arguments.job.empty()) return absl::OkStatus();
+  for (const CheckedProblem& problem : problems) {
+    KJ_ASSIGN_OR_RETURN(const Query query, Query::From(problem, constraints));
+    const absl::Status picked = call.client.Pick(query).status();
+    if (!absl::IsNotFound(picked)) KJ_RETURN_IF_ERROR(picked);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ShowLocked(const Invocation& call, std::span<const CheckedProblem> problems,
+                        Constraints constraints) {
+  if (call.arguments.device_class.empty())
+    constraints.placements = {{.device_class = DetectCpuClass().Name()}};
+  absl::Status outcome;
+  for (const CheckedProblem& problem : problems) {
+    KJ_ASSIGN_OR_RETURN(const Query query, Query::From(problem, constraints));
+    const auto picked = call.client.Pick(query);
+    if (!absl::IsNotFound(picked.status())) KJ_RETURN_IF_ERROR(picked.status());
+    const RankedList missing{.problem = FormatProblem(problem),
+                             .no_kernel = std::string(picked.status().message())};
+    Show(call, picked.ok() ? **picked : missing, Detail::kRejections, std::nullopt, outcome);
+  }
+  return outcome;
+}
+
 absl::Status RankAndShow(const Invocation& call, Detail detail) {
   KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, ProblemsOf(call.arguments));
   KJ_ASSIGN_OR_RETURN(const Constraints constraints, ConstraintsOf(call.arguments));
+  if (!call.arguments.lock_file.empty()) return ShowLocked(call, problems, constraints);
+  if (detail != Detail::kExplained) KJ_RETURN_IF_ERROR(StoreJobPicks(call, problems, constraints));
   KJ_ASSIGN_OR_RETURN(const std::vector<RankedList> lists,
                       call.client.Rank(problems, constraints, detail));
   absl::Status outcome;
@@ -103,22 +135,30 @@ absl::Status TuneCommand(const Invocation& call) {
   KJ_ASSIGN_OR_RETURN(const Constraints constraints, ConstraintsOf(call.arguments));
   const ProgressBar bar(problems.size());
   absl::Status outcome;
+  absl::Status stored;
   TuneOptions options{.force = call.arguments.force};
   if (call.arguments.budget) options.budget.emplace(*call.arguments.budget);
   options.on_progress = [&bar](size_t problem, const std::string& kernel) {
     bar.Show(problem, kernel);
   };
-  options.on_result = [&](size_t, const TuneResult& result) {
+  options.on_result = [&](size_t index, const TuneResult& result) {
     bar.Clear();
+    // Only a client can tune an external op, and a pick stored now would forestall that.
+    if (!problems[index].external())
+      stored.Update(StoreJobPicks(call, {&problems[index], 1}, constraints));
     Show(call, result.list, Detail::kRejections, result.timed, outcome);
   };
   KJ_RETURN_IF_ERROR(call.client.Tune(problems, constraints, options).status());
+  KJ_RETURN_IF_ERROR(stored);
   return outcome;
 }
 
 absl::Status RunCommand(const Invocation& call) {
   const Arguments& arguments = call.arguments;
   Problem problem{.op = arguments.words[0]};
+  if (IsExternalOp(problem.op) && !absl::EndsWithIgnoreCase(problem.op, ".npy")) {
+    return Invalid(problem.op, " is an external op, which only the client that declares it runs");
+  }
   KJ_RETURN_IF_ERROR(FindOp(problem.op).status());
   std::vector<Mapping> memory;
   std::vector<InputBuffer> inputs;

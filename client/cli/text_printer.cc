@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/printer.h"
 #include "client/cli/table.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/text.h"
 #include "proto/convert.h"
 
@@ -21,6 +22,8 @@ std::string FormatAge(int64_t seconds) {
 std::string TimeOrDash(int64_t nanoseconds) {
   return nanoseconds == 0 ? "-" : FormatNanoseconds(nanoseconds);
 }
+
+std::string RateOrDash(double rate) { return rate == 0 ? "-" : absl::StrFormat("%.0f", rate); }
 
 void PrintCandidates(const RankedList& list) {
   Table table({">#", "kernel", "device", ">total", "evidence", "verified", "impl id"});
@@ -72,6 +75,7 @@ void PrintRejected(const RankedList& list, Detail detail) {
 std::string StateOf(const v1::ListKernelsResponse::Entry& entry) {
   if (entry.banned()) return "banned";
   if (!entry.quarantine().empty()) return "quarantined: " + entry.quarantine();
+  if (IsExternalOp(entry.kernel().impl_id().op())) return "checked on each problem";
   return entry.verified() ? "verified" : "not checked yet";
 }
 
@@ -95,9 +99,8 @@ class TextPrinter final : public Printer {
     Table table({"device", "class", ">kernels", ">GFLOP/s a thread", ">memory GB/s"});
     for (const auto& device : devices.devices()) {
       table.Add({device.device().empty() ? "(stored)" : device.device(), device.class_name(),
-                 absl::StrCat(device.kernels()),
-                 absl::StrFormat("%.0f", device.rates().flops_per_ns()),
-                 absl::StrFormat("%.0f", device.rates().peak_bytes_per_ns())});
+                 absl::StrCat(device.kernels()), RateOrDash(device.rates().flops_per_ns()),
+                 RateOrDash(device.rates().peak_bytes_per_ns())});
     }
     table.Print(std::cout);
   }
@@ -135,6 +138,30 @@ class TextPrinter final : public Printer {
     std::cout << (supported ? "yes: there is a kernel for " : "no: there is no kernel for ") << op
               << " " << FormatDTypes(dtypes) << "\n";
   }
+
+  void Jobs(const v1::ListJobsResponse& jobs) override {
+    Table table({"job", ">picks", ">threads", ">age", ">unused for"});
+    for (const v1::Job& job : jobs.jobs()) {
+      table.Add({job.name(), absl::StrCat(job.pick_count()), absl::StrCat(job.threads()),
+                 FormatAge(std::time(nullptr) - job.created_unix_seconds()),
+                 FormatAge(std::time(nullptr) - job.used_unix_seconds())});
+    }
+    table.Print(std::cout);
+  }
+
+  absl::Status JobPicks(const v1::Job& job) override {
+    std::cout << "job " << job.name() << ", with a thread budget of " << job.threads() << "\n";
+    Table table({">epoch", "problem", "kernel", "revision", "hardware", ""});
+    for (const v1::JobPick& pick : job.picks()) {
+      table.Add({absl::StrCat(pick.epoch()), pick.problem(), pick.name(),
+                 FormatRevision(pick.impl_id().kernel_revision_hash()), pick.hardware(),
+                 pick.ruled_out().empty() ? pick.requirements() : pick.ruled_out()});
+    }
+    table.Print(std::cout, "  ");
+    return absl::OkStatus();
+  }
+
+  void Document(const std::string& json) override { std::cout << json; }
 
   void Done(const std::string& action, const std::string& subject,
             const std::string& kernel) override {

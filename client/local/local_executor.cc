@@ -4,6 +4,7 @@
 
 #include "client/buffers.h"
 #include "client/local/registration.h"
+#include "client/picker.h"
 #include "kernels/core/selection.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/runtime/bound_kernel.h"
@@ -45,6 +46,11 @@ absl::StatusOr<LocalKernel> LocalExecutor::PrepareHere(const Query& query,
   absl::StatusOr<LocalKernel> prepared =
       picked.ok() ? FirstUsable(here, **picked, kernel) : picked.status();
   if (!absl::IsNotFound(prepared.status())) return prepared;
+  if (client.picker().lock() != nullptr) {
+    if (!picked.ok() || !kernel.empty()) return prepared;
+    return Error(absl::StatusCode::kFailedPrecondition,
+                 "the lock file is for other revisions: ", prepared.status().message());
+  }
   // The cached list holds only the best few, and no reasons.
   KJ_ASSIGN_OR_RETURN(const std::vector<RankedList> whole,
                       client.Rank({&here.problem(), 1}, here.constraints(), Detail::kAll));

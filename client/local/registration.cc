@@ -1,6 +1,7 @@
 #include "client/local/registration.h"
 
 #include "client/connection.h"
+#include "client/picker.h"
 #include "kernels/core/host.h"
 #include "kernels/judge/edge_check.h"
 #include "proto/convert.h"
@@ -10,6 +11,12 @@ namespace kjudge {
 absl::Status LocalExecutor::Registration::Register() {
   KJ_ASSIGN_OR_RETURN(const Catalogue catalogue,
                       Catalogue::From(device_->device_class(), {}, device_->DescribeKernels()));
+  if (client_.picker().lock() != nullptr) {
+    const std::lock_guard lock(mutex_);
+    placement_ = {
+        .device_class = catalogue.class_name(), .catalogue = catalogue.id(), .host = HostName()};
+    return absl::OkStatus();
+  }
   v1::AddCatalogueRequest request;
   ToProto(catalogue, request.mutable_catalogue());
   KJ_ASSIGN_OR_RETURN(v1::AddCatalogueResponse response,

@@ -19,9 +19,12 @@ absl::Status CreateLog(Database& database) {
   )sql");
 }
 
+// No table changes. The version makes an older daemon refuse the store as newer, not as damaged.
+absl::Status AllowSharingRecords(Database& /*database*/) { return absl::OkStatus(); }
+
 }  // namespace
 
-std::vector<Migration> StoreMigrations() { return {CreateLog}; }
+std::vector<Migration> StoreMigrations() { return {CreateLog, AllowSharingRecords}; }
 
 absl::Status Migrate(Database& database, const std::vector<Migration>& migrations) {
   KJ_ASSIGN_OR_RETURN(const int64_t found, database.QueryInteger("PRAGMA user_version"));

@@ -7,6 +7,7 @@
 #include "kernels/core/hash.h"
 #include "kernels/core/limits.h"
 #include "kernels/core/op.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/text.h"
 
 namespace kjudge {
@@ -36,7 +37,8 @@ absl::Status CheckKernel(const KernelInfo& kernel, const DeviceClass& device_cla
   if (kernel.id.backend != device_class.backend) {
     return Invalid("its backend ", Quoted(kernel.id.backend), " is not the device's");
   }
-  if (kernel.id.dtypes.empty() || kernel.id.dtypes.size() > kMaxOperands + 1) {
+  if ((kernel.id.dtypes.empty() && !IsExternalOp(kernel.id.op)) ||
+      kernel.id.dtypes.size() > kMaxOperands + 1) {
     return Invalid("it needs from 1 to ", kMaxOperands + 1, " dtypes");
   }
   if (kernel.threads < 1 || kernel.threads > kMaxThreads || kernel.workspace_bytes < 0 ||

@@ -38,7 +38,7 @@ absl::StatusOr<const OpDefinition*> FindOp(absl::string_view name) {
   std::vector<std::string> known;
   for (const OpDefinition& op : BuiltInOps()) known.emplace_back(op.name);
   return Invalid("unknown op ", Quoted(name), Suggestion(name, known), "; the ops are ",
-                 absl::StrJoin(known, " "));
+                 absl::StrJoin(known, " "), ", and external ops, whose names have a dot");
 }
 
 }  // namespace kjudge

@@ -7,7 +7,7 @@
 
 namespace kjudge {
 
-enum class OpClass : uint8_t { kElementwise, kReduction, kRow, kMatmul, kMove };
+enum class OpClass : uint8_t { kElementwise, kReduction, kRow, kMatmul, kMove, kExternal };
 
 struct AttributeSpec {
   absl::string_view name;

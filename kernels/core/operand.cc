@@ -155,6 +155,11 @@ int64_t BufferBytes(const Operand& operand) {
   return BytesFor(operand.dtype, operand.offset + ReachOf(operand).after + 1);
 }
 
+int64_t FirstByte(const Operand& operand) {
+  if (ElementCount(operand.shape) == 0) return 0;
+  return (operand.offset - ReachOf(operand).before) * BitsOf(operand.dtype) / 8;
+}
+
 absl::Status CheckFitsBuffer(const Operand& operand, int64_t buffer_bytes) {
   if (BufferBytes(operand) <= buffer_bytes) return absl::OkStatus();
   return Invalid("the view reaches outside its buffer: it needs ", BufferBytes(operand),

@@ -54,6 +54,8 @@ int64_t DenseBytes(const Operand& operand);
 int64_t DistinctBytes(const Operand& operand);
 // The smallest buffer that holds the view, from the buffer's start.
 int64_t BufferBytes(const Operand& operand);
+// Where in its buffer the lowest element of the view is.
+int64_t FirstByte(const Operand& operand);
 absl::Status CheckFitsBuffer(const Operand& operand, int64_t buffer_bytes);
 
 // The one operand that stands for all that time alike: on the host, with row-major strides on

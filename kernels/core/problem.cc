@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "kernels/core/limits.h"
 #include "kernels/core/op.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/text.h"
 
 namespace kjudge {
@@ -64,26 +65,34 @@ absl::Status CheckCounts(size_t operands, size_t attributes) {
 
 absl::StatusOr<CheckedProblem> CheckedProblem::From(Problem problem) {
   KJ_RETURN_IF_ERROR(CheckCounts(problem.inputs.size(), problem.attributes.size()));
-  KJ_ASSIGN_OR_RETURN(const OpDefinition* op, FindOp(problem.op));
-  problem.op.assign(op->name.data(), op->name.size());
-  if (problem.inputs.size() != op->arity) {
-    return Invalid(op->name, " takes ", op->arity, op->arity == 1 ? " operand" : " operands",
-                   ", got ", problem.inputs.size());
+  const bool external = IsExternalOp(problem.op);
+  const OpDefinition* op = &ExternalOp();
+  if (external) {
+    KJ_RETURN_IF_ERROR(OwnOpName(problem.op).status());
+  } else {
+    KJ_ASSIGN_OR_RETURN(op, FindOp(problem.op));
+    problem.op.assign(op->name.data(), op->name.size());
+    if (problem.inputs.size() != op->arity) {
+      return Invalid(op->name, " takes ", op->arity, op->arity == 1 ? " operand" : " operands",
+                     ", got ", problem.inputs.size());
+    }
   }
   for (size_t i = 0; i < problem.inputs.size(); ++i) {
-    KJ_RETURN_IF_ERROR(Located(CheckInput(problem.inputs[i]), op->name, " operand ", i + 1));
+    KJ_RETURN_IF_ERROR(Located(CheckInput(problem.inputs[i]), problem.op, " operand ", i + 1));
   }
-  KJ_RETURN_IF_ERROR(CoerceAttributes(*op, problem.attributes));
+  if (!external) KJ_RETURN_IF_ERROR(CoerceAttributes(*op, problem.attributes));
   absl::StatusOr<Inference> inference = op->infer(problem);
-  if (!inference.ok()) return Invalid(op->name, " ", inference.status().message());
-  KJ_RETURN_IF_ERROR(Located(Validate(inference->output), op->name, " output"));
+  if (!inference.ok()) return Invalid(problem.op, " ", inference.status().message());
+  KJ_RETURN_IF_ERROR(Located(Validate(inference->output), problem.op, " output"));
   return CheckedProblem(std::move(problem), *op, *std::move(inference));
 }
+
+bool CheckedProblem::external() const { return definition_->op_class == OpClass::kExternal; }
 
 DTypes CheckedProblem::dtypes() const {
   DTypes dtypes;
   for (const Operand& input : inputs()) dtypes.push_back(input.dtype);
-  dtypes.push_back(output().dtype);
+  if (!external()) dtypes.push_back(output().dtype);
   return dtypes;
 }
 

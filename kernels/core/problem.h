@@ -47,7 +47,9 @@ class CheckedProblem {
   const Operand& output() const { return inference_.output; }
   const Inference& inference() const { return inference_; }
 
-  // Inputs, then the output.
+  // A client declares and runs its op. The output is unknown, and stands as empty.
+  bool external() const;
+  // Inputs, then the output if it is known.
   DTypes dtypes() const;
   // The bytes that a kernel reads and writes at least.
   int64_t TrafficBytes() const;

@@ -10,6 +10,9 @@ namespace kjudge {
 
 absl::Status CheckHostBuffers(const CheckedProblem& problem,
                               std::span<const int64_t> buffer_bytes) {
+  if (problem.external()) {
+    return Invalid(problem.op(), " is an external op, which only the client that declares it runs");
+  }
   if (buffer_bytes.size() != problem.inputs().size()) {
     return Invalid(problem.op(), " needs ", problem.inputs().size(), " buffers, got ",
                    buffer_bytes.size());

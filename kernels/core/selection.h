@@ -12,7 +12,8 @@ namespace kjudge {
 
 // Rules that running on the daemon and running locally share.
 
-// There is one buffer for each input, each view lies inside its own, and all are in host memory.
+// The op is built in, there is one buffer for each input, each view lies inside its own, and all
+// are in host memory.
 absl::Status CheckHostBuffers(const CheckedProblem& problem, std::span<const int64_t> buffer_bytes);
 
 // OK if a list made with Detail::kAll has a candidate of this name. Otherwise NOT_FOUND with the

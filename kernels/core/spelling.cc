@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "kernels/core/limits.h"
 #include "kernels/core/op.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/text.h"
 
 namespace kjudge {
@@ -129,7 +130,7 @@ absl::StatusOr<CheckedProblem> ParseProblem(absl::string_view line) {
   const std::vector<absl::string_view> words =
       absl::StrSplit(line, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
   if (words.empty()) return Invalid("no problem given; one is: matmul f32:512x768 f32:768x3072");
-  KJ_RETURN_IF_ERROR(FindOp(words[0]).status());
+  KJ_RETURN_IF_ERROR(OwnOpName(words[0]).status());
   Problem problem{.op = std::string(words[0])};
   for (size_t i = 1; i < words.size(); ++i) {
     if (words[i].find('=') < words[i].find(':')) {

@@ -37,6 +37,13 @@ struct Standings {
     const KernelStanding* standing = Of(kernel);
     return standing == nullptr ? nullptr : standing->QuarantineOn(host);
   }
+  // For an external op's variants, which every host of a job must treat alike.
+  const std::string* AnyQuarantineOf(const ImplId& kernel) const {
+    const KernelStanding* standing = Of(kernel);
+    if (standing == nullptr || standing->quarantines.empty()) return nullptr;
+    return &standing->quarantines.begin()->second;
+  }
+
   // The reason for its quarantine; empty if it passed its edge shapes; nothing if it has yet to
   // try.
   std::optional<std::string> VerdictOn(const ImplId& kernel, const std::string& device_class,

@@ -10,7 +10,8 @@
 namespace kjudge {
 namespace {
 
-std::string FormatSignature(DTypes dtypes) {
+std::string FormatSignature(const CheckedProblem& problem, DTypes dtypes) {
+  if (problem.external()) return FormatDTypes(dtypes);
   const DType output = dtypes.back();
   dtypes.pop_back();
   return absl::StrCat(FormatDTypes(dtypes), " -> ", NameOf(output));
@@ -20,6 +21,11 @@ std::string DescribeOrder(const RankOrder& order) {
   const RankEntry& first = *order[0];
   if (order.size() == 1) return absl::StrCat(first.kernel->name, " is the only candidate");
   const RankEntry& second = *order[1];
+  if (second.evidence == Evidence::kNone) {
+    return absl::StrCat(first.kernel->name, first.evidence == Evidence::kNone
+                                                ? " was declared first, and none is measured"
+                                                : " is the only candidate with a time");
+  }
   if (first.total_ns == second.total_ns) {
     return absl::StrCat(first.kernel->name, " ties with ", second.kernel->name,
                         " and comes first in the static order");
@@ -57,8 +63,8 @@ std::string DescribeNoKernel(const RankInput& input, const std::vector<Rejection
   const std::string& op = input.problem.op();
   if (input.sites.empty())
     return absl::StrCat("no kernel for ", op, ": there is no device to consider");
-  std::string text =
-      absl::StrCat("no kernel for ", op, " ", FormatSignature(input.problem.dtypes()));
+  std::string text = absl::StrCat("no kernel for ", op, " ",
+                                  FormatSignature(input.problem, input.problem.dtypes()));
   if (!rejected.empty()) {
     constexpr size_t kShown = 4;
     absl::StrAppend(&text, ": all ", rejected.size(), " were rejected");
@@ -70,7 +76,7 @@ std::string DescribeNoKernel(const RankInput& input, const std::vector<Rejection
   std::set<std::string> available;
   for (const Site& site : input.sites) {
     for (const KernelInfo& kernel : site.catalogue->KernelsFor(op)) {
-      available.insert(FormatSignature(kernel.id.dtypes));
+      available.insert(FormatSignature(input.problem, kernel.id.dtypes));
     }
   }
   return absl::StrCat(text,

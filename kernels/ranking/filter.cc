@@ -21,13 +21,13 @@ class Refusal {
   std::string* reason_;
 };
 
-// A wrong result counts on every host; other failures may be one host's own.
-const Measurement* FailureOn(const RankEntry& entry, const std::string& host) {
+// A wrong result counts on every host; other failures may be one host's own. A null host is any.
+const Measurement* FailureOn(const RankEntry& entry, const std::string* host) {
   if (entry.timing == nullptr) return nullptr;
   for (const Observation& observation : entry.timing->observations) {
     const Measurement& value = observation.value;
     if (value.failure == Failure::kWrong ||
-        (value.failure != Failure::kNone && value.host == host)) {
+        (value.failure != Failure::kNone && (host == nullptr || value.host == *host))) {
       return &value;
     }
   }
@@ -37,11 +37,20 @@ const Measurement* FailureOn(const RankEntry& entry, const std::string& host) {
 bool RefusedByRecord(const RankInput& input, const RankEntry& entry, const Refusal& refusal) {
   const std::string* quarantine = nullptr;
   const Measurement* failure = nullptr;
-  for (const std::string* host : {&input.host, entry.site->other_host}) {
-    if (host == nullptr) continue;
-    if (quarantine == nullptr && entry.standing != nullptr)
-      quarantine = entry.standing->QuarantineOn(*host);
-    if (failure == nullptr && !input.retry_failures) failure = FailureOn(entry, *host);
+  if (input.problem.external()) {
+    // Ranks must agree, so any host's finding counts. A variant that took processes down keeps
+    // only the problems on which it has already run well.
+    failure = FailureOn(entry, nullptr);
+    if (failure == nullptr && (entry.timing == nullptr || !entry.timing->timed)) {
+      quarantine = input.standings.AnyQuarantineOf(entry.kernel->id);
+    }
+  } else {
+    for (const std::string* host : {&input.host, entry.site->other_host}) {
+      if (host == nullptr) continue;
+      if (quarantine == nullptr && entry.standing != nullptr)
+        quarantine = entry.standing->QuarantineOn(*host);
+      if (failure == nullptr && !input.retry_failures) failure = FailureOn(entry, host);
+    }
   }
   return refusal.If(input.standings.IsBanned(entry.kernel->id.op, entry.kernel->name),
                     [] { return "banned by an operator"; }) ||

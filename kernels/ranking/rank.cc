@@ -34,7 +34,8 @@ int64_t InboundTransferNs(const RankInput& input, const Site& site) {
 
 void Enumerate(const RankInput& input, const Site& site, const CombinedTimings& timings,
                RankEntries& entries) {
-  const int64_t transfer_ns = InboundTransferNs(input, site);
+  // An external op runs where its data is.
+  const int64_t transfer_ns = input.problem.external() ? 0 : InboundTransferNs(input, site);
   for (const KernelInfo& kernel :
        site.catalogue->KernelsFor(input.problem.op(), input.problem.dtypes())) {
     const CombinedTiming* timing = FindTiming(timings, kernel.id);
@@ -84,13 +85,18 @@ void Order(const RankInput& input, RankOrder& order) {
   if (input.job_pick) promote([&](const RankEntry* e) { return e->kernel->id == input.job_pick; });
 }
 
-Candidate ToCandidate(const RankEntry& entry, Detail detail) {
+bool IsVerified(const RankEntry& entry, bool external) {
+  if (external) return entry.evidence == Evidence::kMeasured;
+  return entry.standing != nullptr &&
+         entry.standing->checked_classes.contains(entry.site->catalogue->class_name());
+}
+
+Candidate ToCandidate(const RankEntry& entry, Detail detail, bool external) {
   const bool measured = entry.evidence == Evidence::kMeasured;
   return {.impl_id = entry.kernel->id,
           .name = entry.kernel->name,
           .device = entry.site->device,
-          .verified = entry.standing != nullptr &&
-                      entry.standing->checked_classes.contains(entry.site->catalogue->class_name()),
+          .verified = IsVerified(entry, external),
           .evidence = entry.evidence,
           .kernel_ns = entry.kernel_ns,
           .layout_ns = entry.layout_ns,
@@ -140,7 +146,8 @@ RankedList Rank(const RankInput& input) {
   if (input.detail == Detail::kExplained) list.decision = DescribeDecision(input, order);
   if (input.detail < Detail::kAll) Retain(order);
   list.candidates.reserve(order.size());
-  for (const RankEntry* entry : order) list.candidates.push_back(ToCandidate(*entry, input.detail));
+  for (const RankEntry* entry : order)
+    list.candidates.push_back(ToCandidate(*entry, input.detail, input.problem.external()));
   return list;
 }
 

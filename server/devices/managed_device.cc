@@ -47,6 +47,23 @@ std::shared_ptr<const Catalogue> ManagedDevice::catalogue() const {
   return catalogue_;
 }
 
+void ManagedDevice::ForgetBuffer(uint64_t buffer) {
+  const auto forget = [this] {
+    worker::Request request;
+    {
+      const std::lock_guard lock(mutex_);
+      request.mutable_forget()->mutable_buffers()->Add(to_forget_.begin(), to_forget_.end());
+      to_forget_.clear();
+      forgetting_ = false;
+    }
+    supervisor_.Call(request, kHousekeepingTimeout).IgnoreError();
+  };
+  const std::lock_guard lock(mutex_);
+  to_forget_.push_back(buffer);
+  // If the queue is full, it goes with the next buffer.
+  if (!forgetting_) forgetting_ = queue_.SubmitUrgent(forget).ok();
+}
+
 void ManagedDevice::Stop() {
   supervisor_.Stop();
   queue_.Stop();

@@ -29,6 +29,8 @@ class ManagedDevice {
   std::shared_ptr<const Catalogue> catalogue() const;
   DeviceQueue& queue() { return queue_; }
 
+  // Has the worker unmap a shared buffer, soon.
+  void ForgetBuffer(uint64_t buffer);
   // Fails what is in progress, and waits for the queue.
   void Stop();
 
@@ -66,6 +68,8 @@ class ManagedDevice {
   std::string uuid_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Catalogue> catalogue_;
+  std::vector<uint64_t> to_forget_;
+  bool forgetting_ = false;  // A task for those is queued.
   Supervisor supervisor_;
   DeviceQueue queue_;
 };

@@ -34,7 +34,8 @@ void Supervisor::Discard() {
 }
 
 absl::StatusOr<WorkerOutcome> Supervisor::Call(const worker::Request& request,
-                                               std::chrono::nanoseconds timeout, int attached,
+                                               std::chrono::nanoseconds timeout,
+                                               std::span<const int> attached,
                                                const Interrupt& interrupt) {
   if (stopped()) return StoppingError();
   const std::lock_guard lock(*hardware_);

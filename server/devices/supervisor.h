@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "absl/functional/function_ref.h"
 #include "server/devices/worker_process.h"
 
@@ -28,7 +29,8 @@ class Supervisor {
 
   // An error means that no worker could be started.
   absl::StatusOr<WorkerOutcome> Call(const worker::Request& request,
-                                     std::chrono::nanoseconds timeout, int attached = -1,
+                                     std::chrono::nanoseconds timeout,
+                                     std::span<const int> attached = {},
                                      const Interrupt& interrupt = nullptr);
 
   // Makes attempts until one gets a reply. A fault that recurs in the fresh worker that follows

@@ -72,14 +72,14 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Spawn(const std::s
 WorkerProcess::~WorkerProcess() { Reap(); }
 
 WorkerOutcome WorkerProcess::Call(const worker::Request& request, std::chrono::nanoseconds timeout,
-                                  int attached, const Interrupt& interrupt) {
+                                  std::span<const int> attached, const Interrupt& interrupt) {
   if (!SendFrame(socket_.get(), request, attached)) return {.how = Reap().how};
   if (std::optional<WorkerOutcome> given_up = AwaitReply(timeout, interrupt)) {
     Reap();
     return *std::move(given_up);
   }
   worker::Reply reply;
-  if (!ReceiveFrame(socket_.get(), reply)) return Reap();
+  if (std::vector<FileDescriptor> none; !ReceiveFrame(socket_.get(), reply, none)) return Reap();
   return {.reply = std::move(reply)};
 }
 

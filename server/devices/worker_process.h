@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include <span>
 #include "kernels/core/file_descriptor.h"
 #include "kernels/core/measurement.h"
 #include "kjudge/worker/worker.pb.h"
@@ -36,7 +37,7 @@ class WorkerProcess {
 
   // Time that the worker spends waiting for a CPU does not count towards `timeout`.
   WorkerOutcome Call(const worker::Request& request, std::chrono::nanoseconds timeout,
-                     int attached = -1, const Interrupt& interrupt = nullptr);
+                     std::span<const int> attached = {}, const Interrupt& interrupt = nullptr);
 
   pid_t pid() const { return pid_; }
 

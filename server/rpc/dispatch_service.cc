@@ -76,8 +76,40 @@ class DispatchService final
     return OpenRunStream(daemon_, *context);
   }
   grpc::ServerWriteReactor<v1::Invalidation>* Watch(Context* /*context*/,
-                                                    const v1::WatchRequest* /*in*/) override {
-    return OpenWatchStream(daemon_);
+                                                    const v1::WatchRequest* in) override {
+    return OpenWatchStream(daemon_, *in);
+  }
+
+  grpc::ServerWriteReactor<v1::ChooseEvent>* Choose(Context* /*context*/,
+                                                    const v1::ChooseRequest* in) override {
+    return OpenChooseStream(daemon_, *in);
+  }
+  Unary* RenewLease(Context* context, const v1::RenewLeaseRequest* in,
+                    v1::RenewLeaseResponse* /*out*/) override {
+    Unary* reactor = context->DefaultReactor();
+    daemon_.coordinator().RenewLease(in->fence(), in->variant(), Finisher(reactor));
+    return reactor;
+  }
+  Unary* EndLease(Context* context, const v1::EndLeaseRequest* in,
+                  v1::EndLeaseResponse* /*out*/) override {
+    Unary* reactor = context->DefaultReactor();
+    StartEndLease(daemon_, *in, Finisher(reactor));
+    return reactor;
+  }
+
+  Unary* ListJobs(Context* context, const v1::ListJobsRequest* in,
+                  v1::ListJobsResponse* out) override {
+    return OnPool(context, in, out);
+  }
+  grpc::ServerWriteReactor<v1::GetJobResponse>* GetJob(Context* /*context*/,
+                                                       const v1::GetJobRequest* in) override {
+    return OpenJobStream(daemon_, pool_, *in);
+  }
+  Unary* DeleteJob(Context* context, const v1::DeleteJobRequest* in,
+                   v1::DeleteJobResponse* /*out*/) override {
+    Unary* reactor = context->DefaultReactor();
+    daemon_.coordinator().DeleteJob(in->name(), Finisher(reactor));
+    return reactor;
   }
 
  private:

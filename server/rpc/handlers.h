@@ -11,7 +11,12 @@ namespace kjudge {
 
 void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* message);
 
+// Keeps a caller on another machine from being answered from the daemon's hardware unawares.
+absl::Status CheckSameMachine(const Constraints& constraints, const std::string& machine_id);
+
 // These read memory only.
+absl::Status Handle(Daemon& daemon, const v1::ListJobsRequest& request,
+                    v1::ListJobsResponse& response);
 absl::StatusOr<std::string> EncodedRanking(Daemon& daemon, const v1::RankRequest& request);
 absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
                     v1::RankBatchResponse& response);
@@ -32,6 +37,8 @@ Changes Plan(Daemon& daemon, const v1::AddCatalogueRequest& request,
 Changes Plan(Daemon& daemon, const v1::ReportRequest& request, v1::ReportResponse& response);
 Changes Plan(Daemon& daemon, const v1::SetPinRequest& request, v1::Acknowledgement& response);
 Changes Plan(Daemon& daemon, const v1::SetBanRequest& request, v1::Acknowledgement& response);
+
+void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request, Coordinator::Done done);
 
 // Calls `done` later, unless it returns an error.
 absl::Status StartCheck(Daemon& daemon, const v1::CheckRequest& request,

@@ -4,26 +4,63 @@
 
 #include "kernels/core/host.h"
 #include "kernels/core/limits.h"
+#include "kernels/core/ops/external.h"
 #include "proto/convert.h"
+#include "proto/convert_sharing.h"
 #include "proto/rank_reply.h"
+#include "server/declared_targets.h"
 #include "server/rpc/handlers.h"
 
 namespace kjudge {
 namespace {
 
 // The parts that Rank and RankBatch share.
-template <typename Request>
-absl::StatusOr<std::pair<Constraints, RankOptions>> ReadQuestion(const Request& request) {
-  KJ_ASSIGN_OR_RETURN(Constraints constraints, FromProto(request.constraints()));
-  KJ_ASSIGN_OR_RETURN(const Detail detail, DetailFromProto(request.detail()));
-  if (constraints.placements.empty() && !request.machine_id().empty() &&
-      request.machine_id() != MachineId()) {
-    return absl::FailedPreconditionError(
-        "this client is on another machine than the daemon; name its own device class "
-        "(--device-class), or a device of the daemon's to run on (--on)");
+struct Question {
+  template <typename Request>
+  absl::Status Read(const Request& request) {
+    KJ_ASSIGN_OR_RETURN(constraints, FromProto(request.constraints()));
+    KJ_ASSIGN_OR_RETURN(job, JobFromProto(request.constraints()));
+    KJ_ASSIGN_OR_RETURN(detail, DetailFromProto(request.detail()));
+    same_machine = CheckSameMachine(constraints, request.machine_id());
+    return absl::OkStatus();
   }
-  return std::pair(std::move(constraints),
-                   RankOptions{.detail = detail, .note_demand = detail != Detail::kExplained});
+
+  absl::StatusOr<Answer> About(const CheckedProblem& problem, const Daemon& daemon) const {
+    // An external op is never answered from the daemon's hardware.
+    if (!problem.external()) KJ_RETURN_IF_ERROR(same_machine);
+    return daemon.dispatcher().Rank(
+        problem, constraints,
+        {.detail = detail, .note_demand = detail != Detail::kExplained, .job = &job});
+  }
+
+  Constraints constraints;
+  JobEpoch job;
+  Detail detail = Detail::kRetained;
+  absl::Status same_machine;
+};
+
+void AddKernel(const KernelInfo& kernel, const std::string& device, const Standings& standings,
+               const std::string* quarantine, v1::ListKernelsResponse::Entry* entry) {
+  ToProto(kernel, entry->mutable_kernel());
+  entry->set_device(device);
+  entry->set_banned(standings.IsBanned(kernel.id.op, kernel.name));
+  if (quarantine != nullptr) entry->set_quarantine(*quarantine);
+}
+
+absl::Status ListVariants(const std::string& op, const Constraints& constraints, const Index& index,
+                          v1::ListKernelsResponse& response) {
+  KJ_ASSIGN_OR_RETURN(const auto declarations,
+                      CurrentDeclarations(op, constraints.placements, index));
+  if (declarations.empty()) {
+    return Error(absl::StatusCode::kNotFound, "no client has declared the external op ", op);
+  }
+  for (const StoredDeclaration* stored : declarations) {
+    for (const KernelInfo& kernel : stored->catalogue->kernels()) {
+      AddKernel(kernel, kernel.id.backend, index.standings(),
+                index.standings().AnyQuarantineOf(kernel.id), response.add_kernels());
+    }
+  }
+  return absl::OkStatus();
 }
 
 v1::ListDevicesResponse::Device* AddDevice(const Catalogue& catalogue,
@@ -38,6 +75,14 @@ v1::ListDevicesResponse::Device* AddDevice(const Catalogue& catalogue,
 
 }  // namespace
 
+absl::Status CheckSameMachine(const Constraints& constraints, const std::string& machine_id) {
+  if (!constraints.placements.empty() || machine_id.empty() || machine_id == MachineId())
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this client is on another machine than the daemon; name its own device class "
+      "(--device-class), or a device of the daemon's to run on (--on)");
+}
+
 void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* message) {
   ToProto(answer.list, message->mutable_list());
   message->mutable_revision()->set_instance(daemon.instance());
@@ -47,11 +92,11 @@ void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* messa
 
 absl::StatusOr<std::string> EncodedRanking(Daemon& daemon, const v1::RankRequest& request) {
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
-  KJ_ASSIGN_OR_RETURN(const auto question, ReadQuestion(request));
-  KJ_ASSIGN_OR_RETURN(const Answer answer,
-                      daemon.dispatcher().Rank(problem, question.first, question.second));
+  Question question;
+  KJ_RETURN_IF_ERROR(question.Read(request));
+  KJ_ASSIGN_OR_RETURN(const Answer answer, question.About(problem, daemon));
   if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
-  if (question.second.detail == Detail::kRetained) {
+  if (question.detail == Detail::kRetained) {
     return EncodeRetainedReply(answer.list,
                                {daemon.instance(), answer.generation, answer.watch_key});
   }
@@ -63,11 +108,11 @@ absl::StatusOr<std::string> EncodedRanking(Daemon& daemon, const v1::RankRequest
 absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
                     v1::RankBatchResponse& response) {
   KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, FromProto(request.problems()));
-  KJ_ASSIGN_OR_RETURN(const auto question, ReadQuestion(request));
+  Question question;
+  KJ_RETURN_IF_ERROR(question.Read(request));
   size_t reply_bytes = 0;
   for (const CheckedProblem& problem : problems) {
-    KJ_ASSIGN_OR_RETURN(const Answer answer,
-                        daemon.dispatcher().Rank(problem, question.first, question.second));
+    KJ_ASSIGN_OR_RETURN(const Answer answer, question.About(problem, daemon));
     v1::RankResponse* result = response.add_results();
     ToProto(answer, daemon, result);
     reply_bytes += result->ByteSizeLong();
@@ -96,7 +141,7 @@ absl::Status Handle(Daemon& daemon, const v1::GetStatusRequest& /*request*/,
           .count());
   response.set_measurements(daemon.ledger().Read().index.measurement_count());
   response.set_queued(static_cast<int64_t>(daemon.demands().size()));
-  response.set_tuning_runs(daemon.tuner().runs());
+  response.set_tuning_runs(daemon.tuner().runs() + daemon.coordinator().runs());
   response.set_reserved_bytes(daemon.memory().reserved());
   response.set_max_memory_bytes(daemon.memory().limit());
   response.set_store_error(std::string(daemon.ledger().health().message()));
@@ -112,39 +157,37 @@ absl::Status Handle(Daemon& daemon, const v1::ListDevicesRequest& request,
   }
   if (!request.all()) return absl::OkStatus();
   const Ledger::View view = daemon.ledger().Read();
-  for (const auto& [name, of_class] : view.index.classes()) {
-    const bool listed = std::ranges::count(response.devices(), name,
-                                           &v1::ListDevicesResponse::Device::class_name) > 0;
-    if (!listed && !of_class.catalogues.empty())
-      AddDevice(*of_class.catalogues[0].catalogue, response);
+  for (const auto& [name, catalogue] : StoredClasses(view.index)) {
+    if (std::ranges::count(response.devices(), name,
+                           &v1::ListDevicesResponse::Device::class_name) == 0) {
+      AddDevice(*catalogue, response);
+    }
   }
   return absl::OkStatus();
 }
 
 absl::Status Handle(Daemon& daemon, const v1::ListKernelsRequest& request,
                     v1::ListKernelsResponse& response) {
-  const OpDefinition* op = nullptr;
+  std::string op;
   if (!request.op().empty()) {
-    KJ_ASSIGN_OR_RETURN(op, FindOp(request.op()));
+    KJ_ASSIGN_OR_RETURN(op, OwnOpName(request.op()));
   }
   v1::Constraints message;
   *message.mutable_placements() = request.placements();
   KJ_ASSIGN_OR_RETURN(const Constraints constraints, FromProto(message));
   const Ledger::View view = daemon.ledger().Read();
+  if (IsExternalOp(op)) return ListVariants(op, constraints, view.index, response);
   const Standings& standings = view.index.standings();
   KJ_ASSIGN_OR_RETURN(const Targets targets,
                       ResolvePlacements(constraints.placements, daemon.devices(), view.index));
   for (const Target& target : targets) {
     const Catalogue& catalogue = *target.catalogue;
     for (const KernelInfo& kernel :
-         op == nullptr ? std::span(catalogue.kernels()) : catalogue.KernelsFor(op->name)) {
+         op.empty() ? std::span(catalogue.kernels()) : catalogue.KernelsFor(op)) {
       v1::ListKernelsResponse::Entry* entry = response.add_kernels();
-      ToProto(kernel, entry->mutable_kernel());
-      entry->set_device(target.name);
+      AddKernel(kernel, target.name, standings,
+                standings.QuarantineOf(kernel.id, daemon.dispatcher().host()), entry);
       entry->set_verified(standings.IsChecked(kernel.id, catalogue.class_name()));
-      entry->set_banned(standings.IsBanned(kernel.id.op, kernel.name));
-      if (const std::string* reason = standings.QuarantineOf(kernel.id, daemon.dispatcher().host()))
-        entry->set_quarantine(*reason);
     }
   }
   return absl::OkStatus();

@@ -2,6 +2,7 @@
 #include <grpcpp/server_context.h>
 
 #include "server/rpc/streams.h"
+#include "server/running/uploaded_tensors.h"
 
 namespace kjudge {
 namespace {
@@ -25,13 +26,13 @@ class RunStream final
     moved_ = Clock::now();
     if (const absl::Status status = ok ? TakePart() : EndedEarly(); !status.ok()) {
       EndLocked(status);
-    } else if (job_->tensors.missing_bytes() > 0) {
+    } else if (tensors_->missing_bytes() > 0) {
       StartRead(&request_);
     } else {
       phase_ = Phase::kRunning;
-      const std::shared_ptr<RunJob> job = job_;
+      const std::shared_ptr<RunTask> task = task_;
       lock.unlock();
-      daemon_.runner().Start(job,
+      daemon_.runner().Start(task,
                              [stream = shared_from_this()](const absl::StatusOr<Candidate>& ran) {
                                stream->OnRan(ran);
                              });
@@ -44,13 +45,14 @@ class RunStream final
     if (!ok) EndLocked(absl::CancelledError("the caller is gone"));
     if (ended_) return;
     moved_ = Clock::now();
-    const int64_t count = std::min(kChunkBytes, job_->tensors.output_bytes() - sent_);
-    const absl::Status status = job_->tensors.ReadOutput(sent_, count, *response_.mutable_chunk());
+    const int64_t count = std::min(kChunkBytes, tensors_->output_bytes() - sent_);
+    const absl::Status status = tensors_->ReadOutput(sent_, count, *response_.mutable_chunk());
     sent_ += count;
     if (status.ok() && count > 0) {
       StartWrite(&response_);
     } else {
-      job_.reset();  // So that the caller's next run finds the memory free.
+      tensors_.reset();
+      task_.reset();  // So that the caller's next run finds the memory free.
       EndLocked(status);
     }
   }
@@ -59,8 +61,9 @@ class RunStream final
     {
       const std::lock_guard lock(mutex_);
       done_ = true;
-      if (job_ != nullptr) job_->abandoned = true;
-      job_.reset();
+      if (task_ != nullptr) task_->abandoned = true;
+      task_.reset();
+      tensors_.reset();
       alarm_.reset();
     }
     SharedStream::OnDone();
@@ -71,26 +74,28 @@ class RunStream final
   enum class Phase : uint8_t { kReceiving, kRunning, kSending };
 
   absl::Status TakePart() {
-    if (request_.has_start() == (job_ != nullptr) ||
+    if (request_.has_start() == (task_ != nullptr) ||
         request_.part_case() == v1::RunRequest::PART_NOT_SET) {
       return Invalid("a run is one start message, and then chunks");
     }
-    if (job_ != nullptr) {
+    if (task_ != nullptr) {
       return request_.chunk().empty() ? Invalid("a chunk is empty")
-                                      : job_->tensors.Append(request_.chunk());
+                                      : tensors_->Append(request_.chunk());
     }
     const v1::RunRequest::Start& start = request_.start();
-    KJ_ASSIGN_OR_RETURN(CheckedProblem problem, FromProto(start.problem()));
-    KJ_ASSIGN_OR_RETURN(Constraints constraints, FromProto(start.constraints()));
+    KJ_ASSIGN_OR_RETURN(RunOrder order, RunOrderFromProto(start));
     KJ_ASSIGN_OR_RETURN(
-        job_, daemon_.runner().Admit(std::move(problem), std::move(constraints), start.kernel(),
-                                     {start.buffer_bytes().begin(), start.buffer_bytes().end()}));
+        auto tensors, UploadedTensors::Create(
+                          order.problem, {start.buffer_bytes().begin(), start.buffer_bytes().end()},
+                          daemon_.memory()));
+    KJ_ASSIGN_OR_RETURN(task_, daemon_.runner().Admit(std::move(order), tensors->Place()));
+    tensors_ = std::move(tensors);
     return absl::OkStatus();
   }
 
   absl::Status EndedEarly() const {
-    if (job_ == nullptr) return Invalid("the upload ended before its start message");
-    return Invalid("the upload ended ", job_->tensors.missing_bytes(),
+    if (task_ == nullptr) return Invalid("the upload ended before its start message");
+    return Invalid("the upload ended ", tensors_->missing_bytes(),
                    " bytes short of the buffers' sizes");
   }
 
@@ -101,7 +106,7 @@ class RunStream final
     phase_ = Phase::kSending;
     moved_ = Clock::now();
     ToProto(*ran, response_.mutable_result()->mutable_kernel());
-    ToProto(job_->problem.output(), response_.mutable_result()->add_outputs());
+    ToProto(task_->order.problem.output(), response_.mutable_result()->add_outputs());
     StartWrite(&response_);
   }
 
@@ -132,7 +137,8 @@ class RunStream final
   grpc::CallbackServerContext& context_;
   v1::RunRequest request_;
   v1::RunResponse response_;
-  std::shared_ptr<RunJob> job_;
+  std::shared_ptr<UploadedTensors> tensors_;
+  std::shared_ptr<RunTask> task_;
   Phase phase_ = Phase::kReceiving;
   int64_t sent_ = 0;
   bool done_ = false;

@@ -8,13 +8,33 @@
 #include <future>
 
 #include "kernels/core/limits.h"
+#include "kernels/core/status.h"
 #include "server/log.h"
 #include "server/rpc/dispatch_service.h"
+#include "server/running/buffer_server.h"
 
 namespace kjudge {
 
+namespace {
+
+absl::StatusOr<std::unique_ptr<BufferServer>> ServeBuffers(Daemon& daemon) {
+  std::vector<std::string> paths;
+  for (const Address& address : daemon.options().listen) {
+    if (std::string path = address.BufferSocketPath(); !path.empty()) {
+      paths.push_back(std::move(path));
+    } else if (!address.path.empty()) {
+      LogWarning(address.ToString() +
+                 " is too long for a socket beside it, so runs will be copied");
+    }
+  }
+  return BufferServer::Start({daemon.runner(), daemon.devices(), daemon.memory()}, paths);
+}
+
+}  // namespace
+
 absl::Status Serve(Daemon& daemon, const std::function<void()>& wait_for_stop) {
   constexpr std::chrono::seconds kGrace{2};
+  KJ_ASSIGN_OR_RETURN(const std::unique_ptr<BufferServer> buffers, ServeBuffers(daemon));
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   const std::unique_ptr<grpc::Service> service = MakeDispatchService(daemon);

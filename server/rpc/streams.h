@@ -50,6 +50,11 @@ grpc::ServerWriteReactor<v1::TuneEvent>* OpenTuneStream(Daemon& daemon, TaskPool
                                                         const v1::TuneRequest& request);
 grpc::ServerBidiReactor<v1::RunRequest, v1::RunResponse>* OpenRunStream(
     Daemon& daemon, grpc::CallbackServerContext& context);
-grpc::ServerWriteReactor<v1::Invalidation>* OpenWatchStream(Daemon& daemon);
+grpc::ServerWriteReactor<v1::Invalidation>* OpenWatchStream(Daemon& daemon,
+                                                            const v1::WatchRequest& request);
+grpc::ServerWriteReactor<v1::ChooseEvent>* OpenChooseStream(Daemon& daemon,
+                                                            const v1::ChooseRequest& request);
+grpc::ServerWriteReactor<v1::GetJobResponse>* OpenJobStream(Daemon& daemon, TaskPool& pool,
+                                                            const v1::GetJobRequest& request);
 
 }  // namespace kjudge

@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "kernels/core/spelling.h"
+#include "proto/convert_sharing.h"
+#include "server/declared_targets.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/streams.h"
 
@@ -58,6 +60,7 @@ class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEv
     constexpr double kLongestBudget = 1e7;
     KJ_ASSIGN_OR_RETURN(problems_, FromProto(request.problems()));
     KJ_ASSIGN_OR_RETURN(constraints_, FromProto(request.constraints()));
+    KJ_ASSIGN_OR_RETURN(job_, JobFromProto(request.constraints()));
     if (!(request.budget_seconds() >= 0))
       return Invalid("the budget must be 0 or more seconds, got ", request.budget_seconds());
     if (request.budget_seconds() > 0) {
@@ -65,23 +68,45 @@ class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEv
           SaturatingRound(std::min(request.budget_seconds(), kLongestBudget) * 1e9));
     }
     force_ = request.force();
+    bool built_in = false;
     for (const CheckedProblem& problem : problems_) {
+      if (problem.external()) continue;
+      built_in = true;
       const absl::Status fits =
           daemon_.memory().CheckWithinLimit(problem.Canonical().TensorBytes());
       if (!fits.ok()) return Located(fits, FormatProblem(problem));
     }
-    KJ_ASSIGN_OR_RETURN(devices_, daemon_.dispatcher().DevicesFor(constraints_.placements));
-    return absl::OkStatus();
+    if (built_in) {
+      KJ_ASSIGN_OR_RETURN(devices_, daemon_.dispatcher().DevicesFor(constraints_.placements));
+    }
+    std::vector<Change> retimes = force_ ? ExternalRetimes() : std::vector<Change>{};
+    return retimes.empty() ? absl::OkStatus() : daemon_.ledger().Write(std::move(retimes));
+  }
+
+  std::vector<Change> ExternalRetimes() const {
+    const Ledger::View view = daemon_.ledger().Read();
+    std::vector<Change> changes;
+    for (const CheckedProblem& problem : problems_) {
+      if (!problem.external()) continue;
+      const auto stored =
+          FindDeclaration(problem, constraints_, job_, daemon_.devices(), view.index);
+      if (!stored.ok()) continue;  // Its result will say so.
+      std::ranges::move(
+          RetimeChanges(view.index, (*stored)->catalogue->class_name(), ProblemKey(problem)),
+          std::back_inserter(changes));
+    }
+    return changes;
   }
 
   void Advance() {
     if (writing_ || tuning_ || ended_) return;
     if (problem_ == problems_.size()) {
       EndLocked(absl::OkStatus());
-    } else if (const absl::Status status = device_ < devices_.size() ? SubmitNext() : SendResult();
-               !status.ok()) {
-      EndLocked(status);
+      return;
     }
+    const bool has_work = device_ < devices_.size() && !problems_[problem_].external();
+    if (const absl::Status status = has_work ? SubmitNext() : SendResult(); !status.ok())
+      EndLocked(status);
   }
 
   absl::Status SubmitNext() {
@@ -102,7 +127,7 @@ class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEv
   absl::Status SendResult() {
     KJ_ASSIGN_OR_RETURN(const Answer answer,
                         daemon_.dispatcher().Rank(problems_[problem_], constraints_,
-                                                  {.detail = Detail::kRejections}));
+                                                  {.detail = Detail::kRejections, .job = &job_}));
     event_.Clear();
     ToProto(answer, daemon_, event_.mutable_result()->mutable_ranked());
     event_.mutable_result()->set_timed(std::exchange(timed_, 0));
@@ -121,6 +146,7 @@ class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEv
   Daemon& daemon_;
   std::vector<CheckedProblem> problems_;
   Constraints constraints_;
+  JobEpoch job_;
   std::vector<ManagedDevice*> devices_;
   std::optional<std::chrono::nanoseconds> budget_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();

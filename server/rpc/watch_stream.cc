@@ -1,3 +1,4 @@
+#include "kernels/core/limits.h"
 #include "server/rpc/streams.h"
 
 namespace kjudge {
@@ -7,7 +8,7 @@ class WatchStream final
     : public SharedStream<grpc::ServerWriteReactor<v1::Invalidation>, WatchStream>,
       public InvalidationHub::Watcher {
  public:
-  explicit WatchStream(Daemon& daemon) : daemon_(daemon) {}
+  WatchStream(Daemon& daemon, JobKeeper::Attendance job) : daemon_(daemon), job_(std::move(job)) {}
 
   void Wake() override {
     const std::lock_guard lock(mutex_);
@@ -40,14 +41,18 @@ class WatchStream final
 
  private:
   Daemon& daemon_;
+  JobKeeper::Attendance job_;
   v1::Invalidation message_;
   bool writing_ = false;
 };
 
 }  // namespace
 
-grpc::ServerWriteReactor<v1::Invalidation>* OpenWatchStream(Daemon& daemon) {
-  const auto stream = WatchStream::Create(daemon);
+grpc::ServerWriteReactor<v1::Invalidation>* OpenWatchStream(Daemon& daemon,
+                                                            const v1::WatchRequest& request) {
+  const bool could_be_a_job = request.job().size() <= kMaxNameBytes;
+  const auto stream = WatchStream::Create(
+      daemon, could_be_a_job ? daemon.coordinator().Attend(request.job()) : nullptr);
   const absl::Status added =
       daemon.invalidations().Add(stream, [&daemon] { return daemon.ledger().Read().generation; });
   if (!added.ok()) stream->End(added);

@@ -28,6 +28,8 @@ absl::StatusOr<Finding> DeclaredFinding(const v1::Finding& message, bool timed,
 }
 
 absl::Status CheckIsFor(const ImplId& kernel, const CheckedProblem& problem) {
+  if (problem.external())
+    return Invalid(problem.op(), " is external, so it is tuned under a lease from Choose");
   if (kernel.op == problem.op() && kernel.dtypes == problem.dtypes()) return absl::OkStatus();
   return Invalid(Quoted(FormatImplId(kernel)), " is not a kernel for ", FormatProblem(problem));
 }
@@ -59,9 +61,7 @@ Changes Plan(Daemon& daemon, const v1::AddCatalogueRequest& request,
              v1::AddCatalogueResponse& response) {
   KJ_ASSIGN_OR_RETURN(Catalogue catalogue, FromProto(request.catalogue()));
   const Catalogues known = CataloguesOf(daemon, catalogue.class_name());
-  if (known.empty() && daemon.ledger().Read().index.classes().size() >= kMaxDeviceClasses) {
-    return Invalid("the store is at its limit of ", kMaxDeviceClasses, " device classes");
-  }
+  KJ_RETURN_IF_ERROR(CheckRoomForClass(catalogue.class_name(), daemon.ledger().Read().index));
   if (!catalogue.rates().calibrated() && known.empty()) {
     response.set_needs_rates(true);
     return std::vector<Change>{};

@@ -9,97 +9,115 @@ namespace kjudge {
 namespace {
 
 // Without a kernel, as the reference takes it.
-worker::Request RunRequestFor(const RunJob& job) {
+worker::Request RunRequestFor(const RunTask& task) {
   worker::Request request;
-  ToProto(job.problem, request.mutable_run()->mutable_problem());
-  for (const int64_t bytes : job.tensors.buffer_bytes())
-    request.mutable_run()->add_buffer_bytes(bytes);
+  ToProto(task.order.problem, request.mutable_run()->mutable_problem());
+  *request.mutable_run()->mutable_tensors() = task.tensors.layout;
   return request;
 }
 
-absl::StatusOr<worker::Reply> CallWithTensors(const RunJob& job, ManagedDevice& device,
+absl::StatusOr<worker::Reply> CallWithTensors(const RunTask& task, ManagedDevice& device,
                                               const worker::Request& request,
                                               std::chrono::nanoseconds timeout) {
   Supervisor& supervisor = device.supervisor();
   return supervisor.Judge([&]() -> absl::StatusOr<WorkerOutcome> {
-    if (job.abandoned) return absl::CancelledError("the caller is gone");
-    return supervisor.Call(request, timeout, job.tensors.fd(),
-                           [&job] { return job.abandoned.load(); });
+    if (task.abandoned) return absl::CancelledError("the caller is gone");
+    return supervisor.Call(request, timeout, task.tensors.descriptors,
+                           [&task] { return task.abandoned.load(); });
   });
 }
 
-absl::Status RunOnReference(const RunJob& job, ManagedDevice& device) {
+absl::Status RunOnReference(const RunTask& task, ManagedDevice& device) {
   constexpr double kNsPerFlop = 100;
   const std::chrono::nanoseconds timeout(
-      SaturatingRound(std::min(job.problem.inference().flops * kNsPerFlop, 1e15)));
-  KJ_ASSIGN_OR_RETURN(const worker::Reply reply,
-                      CallWithTensors(job, device, RunRequestFor(job),
-                                      timeout + kHousekeepingTimeout + HandlingTime(job.problem)));
+      SaturatingRound(std::min(task.order.problem.inference().flops * kNsPerFlop, 1e15)));
+  KJ_ASSIGN_OR_RETURN(
+      const worker::Reply reply,
+      CallWithTensors(task, device, RunRequestFor(task),
+                      timeout + kHousekeepingTimeout + HandlingTime(task.order.problem)));
   if (reply.failure() == v1::FAILURE_NONE) return absl::OkStatus();
   return Error(absl::StatusCode::kInternal, "the reference ", reply.reason());
 }
 
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<RunJob>> Runner::Admit(CheckedProblem problem,
-                                                      Constraints constraints, std::string kernel,
-                                                      std::vector<int64_t> buffer_bytes) const {
-  KJ_RETURN_IF_ERROR(CheckHostBuffers(problem, buffer_bytes));
-  KJ_ASSIGN_OR_RETURN(std::vector<ManagedDevice*> devices,
-                      dispatcher_.DevicesFor(constraints.placements));
-  constraints.placements.clear();
-  for (const ManagedDevice* device : devices)
-    constraints.placements.push_back({.device = device->name()});
-  KJ_ASSIGN_OR_RETURN(SharedTensors tensors,
-                      SharedTensors::Create(problem, std::move(buffer_bytes), memory_));
-  auto job = std::make_shared<RunJob>(std::move(problem), std::move(constraints), std::move(kernel),
-                                      std::move(devices), std::move(tensors));
-  KJ_RETURN_IF_ERROR(Choose(*job, /*note_demand=*/true).status());
-  return job;
+absl::Status CheckLocked(const JobPick& locked, const RunTask& task, const RankedList& list) {
+  Targets targets;
+  for (const ManagedDevice* device : task.devices)
+    targets.push_back({.catalogue = device->catalogue()});
+  if (const std::string hardware = HardwareOf(targets); hardware != locked.key.hardware) {
+    return Error(absl::StatusCode::kFailedPrecondition,
+                 "the lock file is for other hardware: it has ", locked.key.hardware,
+                 ", and the daemon has ", hardware);
+  }
+  if (std::ranges::count(list.candidates, locked.kernel, &Candidate::impl_id) > 0 ||
+      std::ranges::count(list.rejected, locked.kernel, &Rejection::impl_id) > 0) {
+    return absl::OkStatus();
+  }
+  return Error(absl::StatusCode::kFailedPrecondition,
+               "the lock file is for other revisions: the daemon has no ", locked.name,
+               " with revision ", FormatRevision(locked.kernel.kernel_revision_hash));
 }
 
-absl::StatusOr<Candidate> Runner::Choose(const RunJob& job, bool note_demand) const {
-  KJ_ASSIGN_OR_RETURN(const Answer answer,
-                      dispatcher_.Rank(job.problem, job.constraints,
-                                       {.detail = Detail::kAll, .note_demand = note_demand}));
-  const RankedList& list = answer.list;
-  if (!job.kernel.empty()) KJ_RETURN_IF_ERROR(CheckNamedKernel(list, job.kernel));
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<RunTask>> Runner::Admit(RunOrder order,
+                                                       PlacedTensors tensors) const {
+  std::vector<Placement>& placements = order.constraints.placements;
+  KJ_ASSIGN_OR_RETURN(std::vector<ManagedDevice*> devices, dispatcher_.DevicesFor(placements));
+  placements.clear();
+  for (const ManagedDevice* device : devices) placements.push_back({.device = device->name()});
+  auto task = std::make_shared<RunTask>(std::move(order), std::move(devices), std::move(tensors));
+  KJ_RETURN_IF_ERROR(Choose(*task).status());
+  return task;
+}
+
+absl::StatusOr<Candidate> Runner::Choose(RunTask& task) const {
+  const RunOrder& order = task.order;
+  if (!task.ranked || !dispatcher_.IsCurrent(*task.ranked)) {
+    KJ_ASSIGN_OR_RETURN(
+        Answer answer,
+        dispatcher_.Rank(order.problem, order.constraints,
+                         {.detail = Detail::kAll, .note_demand = !task.ranked, .job = &order.job}));
+    task.ranked = std::move(answer);
+  }
+  const RankedList& list = task.ranked->list;
+  if (order.locked) KJ_RETURN_IF_ERROR(CheckLocked(*order.locked, task, list));
+  if (!task.order.kernel.empty()) KJ_RETURN_IF_ERROR(CheckNamedKernel(list, task.order.kernel));
   for (const Candidate& candidate : list.candidates) {
-    if ((job.kernel.empty() || candidate.name == job.kernel) &&
-        std::ranges::count(job.tried, std::pair(candidate.device, candidate.impl_id)) == 0) {
+    if ((task.order.kernel.empty() || candidate.name == task.order.kernel) &&
+        std::ranges::count(task.tried, std::pair(candidate.device, candidate.impl_id)) == 0) {
       return candidate;
     }
   }
-  if (job.kernel.empty()) {
+  if (task.order.kernel.empty()) {
     if (std::optional<Candidate> reference =
-            LastResort(job.problem, job.constraints.requirements, list))
+            LastResort(task.order.problem, task.order.constraints.requirements, list))
       return *std::move(reference);
   }
-  return absl::NotFoundError(list.candidates.empty() ? list.no_kernel : job.last_failure);
+  return absl::NotFoundError(list.candidates.empty() ? list.no_kernel : task.last_failure);
 }
 
-void Runner::Start(const std::shared_ptr<RunJob>& job, const Done& done) const {
-  Continue(job, nullptr, done);
+void Runner::Start(const std::shared_ptr<RunTask>& task, const Done& done) const {
+  Continue(task, nullptr, done);
 }
 
 // `here` is the device whose queue is running this, if any.
-void Runner::Continue(const std::shared_ptr<RunJob>& job, const ManagedDevice* here,
+void Runner::Continue(const std::shared_ptr<RunTask>& task, const ManagedDevice* here,
                       const Done& done) const {
-  while (!job->abandoned) {
-    absl::StatusOr<Candidate> candidate = Choose(*job, /*note_demand=*/false);
+  while (!task->abandoned) {
+    absl::StatusOr<Candidate> candidate = Choose(*task);
     if (!candidate.ok()) {
       done(candidate);
       return;
     }
     ManagedDevice* device =
-        *std::ranges::find(job->devices, candidate->device, &ManagedDevice::name);
+        *std::ranges::find(task->devices, candidate->device, &ManagedDevice::name);
     if (device != here) {
-      const absl::Status queued =
-          device->queue().SubmitUrgent([this, job, device, done] { Continue(job, device, done); });
+      const absl::Status queued = device->queue().SubmitUrgent(
+          [this, task, device, done] { Continue(task, device, done); });
       if (!queued.ok()) done(queued);
       return;
     }
-    const absl::StatusOr<bool> succeeded = Attempt(*job, *candidate, *device);
+    const absl::StatusOr<bool> succeeded = Attempt(*task, *candidate, *device);
     if (succeeded.ok() && !*succeeded) continue;
     candidate->verified = true;
     done(succeeded.ok() ? candidate : succeeded.status());
@@ -107,29 +125,30 @@ void Runner::Continue(const std::shared_ptr<RunJob>& job, const ManagedDevice* h
   }
 }
 
-absl::StatusOr<bool> Runner::Attempt(RunJob& job, const Candidate& candidate,
+absl::StatusOr<bool> Runner::Attempt(RunTask& task, const Candidate& candidate,
                                      ManagedDevice& device) const {
-  job.tried.emplace_back(candidate.device, candidate.impl_id);
+  task.tried.emplace_back(candidate.device, candidate.impl_id);
   if (IsLastResort(candidate)) {
-    KJ_RETURN_IF_ERROR(RunOnReference(job, device));
+    KJ_RETURN_IF_ERROR(RunOnReference(task, device));
     return true;
   }
   const std::shared_ptr<const Catalogue> catalogue = device.catalogue();
   const KernelInfo* kernel = catalogue->Find(candidate.impl_id);
   if (kernel == nullptr) return false;
-  KJ_ASSIGN_OR_RETURN(const std::string quarantine, device.EnsureChecked(*kernel, job.problem));
+  KJ_ASSIGN_OR_RETURN(const std::string quarantine,
+                      device.EnsureChecked(*kernel, task.order.problem));
   if (!quarantine.empty()) return false;
 
   KJ_ASSIGN_OR_RETURN(const MemoryBudget::Reservation workspace,
                       memory_.Reserve(candidate.workspace_bytes));
-  worker::Request request = RunRequestFor(job);
+  worker::Request request = RunRequestFor(task);
   ToProto(kernel->id, request.mutable_run()->mutable_kernel());
   KJ_ASSIGN_OR_RETURN(
       const worker::Reply verdict,
-      CallWithTensors(job, device, request, device.TimeoutFor(*kernel, job.problem)));
+      CallWithTensors(task, device, request, device.TimeoutFor(*kernel, task.order.problem)));
   if (verdict.failure() == v1::FAILURE_NONE) return true;
-  job.last_failure = absl::StrCat(kernel->name, " failed: ", verdict.reason());
-  device.RecordFailure(*kernel, job.problem, verdict);
+  task.last_failure = absl::StrCat(kernel->name, " failed: ", verdict.reason());
+  device.RecordFailure(*kernel, task.order.problem, verdict);
   return false;
 }
 

@@ -163,7 +163,7 @@ absl::StatusOr<WorkerOutcome> TuningRun::CallWorker(const worker::Request& reque
                *order_.budget + std::max<std::chrono::nanoseconds>(*order_.budget, kDefaultBudget);
   };
   bool unwanted = false;
-  KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, device_.supervisor().Call(request, timeout, -1, [&] {
+  KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, device_.supervisor().Call(request, timeout, {}, [&] {
     unwanted = hooks_.unwanted();
     return unwanted || far_over_budget();
   }));

@@ -4,7 +4,6 @@
 
 #include "kernels/judge/edge_check.h"
 #include "proto/convert.h"
-#include "proto/worker_channel.h"
 
 namespace kjudge {
 namespace {
@@ -23,7 +22,8 @@ void SetPlace(const TimingSession& session, worker::Reply& reply) {
 
 }  // namespace
 
-absl::Status RequestHandler::Handle(const worker::Request& request, int attached,
+absl::Status RequestHandler::Handle(const worker::Request& request,
+                                    std::span<const FileDescriptor> attached,
                                     worker::Reply& reply) {
   switch (request.request_case()) {
     case worker::Request::kDescribe:
@@ -41,6 +41,9 @@ absl::Status RequestHandler::Handle(const worker::Request& request, int attached
       return absl::OkStatus();
     case worker::Request::kProbe:
       reply.set_quiet(device_->IsQuiet(request.probe().threads()));
+      return absl::OkStatus();
+    case worker::Request::kForget:
+      for (const uint64_t buffer : request.forget().buffers()) runs_.Forget(buffer);
       return absl::OkStatus();
     default:
       return absl::UnimplementedError("the worker is older than the daemon");
@@ -71,33 +74,14 @@ absl::Status RequestHandler::Check(const worker::Request::Check& request,
   return SetVerdict(CheckEdges(*device_, *kernel, problem), reply);
 }
 
-absl::Status RequestHandler::Run(const worker::Request::Run& request, int tensors,
-                                 worker::Reply& reply) const {
+absl::Status RequestHandler::Run(const worker::Request::Run& request,
+                                 std::span<const FileDescriptor> tensors, worker::Reply& reply) {
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
-  const TensorLayout layout(
-      problem, std::vector(request.buffer_bytes().begin(), request.buffer_bytes().end()));
-  // Read-only, so that the inputs are whole for the next candidate if this one fails.
-  KJ_ASSIGN_OR_RETURN(const Mapping inputs,
-                      Mapping::OfFile(tensors, 0, layout.output_offset, false));
-  KJ_ASSIGN_OR_RETURN(const Mapping output,
-                      Mapping::OfFile(tensors, layout.output_offset,
-                                      layout.output_bytes + TensorLayout::kGuardBytes, true));
-  std::vector<const void*> buffers;
-  buffers.reserve(layout.input_offsets.size());
-  for (const int64_t offset : layout.input_offsets) buffers.push_back(inputs.data() + offset);
-  if (!request.has_kernel()) return RunReference(problem, buffers, output.data());
-
-  KJ_ASSIGN_OR_RETURN(const Kernel* kernel, Resolve(request.kernel()));
-  const std::span<std::byte> guard = output.bytes().subspan(layout.output_bytes);
-  std::ranges::fill(guard, kOutputGuard);
-  absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(*device_, *kernel, problem);
-  const absl::Status status = bound.ok() ? bound->Run(buffers, output.data()) : bound.status();
-  if (!IsFilledWith(guard, kOutputGuard)) {
-    return SetVerdict(
-        Verdict{.failure = Failure::kWrong, .reason = "wrote past its output, into a guard band"},
-        reply);
+  const Kernel* kernel = nullptr;
+  if (request.has_kernel()) {
+    KJ_ASSIGN_OR_RETURN(kernel, Resolve(request.kernel()));
   }
-  return status.ok() ? status : SetVerdict(VerdictOnError(status), reply);
+  return SetVerdict(runs_.Run(kernel, problem, request.tensors(), tensors), reply);
 }
 
 absl::Status RequestHandler::Begin(const worker::Request::Begin& request, worker::Reply& reply) {

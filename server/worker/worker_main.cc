@@ -48,11 +48,11 @@ class WorkerLoop {
 
   void Serve() {
     for (worker::Request request;;) {
-      FileDescriptor attached;
-      if (!ReceiveFrame(kWorkerSocket, request, &attached)) return;
+      std::vector<FileDescriptor> attached;
+      if (!ReceiveFrame(kWorkerSocket, request, attached)) return;
       worker::Reply reply;
       errno = 0;
-      const absl::Status status = Handle(request, attached.get(), reply);
+      const absl::Status status = Handle(request, attached, reply);
       reply.set_code(static_cast<int>(status.code()));
       reply.set_message(std::string(status.message()));
       if (!SendFrame(kWorkerSocket, reply)) return;
@@ -60,7 +60,8 @@ class WorkerLoop {
   }
 
  private:
-  absl::Status Handle(const worker::Request& request, int attached, worker::Reply& reply) {
+  absl::Status Handle(const worker::Request& request, std::span<const FileDescriptor> attached,
+                      worker::Reply& reply) {
     if (request.has_list()) {
       for (const DeviceFactory& device : devices_) reply.add_devices(device.name);
       return absl::OkStatus();

@@ -55,7 +55,7 @@ void PrintMatmulSummary(const std::vector<BenchRow>& rows) {
 
 int BenchMain(int argc, char** argv) {
   const std::map<std::string, decltype(&PickSuite)> suites = {
-      {"pick", PickSuite}, {"store", StoreSuite}, {"kernels", KernelsSuite}};
+      {"pick", PickSuite}, {"store", StoreSuite}, {"kernels", KernelsSuite}, {"run", RunSuite}};
   std::string suite;
   BenchOptions options;
   bool json = false;
@@ -82,7 +82,7 @@ int BenchMain(int argc, char** argv) {
   const absl::Status status = suites.at(suite)(options, [&](const BenchRow& row) {
     (json ? PrintJson : PrintText)(rows.emplace_back(row));
   });
-  if (!json) PrintMatmulSummary(rows);
+  if (!json && suite == "kernels") PrintMatmulSummary(rows);
   if (status.ok()) return 0;
   std::cerr << "kjudge-bench: " << status.message() << "\n";
   return absl::IsInvalidArgument(status) ? 2 : 1;

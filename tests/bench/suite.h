@@ -30,6 +30,7 @@ using EmitRow = std::function<void(const BenchRow&)>;
 
 absl::Status PickSuite(const BenchOptions& options, const EmitRow& emit);
 absl::Status StoreSuite(const BenchOptions& options, const EmitRow& emit);
+absl::Status RunSuite(const BenchOptions& options, const EmitRow& emit);
 absl::Status KernelsSuite(const BenchOptions& options, const EmitRow& emit);
 
 template <typename Work>

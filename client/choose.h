@@ -1,0 +1,20 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "client/connection.h"
+
+namespace kjudge {
+
+// Tunes under a lease, and ends it. After ABORTED or UNAVAILABLE, the pick is asked for again.
+using LeaseHandler = std::function<absl::Status(const v1::Lease&)>;
+
+// Carries a Choose call through to its pick. It waits as long as the daemon says that tuning goes
+// on, up to `wait`, and gives up with UNAVAILABLE once the daemon has been silent for `patience`.
+absl::StatusOr<v1::RankResponse> Choose(Connection& connection, v1::ChooseRequest request,
+                                        std::chrono::milliseconds wait,
+                                        Connection::Patience patience,
+                                        const LeaseHandler& on_lease);
+
+}  // namespace kjudge

@@ -1,0 +1,32 @@
+"""Tune once, check the result, and give every process the same pick."""
+
+import importlib
+from types import ModuleType
+
+from kjudge._candidate import Candidate, ImplId
+from kjudge._client import Client, default_client
+from kjudge._op import Op
+from kjudge.errors import Error, InvalidArgument, KjudgeWarning, NotFound, Refused, Unreachable
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Candidate",
+    "Client",
+    "Error",
+    "ImplId",
+    "InvalidArgument",
+    "KjudgeWarning",
+    "NotFound",
+    "Op",
+    "Refused",
+    "Unreachable",
+    "default_client",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # On first use, since Triton is optional and slow to import.
+    if name == "triton":
+        return importlib.import_module("kjudge.triton")
+    raise AttributeError(f"module 'kjudge' has no attribute {name!r}")

@@ -1,0 +1,120 @@
+"""A bounded cache of picks, and the rules for when one is out of date."""
+
+import threading
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+from kjudge import _fork
+from kjudge._candidate import Candidate
+
+_CAPACITY = 16_384
+_FLOORS = 4096  # Problems that share a floor are fetched again together, which costs only a call.
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A state of one run of one daemon."""
+
+    instance: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Pick:
+    candidates: tuple[Candidate, ...]
+    epoch: int
+    # None for one that did not come from the daemon, and that nothing outdates within its epoch.
+    revision: Revision | None = None
+    watch_key: int = 0
+
+
+class PickCache:
+    """Thread-safe. While nothing is being watched, nothing is known to be out of date."""
+
+    def __init__(self) -> None:
+        # Read without the lock by warm calls, so it is never replaced.
+        self.fresh: dict[Hashable, Pick] = {}
+        self.epoch = 0
+        self._lock = threading.RLock()
+        self._known: dict[Hashable, Pick] = {}  # Fresh or not, oldest first.
+        self._by_floor: dict[int, set[Hashable]] = {}
+        self._watched: Revision | None = None
+        self._floors: dict[int, int] = {}
+        _fork.register(self)
+
+    def latest(self, key: Hashable) -> Pick | None:
+        return self._known.get(key)
+
+    def put(self, key: Hashable, pick: Pick) -> None:
+        """A reply that arrives after the invalidation which outdates it is stale from the start."""
+        with self._lock:
+            self.forget(key)
+            if len(self._known) >= _CAPACITY:
+                self.forget(next(iter(self._known)))
+            self._known[key] = pick
+            self._by_floor.setdefault(pick.watch_key % _FLOORS, set()).add(key)
+            if self._is_current(pick):
+                self.fresh[key] = pick
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self.fresh.pop(key, None)
+            if (pick := self._known.pop(key, None)) is not None:
+                self._by_floor[pick.watch_key % _FLOORS].discard(key)
+
+    def set_epoch(self, epoch: int) -> None:
+        with self._lock:
+            if epoch != self.epoch:
+                self.epoch = epoch
+                self.fresh.clear()
+
+    def reset(self, revision: Revision) -> None:
+        """A watch began, or had too much to say: what is older than `revision` is stale."""
+        with self._lock:
+            if self._watched is None or self._watched.instance != revision.instance:
+                self._watched = revision
+                self._floors.clear()
+            elif self._watched.count < revision.count:
+                self._watched = revision
+            self._review(list(self.fresh))
+
+    def invalidate(self, revision: Revision, watch_keys: Iterable[int]) -> None:
+        with self._lock:
+            for floor in {key % _FLOORS for key in watch_keys}:
+                self._floors[floor] = max(self._floors.get(floor, 0), revision.count)
+                self._review(self._by_floor.get(floor, ()))
+
+    def outdate(self, revision: Revision) -> None:
+        """This client changed something, and cannot wait for the watch to say so."""
+        with self._lock:
+            if self._watched is not None and self._watched.instance == revision.instance:
+                self.reset(revision)
+            else:
+                self._drop_the_daemons()
+
+    def stop_watching(self) -> None:
+        with self._lock:
+            self._watched = None
+
+    def after_fork(self) -> None:
+        self._lock = threading.RLock()
+        self._watched = None
+        self._drop_the_daemons()  # So that the first use starts a watch.
+
+    def _drop_the_daemons(self) -> None:
+        for key, pick in list(self.fresh.items()):
+            if pick.revision is not None:
+                del self.fresh[key]
+
+    def _review(self, keys: Iterable[Hashable]) -> None:
+        for key in keys:
+            if not self._is_current(self._known[key]):
+                self.fresh.pop(key, None)
+
+    def _is_current(self, pick: Pick) -> bool:
+        if pick.epoch != self.epoch:
+            return False
+        if pick.revision is None or self._watched is None:
+            return True
+        floor = max(self._watched.count, self._floors.get(pick.watch_key % _FLOORS, 0))
+        return pick.revision.instance == self._watched.instance and pick.revision.count >= floor

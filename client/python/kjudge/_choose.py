@@ -1,0 +1,133 @@
+"""Carries a Choose call through to its pick, tuning if this process is given the lease."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from kjudge import _fork
+from kjudge._connection import RETRY_PAUSE, Aborted, Away, Connection
+from kjudge.errors import Error
+from kjudge.v1 import sharing_pb2, types_pb2
+
+Result = sharing_pb2.EndLeaseRequest.Result
+
+_HEARTBEAT = 1.0
+
+
+class LeaseEnded(BaseException):
+    """Carries a failed renewal out through a trial, past its handlers for variants' errors."""
+
+    def __init__(self, cause: Error) -> None:
+        self.cause = cause
+
+
+class DeviceLost(Error):
+    """A variant left the device unusable, which counts as taking the process down."""
+
+
+class Lease:
+    def __init__(self, connection: Connection, order: sharing_pb2.Lease) -> None:
+        self.order = order
+        self._connection = connection
+
+    def announce(self, variant: str) -> None:
+        """Renews the lease. The variant is blamed if this process is not heard from again."""
+        request = sharing_pb2.RenewLeaseRequest(fence=self.order.fence, variant=variant)
+        try:
+            self._connection.call("RenewLease", request, sharing_pb2.RenewLeaseResponse)
+        except Error as error:
+            raise LeaseEnded(error) from None
+
+    def end(self, results: list[Result]) -> None:
+        request = sharing_pb2.EndLeaseRequest(fence=self.order.fence, results=results)
+        self._connection.call("EndLease", request, sharing_pb2.EndLeaseResponse)
+
+
+# No results mean that it cannot tune after all, and takes the best that is known.
+Tune = Callable[[Lease], list[Result]]
+
+
+class TuningFailed(Exception):
+    """Wraps the caller's own exception, so that it is not taken for news of the daemon."""
+
+    def __init__(self, cause: Exception) -> None:
+        self.cause = cause
+
+
+class _LeasesInHand:
+    """So that an op which a variant calls can be tuned on the device that its caller holds."""
+
+    def __init__(self) -> None:
+        self.held: list[tuple[int, int]] = []  # A thread, and a fence.
+        _fork.register(self)
+
+    def innermost(self) -> int:
+        torch = sys.modules.get("torch")
+        # A GPU's backward pass runs on a thread of its own.
+        in_backward = torch is not None and torch._C._current_graph_task_id() != -1
+        for thread, fence in reversed(self.held.copy()):
+            if in_backward or thread == threading.get_ident():
+                return fence
+        return 0
+
+    def after_fork(self) -> None:
+        self.held = [entry for entry in self.held if entry[0] == threading.get_ident()]
+
+
+_in_hand = _LeasesInHand()
+
+
+def _work(lease: Lease, tune: Tune) -> bool:
+    """Returns whether anything was reported."""
+    entry = (threading.get_ident(), lease.order.fence)
+    _in_hand.held.append(entry)
+    try:
+        results = tune(lease)
+    except LeaseEnded as ended:
+        raise ended.cause from None
+    except DeviceLost:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        with contextlib.suppress(Error):
+            lease.end([])
+        if isinstance(error, Exception):
+            raise TuningFailed(error) from None
+        raise
+    finally:
+        _in_hand.held.remove(entry)
+    lease.end(results)
+    return bool(results)
+
+
+def choose(
+    connection: Connection, request: sharing_pb2.ChooseRequest, wait: float, tune: Tune | None
+) -> types_pb2.RankResponse:
+    """Waits up to `wait` for tuning, but for a silent daemon only the connection's timeout."""
+    deadline = connection.deadline()
+    wait_until = time.monotonic() + wait
+    request.within_lease = _in_hand.innermost()
+    while True:
+        request.wait_seconds = max(wait_until - time.monotonic(), 0)
+        next_event = deadline
+        try:
+            call = connection.open("Choose", [request], sharing_pb2.ChooseEvent)
+            with contextlib.closing(call):
+                while (event := call.read(next_event - time.monotonic())) is not None:
+                    if event.HasField("chosen"):
+                        return event.chosen
+                    if event.HasField("lease") and tune is not None:
+                        deadline = 0  # Its own calls wait for a daemon that goes away.
+                        request.cannot_tune = not _work(Lease(connection, event.lease), tune)
+                    deadline = time.monotonic() + connection.timeout
+                    next_event = deadline + _HEARTBEAT
+            raise Error("the daemon sent no pick")
+        except Aborted:
+            if tune is None:
+                raise
+            deadline = time.monotonic() + connection.timeout
+        except Away:
+            if time.monotonic() + RETRY_PAUSE >= deadline:
+                raise
+        time.sleep(RETRY_PAUSE)

@@ -1,0 +1,304 @@
+"""kjudge.Client."""
+
+import contextlib
+import functools
+import math
+import operator
+import os
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from google.protobuf.message import Message
+
+from kjudge import _hardware, _tensors
+from kjudge._address import Address
+from kjudge._arguments import spell_value
+from kjudge._cache import Revision
+from kjudge._candidate import Candidate
+from kjudge._connection import Connection
+from kjudge._lock import LockFile, format_lock
+from kjudge._picker import Picker, Settings
+from kjudge._problem import Operand, Problem, Requirements, check_name
+from kjudge._runner import Runner
+from kjudge.errors import InvalidArgument, KjudgeWarning, NotFound, Refused
+from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
+
+
+class Client:
+    """A connection to a daemon, made on first use and restored when the daemon returns.
+
+    It is thread-safe, and can be used after `fork`. The first four arguments default to
+    KJUDGE_SERVER, KJUDGE_JOB, KJUDGE_LOCK and KJUDGE_ON_UNREACHABLE.
+
+    Args:
+        server: "unix:PATH" or "HOST:PORT"; otherwise where a daemon without flags listens.
+        job: Every client of a job gets the same picks. Empty is no job.
+        lock: A file from `kjudge job export` to take picks from, in place of the daemon.
+        on_unreachable: What an Op does about a new problem while the daemon is away: "fallback"
+            takes its default variant and warns, and "strict" raises Unreachable.
+        timeout: How many seconds to wait for a daemon that does not answer.
+        tuning_timeout: How many to wait for tuning, before taking the best that is known.
+        threads: The CPU thread budget; otherwise OMP_NUM_THREADS, or the usable CPUs.
+    """
+
+    def __init__(
+        self,
+        server: str | os.PathLike[str] | None = None,
+        *,
+        job: str | None = None,
+        lock: str | os.PathLike[str] | None = None,
+        on_unreachable: Literal["fallback", "strict"] | None = None,
+        timeout: float = 10,
+        tuning_timeout: float = 300,
+        threads: int | None = None,
+    ) -> None:
+        server = os.fspath(server or os.environ.get("KJUDGE_SERVER", ""))
+        job = os.environ.get("KJUDGE_JOB", "") if job is None else job
+        lock = os.environ.get("KJUDGE_LOCK", "") if lock is None else os.fspath(lock)
+        mode = on_unreachable or os.environ.get("KJUDGE_ON_UNREACHABLE") or "fallback"
+        if mode not in ("fallback", "strict"):
+            raise InvalidArgument(f'on_unreachable must be "fallback" or "strict", got {mode!r}')
+        if not (0 < timeout <= 1e6 and 0 <= tuning_timeout <= 1e6):
+            raise InvalidArgument(
+                f"timeouts must be from 0 to 1e6 seconds, got {timeout} and {tuning_timeout}"
+            )
+        if threads is not None and not 1 <= operator.index(threads) <= 4096:
+            raise InvalidArgument(f"threads must be from 1 to the limit of 4096, got {threads}")
+        address = Address.parse(server) if server else Address.default()
+        settings = Settings(
+            job=check_name("the job's name", job) if job != "" and not lock else "",
+            lock=LockFile(os.path.abspath(lock)) if lock else None,
+            strict=mode == "strict",
+            tuning_timeout=tuning_timeout,
+            threads=threads or _hardware.thread_budget(),
+        )
+        self._connection = Connection(address, timeout)
+        self._picker = Picker(self._connection, settings)
+        self._runner = Runner(self._connection)
+        self._close = weakref.finalize(self, _close, self._picker, self._runner)
+
+    def pick(
+        self,
+        op: str,
+        /,
+        *tensors: Any,
+        deterministic: bool = False,
+        max_error: float | None = None,
+        **attributes: Any,
+    ) -> list[Candidate]:
+        """The candidates for an op on NumPy arrays or torch tensors, best first.
+
+        `op` alone may be a whole problem on one line. Answers are cached. In a job, a new problem
+        waits for tuning, and the job's pick is first.
+        """
+        operands = [_tensors.operand_of(tensor) for tensor in _checked(op, tensors)]
+        problem = _problem_of(op, operands, attributes)
+        return list(self._ranked(problem, Requirements(deterministic, max_error)))
+
+    def run(
+        self,
+        op: str,
+        /,
+        *tensors: Any,
+        out: Any = None,
+        kernel: str | None = None,
+        deterministic: bool = False,
+        max_error: float | None = None,
+        **attributes: Any,
+    ) -> Any:
+        """Runs a built-in op's pick, or `kernel`, on the daemon, and returns the output.
+
+        Nothing is copied if the tensors and `out` come from `empty`. It has no gradient, and
+        raises Unreachable while the daemon is away.
+        """
+        checked = _checked(op, tensors)
+        if "." in op.partition(" ")[0]:
+            raise InvalidArgument(f"{op} is an external op, which only its own kjudge.Op runs")
+        if not checked:
+            raise InvalidArgument(f"run needs the tensors for {op}")
+        _warn_of_lost_gradients(op, checked)
+        inputs = [self._runner.prepare(tensor) for tensor in checked]
+        problem = _problem_of(op, [item.operand for item in inputs], attributes)
+        requirements = Requirements(deterministic, max_error)
+        start = {
+            "constraints": self._picker.constraints(requirements, self._picker.cache.epoch),
+            "kernel": "" if kernel is None else check_name("the kernel's name", kernel),
+        }
+        *others, last = [None] if kernel else self._picks_to_run(problem, requirements)
+        with self._picker.reaching_the_daemon():
+            # Only the daemon knows which of a lock file's picks is for its hardware.
+            for locked in others:
+                with contextlib.suppress(Refused):
+                    return self._runner.run(
+                        problem, inputs, start | {"locked": locked}, out, checked[0]
+                    )
+            return self._runner.run(problem, inputs, start | {"locked": last}, out, checked[0])
+
+    def empty(self, shape: int | Sequence[int], dtype: Any = "float32") -> Any:
+        """A zeroed array in memory that the daemon can use; a tensor if `dtype` is torch's."""
+        extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        if any(extent < 0 for extent in extents):
+            raise InvalidArgument(f"the shape {extents} has a negative extent")
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(dtype, torch.dtype):
+            memory = self._runner.channel.allocate(max(math.prod(extents), 1) * dtype.itemsize)
+            return torch.from_numpy(memory).view(dtype)[: math.prod(extents)].view(extents)
+        size = math.prod(extents) * np.dtype(dtype).itemsize
+        return self._runner.channel.allocate(size)[:size].view(dtype).reshape(extents)
+
+    def set_epoch(self, epoch: int) -> None:
+        """A job's picks move only with its epoch, so every rank must set it at the same step."""
+        if not 0 <= operator.index(epoch) < 1 << 64:
+            raise InvalidArgument(f"an epoch must be 0 or more, got {epoch}")
+        self._picker.cache.set_epoch(operator.index(epoch))
+
+    def pin(self, problem: str, name: str) -> None:
+        """Puts a kernel first for a problem, which is a line such as `Candidate.problem`."""
+        kernel = check_name("the kernel's name", name)
+        line = types_pb2.Problem(line=problem)
+        self._set_rule("SetPin", dispatch_pb2.SetPinRequest(problem=line, kernel=kernel))
+
+    def unpin(self, problem: str) -> None:
+        self._set_rule(
+            "SetPin", dispatch_pb2.SetPinRequest(problem=types_pb2.Problem(line=problem))
+        )
+
+    def ban(self, op: str, name: str) -> None:
+        """Rules a kernel out in every client, running ones too."""
+        self._set_rule("SetBan", dispatch_pb2.SetBanRequest(op=op, kernel=name))
+
+    def unban(self, op: str, name: str) -> None:
+        """Lifts a kernel's ban and quarantine, and forgets its failures."""
+        self._set_rule("SetBan", dispatch_pb2.SetBanRequest(op=op, kernel=name, lift=True))
+
+    def jobs(self) -> list[str]:
+        request = sharing_pb2.ListJobsRequest()
+        response = self._connection.call("ListJobs", request, sharing_pb2.ListJobsResponse)
+        return [job.name for job in response.jobs]
+
+    def export_job(self, job: str) -> str:
+        """The text of a lock file."""
+        whole = sharing_pb2.Job()
+        request = sharing_pb2.GetJobRequest(name=job)
+        call = self._connection.open("GetJob", [request], sharing_pb2.GetJobResponse)
+        with contextlib.closing(call):
+            while (part := call.read(self._connection.timeout)) is not None:
+                whole.MergeFrom(part.job)
+        return format_lock(whole)
+
+    def delete_job(self, job: str) -> None:
+        request = sharing_pb2.DeleteJobRequest(name=job)
+        self._connection.call("DeleteJob", request, sharing_pb2.DeleteJobResponse)
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __deepcopy__(self, memo: object) -> "Client":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = self._picker.settings
+        rebuild = functools.partial(
+            Client,
+            job=settings.job,
+            lock=settings.lock.path if settings.lock else "",
+            on_unreachable="strict" if settings.strict else "fallback",
+            timeout=self._connection.timeout,
+            tuning_timeout=settings.tuning_timeout,
+            threads=settings.threads,
+        )
+        return rebuild, (str(self._connection.address),), {"epoch": self._picker.cache.epoch}
+
+    def __setstate__(self, state: dict[str, int]) -> None:
+        self.set_epoch(state["epoch"])
+
+    def _ranked(self, problem: Problem, requirements: Requirements) -> tuple[Candidate, ...]:
+        key = (problem.line(), requirements)
+        pick = self._picker.cache.fresh.get(key) or self._picker.fetch(key, problem, requirements)
+        return pick.candidates
+
+    def _picks_to_run(
+        self, problem: Problem, requirements: Requirements
+    ) -> Sequence[sharing_pb2.JobPick | None]:
+        settings = self._picker.settings
+        if settings.lock is not None:
+            return settings.lock.find(problem.key(), requirements, self._picker.cache.epoch, "")
+        if settings.job:
+            # The daemon runs the job's pick, once that is stored. It may have only the reference.
+            with contextlib.suppress(NotFound):
+                self._ranked(problem, requirements)
+        return [None]
+
+    def _set_rule(self, method: str, request: Message) -> None:
+        revision = self._connection.call(method, request, dispatch_pb2.Acknowledgement).revision
+        self._picker.cache.outdate(Revision(revision.instance, revision.count))
+
+
+def _close(picker: Picker, runner: Runner) -> None:
+    picker.watcher.close()
+    picker.connection.close()
+    runner.close()
+
+
+def _checked(op: str, tensors: Sequence[Any]) -> list[Any]:
+    if not isinstance(op, str):
+        raise InvalidArgument(f"the op's name comes first, got {type(op).__name__}")
+    checked = [np.asarray(t) if isinstance(t, np.generic) else t for t in tensors]
+    for number, tensor in enumerate(checked, 1):
+        if not _tensors.is_tensor(tensor) or not _tensors.has_data(tensor):
+            raise InvalidArgument(
+                f"operand {number} of {op} is a {type(tensor).__name__}, and not a NumPy array or "
+                "a torch tensor with data; attributes go by keyword"
+            )
+        if (dtype := _tensors.library_dtype(tensor)) not in _tensors.DTYPES:
+            raise InvalidArgument(
+                f"operand {number} of {op} is {dtype}; the dtypes are {' '.join(_tensors.DTYPES)}"
+            )
+    return checked
+
+
+def _problem_of(op: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> Problem:
+    spelled = {name.lower(): spell_value(v) for name, v in attributes.items() if v is not None}
+    return Problem(op, tuple(operands), spelled)
+
+
+def _warn_of_lost_gradients(op: str, tensors: Sequence[Any]) -> None:
+    wanted = any(getattr(tensor, "requires_grad", False) for tensor in tensors)
+    if wanted and sys.modules["torch"].is_grad_enabled():
+        warnings.warn(
+            f"no gradient flows through run({op!r}); call it inside a torch.autograd.Function",
+            KjudgeWarning,
+            stacklevel=3,
+        )
+
+
+_default: Client | None = None
+_default_lock = threading.Lock()
+
+
+def default_client() -> Client:
+    """The client of every Op that was given none. It is configured from the environment."""
+    global _default
+    with _default_lock:
+        if _default is None:
+            _default = Client()
+        return _default
+
+
+def _renew_lock() -> None:
+    global _default_lock
+    _default_lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)

@@ -1,0 +1,218 @@
+"""Calls to the daemon, made through the relay."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Iterable
+from multiprocessing.connection import Connection as Frames
+from typing import Generic, TypeVar
+
+from google.protobuf.message import Message
+
+from kjudge import _fork, _relay
+from kjudge._address import Address
+from kjudge.errors import Error, InvalidArgument, NotFound, Refused, Unreachable
+from kjudge.v1 import dispatch_pb2
+
+Response = TypeVar("Response", bound=Message)
+
+RETRY_PAUSE = 0.02
+
+
+class Away(Unreachable):
+    """Nothing answers, as opposed to a daemon that is only full."""
+
+
+class Aborted(Error):
+    """A lease is over, or a worker was lost."""
+
+
+_ERRORS: dict[int, type[Error]] = {
+    3: InvalidArgument,
+    5: NotFound,
+    8: Unreachable,
+    9: Refused,
+    10: Aborted,
+}
+_CANCELLED = 1
+_UNAVAILABLE = 14
+
+
+def away_error(address: Address) -> Away:
+    return Away(
+        f"no daemon answers at {address}; start kjudged, or name another with server= or "
+        "KJUDGE_SERVER"
+    )
+
+
+def status_error(code: int, message: str, address: Address) -> Error:
+    if code in (_CANCELLED, _UNAVAILABLE):
+        return away_error(address)
+    return _ERRORS.get(code, Error)(message)
+
+
+class Call(Generic[Response]):
+    """One call's responses. Closing it cancels the call."""
+
+    def __init__(self, link: socket.socket, response: type[Response], address: Address) -> None:
+        self._link = link
+        self._frames = Frames(os.dup(link.fileno()))
+        self._response = response
+        self._address = address
+
+    def send(self, requests: Iterable[Message]) -> None:
+        for request in requests:
+            self._frames.send_bytes(_relay.MESSAGE + request.SerializeToString())
+        self._frames.send_bytes(_relay.END)
+
+    def is_ready(self, seconds: float | None) -> bool:
+        return self._frames.poll(None if seconds is None else max(seconds, 0))
+
+    def read(self, seconds: float | None) -> Response | None:
+        """The next response, or None after the last. Silence counts as a daemon that is away."""
+        try:
+            frame = self._frames.recv_bytes() if self.is_ready(seconds) else b""
+        except (EOFError, OSError):
+            frame = b""
+        if not frame:
+            raise away_error(self._address)
+        if frame[:1] == _relay.MESSAGE:
+            return self._response.FromString(frame[1:])
+        if frame[1] != 0:
+            raise status_error(frame[1], frame[2:].decode(), self._address)
+        return None
+
+    def interrupt(self) -> None:
+        """Ends a read on another thread."""
+        with contextlib.suppress(OSError):
+            self._link.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._frames.close()
+        self._link.close()
+
+
+class Connection:
+    """Starts the relay on first use, and again after a fork or its death. Thread-safe."""
+
+    def __init__(self, address: Address, timeout: float) -> None:
+        self.address = address
+        self.timeout = timeout
+        self._lock = threading.Lock()
+        self._relay: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._calls: weakref.WeakSet[Call[Message]] = weakref.WeakSet()
+        self._closed = False
+        _fork.register(self)
+
+    def deadline(self) -> float:
+        """When to stop waiting for the daemon. The relay's own start is not counted."""
+        with self._lock:
+            self._control()
+        return time.monotonic() + self.timeout
+
+    def open(
+        self, method: str, requests: Iterable[Message], response: type[Response]
+    ) -> Call[Response]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # socket.setdefaulttimeout would have made them non-blocking.
+            ours.setblocking(True)
+            theirs.setblocking(True)
+            call = Call(ours, response, self.address)
+            try:
+                with self._lock:
+                    self._calls.add(call)  # type: ignore[arg-type]
+                    socket.send_fds(self._control(), [method.encode()], [theirs.fileno()])
+                theirs.close()
+                call.send(requests)
+            except BaseException as error:
+                call.close()
+                if isinstance(error, OSError):
+                    raise away_error(self.address) from error
+                raise
+        return call
+
+    def call(self, method: str, request: Message, response: type[Response]) -> Response:
+        """A unary call. One that loses its daemon is tried again until the deadline."""
+        deadline = self.deadline()
+        while True:
+            try:
+                with contextlib.closing(self.open(method, [request], response)) as call:
+                    answer = call.read(deadline - time.monotonic())
+                if answer is None:
+                    raise Error(f"the daemon sent no answer to {method}")
+                return answer
+            except Away:
+                if time.monotonic() + RETRY_PAUSE >= deadline:
+                    raise
+                time.sleep(RETRY_PAUSE)
+
+    def echo(self) -> None:
+        self.call("Echo", dispatch_pb2.EchoRequest(), dispatch_pb2.EchoResponse)
+
+    def read_patiently(self, call: Call[Response]) -> Response | None:
+        """For work that may rightly take long: waits as long as the daemon answers other calls."""
+        while not call.is_ready(self.timeout):
+            self.echo()
+        return call.read(0)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stop_relay()
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        # Held open here, these would keep the parent's lease alive after its death.
+        for call in list(self._calls):
+            call.close()
+        if self._relay is not None:
+            self._relay[0].returncode = 0  # It is the parent's to wait for.
+            self._relay[1].close()
+            self._relay = None
+
+    def _control(self) -> socket.socket:
+        if self._closed:
+            raise Error("the client is closed")
+        if self._relay is not None and self._relay[0].poll() is not None:
+            self._stop_relay()
+        if self._relay is None:
+            self._relay = _start_relay(self.address)
+        return self._relay[1]
+
+    def _stop_relay(self) -> None:
+        if self._relay is not None:
+            process, control = self._relay
+            self._relay = None
+            control.close()
+            process.kill()
+            process.wait()
+
+
+def _start_relay(address: Address) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with theirs:
+        theirs.setblocking(True)
+        ours.setblocking(True)
+        try:
+            process = subprocess.Popen(
+                [sys.executable, _relay.__file__, address.grpc_target],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                start_new_session=True,  # Ctrl-C is for the program to handle.
+            )
+        except OSError as error:
+            ours.close()
+            raise Unreachable(f"cannot start kjudge's relay process: {error}") from error
+    if not ours.recv(1):
+        ours.close()
+        raise Unreachable(
+            f"kjudge's relay process ended with status {process.wait()}; is grpcio installed?"
+        )
+    return process, ours

@@ -1,0 +1,111 @@
+"""Lock files: a job's picks, for use with no daemon. docs/sharing.md has the rules."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+
+from google.protobuf import json_format
+
+from kjudge._problem import Requirements
+from kjudge.errors import InvalidArgument, NotFound, Refused
+from kjudge.v1 import sharing_pb2
+
+_VERSION = 1
+_LARGEST_FILE = 1 << 30
+
+
+def format_lock(job: sharing_pb2.Job) -> str:
+    standing = [pick for pick in job.picks if not pick.ruled_out]
+    kept = sharing_pb2.Job(name=job.name, threads=job.threads, picks=standing, ops=job.ops)
+    lock = sharing_pb2.LockFile(kjudge_lock=_VERSION, job=kept)
+    return json_format.MessageToJson(lock, preserving_proto_field_name=True, indent=1) + "\n"
+
+
+def _read(path: str) -> sharing_pb2.Job:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST_FILE) if os.path.getsize(path) <= _LARGEST_FILE else b""
+    except OSError as error:
+        raise InvalidArgument(f"cannot open the lock file {path}: {error.strerror}") from None
+    broken = InvalidArgument(
+        f"{path}: not a whole lock file in UTF-8, as `kjudge job export` writes it"
+    )
+    try:
+        document = json.loads(content.decode("utf-8-sig"))
+        version = document["kjudge_lock"]
+        if version <= _VERSION:
+            lock = json_format.ParseDict(
+                document, sharing_pb2.LockFile(), ignore_unknown_fields=True
+            )
+    except (ValueError, TypeError, KeyError, RecursionError, json_format.ParseError):
+        raise broken from None
+    if version > _VERSION:
+        raise InvalidArgument(
+            f"{path}: the lock file has format version {version}, from a newer kjudge"
+        )
+    whole = all(p.name and p.problem and p.hardware and p.impl_id.op for p in lock.job.picks)
+    if version != _VERSION or not lock.HasField("job") or not whole:
+        raise broken
+    return lock.job
+
+
+def _differences(locked: Iterable[sharing_pb2.Variant], ours: Mapping[str, int]) -> list[str]:
+    expected = {variant.name: variant.revision for variant in locked}
+    found = [f"{name} is missing" for name in expected if name not in ours]
+    for name, revision in ours.items():
+        if name not in expected:
+            found.append(f"{name} is new")
+        elif revision != expected[name]:
+            found.append(f"{name} has revision {revision:016x}, not {expected[name]:016x}")
+    return found if len(found) <= 4 else [*found[:4], f"and {len(found) - 4} more"]
+
+
+class LockFile:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        job = _read(path)
+        self._picks: dict[str, list[sharing_pb2.JobPick]] = {}
+        for pick in sorted(job.picks, key=lambda pick: pick.epoch):
+            for line in (pick.problem, *pick.spellings):
+                self._picks.setdefault(line, []).append(pick)
+        self._variants = {(op.op, op.epoch): op.variants for op in job.ops}
+        self._classes = {name for pick in job.picks for name in pick.hardware.split("+")}
+        self._ops = {pick.impl_id.op for pick in job.picks}
+
+    def find(
+        self, line: str, requirements: Requirements, epoch: int, device_class: str
+    ) -> list[sharing_pb2.JobPick]:
+        """The pick for each kind of hardware, or for `device_class` alone if it is not empty."""
+        if device_class:
+            self._check_hardware(line.partition(" ")[0], device_class)
+        by_hardware: dict[str, sharing_pb2.JobPick] = {}
+        for pick in self._picks.get(line, ()):
+            fits = not device_class or device_class in pick.hardware.split("+")
+            newer = pick.epoch <= epoch or pick.hardware not in by_hardware
+            if fits and newer and requirements.is_spelled(pick.requirements):
+                by_hardware[pick.hardware] = pick
+        if not by_hardware:
+            raise NotFound(f"the lock file {self.path} has no pick for {line}")
+        return list(by_hardware.values())
+
+    def check_variants(self, op: str, epoch: int | None, ours: Mapping[str, int]) -> None:
+        """With no epoch, the variants of any will do, and so will an op that is not in the file."""
+        if epoch is None:
+            lists = [variants for (name, _), variants in self._variants.items() if name == op]
+        else:
+            lists = [self._variants.get((op, epoch), ())]  # type: ignore[arg-type]
+        differences = [_differences(variants, ours) for variants in lists]
+        if differences and all(differences):
+            raise Refused(
+                f"the lock file {self.path} is for other revisions of {op}: here "
+                + "; ".join(differences[-1])
+            )
+
+    def _check_hardware(self, op: str, device_class: str) -> None:
+        backend = device_class.partition("/")[0] + "/"
+        applies = op in self._ops or any(name.startswith(backend) for name in self._classes)
+        if applies and device_class not in self._classes:
+            raise Refused(
+                f"the lock file {self.path} is for other hardware: it has "
+                f"{' and '.join(sorted(self._classes))}, and this is {device_class}"
+            )

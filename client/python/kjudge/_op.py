@@ -1,0 +1,176 @@
+"""kjudge.Op: the caller's own variants of one computation."""
+
+import functools
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from kjudge import _torch_state
+from kjudge._arguments import ProblemBuilder, key_of
+from kjudge._cache import Pick
+from kjudge._candidate import Candidate
+from kjudge._client import Client
+from kjudge._compare import Check, Tolerance
+from kjudge._copies import Arguments, Copier
+from kjudge._external import MOST_VARIANTS, ExternalOp
+from kjudge._problem import check_name
+from kjudge._subject import Subject
+from kjudge.errors import InvalidArgument
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Op(Generic[P, R]):
+    """Calls the fastest correct variant, which is found once for all processes.
+
+    The first variant is the default, and the reference that the others are checked against.
+    Variants must not communicate between ranks, since only one rank tunes.
+
+    Args:
+        name: With a dot, such as "myteam.attention".
+        variants: Functions that take the same arguments, by name.
+        client: By default, one that is configured from the environment.
+        rtol, atol: As in `allclose`. The defaults depend on the dtypes and the output's magnitude.
+        check: `check(output, reference_output)` in place of the comparison, or False for none.
+        revision: Takes the place of the source and constants of all variants, or of those named.
+        ignore: Keywords, and positions, of arguments that have no bearing on the pick.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        variants: Mapping[str, Callable[P, R]],
+        *,
+        client: Client | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        check: Check | bool | None = None,
+        revision: str | Mapping[str, str] | None = None,
+        ignore: Iterable[str | int] = (),
+    ) -> None:
+        self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check))
+        self._variants = _checked_variants(name, variants)
+        self._stated = _stated_revisions(revision, self._variants)
+        self._ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
+        # Only to refuse unreadable source now: closures may be complete only by the first call.
+        self._compute_revisions()
+
+    @property
+    def name(self) -> str:
+        return self._op.name
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            from kjudge import _compile
+
+            name = _compile.variant_name(self, args, kwargs)
+        else:
+            name = self._pick(args, kwargs).candidates[0].name
+        return self._variants[name](*args, **kwargs)
+
+    def pick(self, /, *args: P.args, **kwargs: P.kwargs) -> Candidate:
+        """The variant that a call would use. It tunes if need be, and changes no argument."""
+        return self._pick(args, kwargs).candidates[0]
+
+    def __repr__(self) -> str:
+        return f"kjudge.Op({self.name!r}, {list(self._variants)})"
+
+    def __deepcopy__(self, memo: object) -> "Op[P, R]":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        tolerance = self._op.tolerance
+        rebuild = functools.partial(
+            Op,
+            client=self._op.client,
+            rtol=tolerance.rtol,
+            atol=tolerance.atol,
+            check=tolerance.check,
+            revision=self._stated,
+            ignore=self._ignored,
+        )
+        return rebuild, (self.name, self._variants)
+
+    def _pick(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
+        keyed, keywords = (args, kwargs) if not self._ignored else self._relevant(args, kwargs)
+        parts = key_of(keyed)
+        if keywords:
+            parts += (*keywords, *key_of(keywords.values()))
+        torch = sys.modules.get("torch")
+        if torch is not None:
+            parts.append(torch.is_grad_enabled())
+            if torch._C._is_any_autocast_enabled():
+                parts.append(_torch_state.autocast_dtypes(torch))
+        key = (self._op.token, len(keyed), *parts)
+        return self._op.fresh.get(key) or self._fetch(key, args, kwargs)
+
+    def _relevant(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        keyed = tuple(() if place in self._ignored else arg for place, arg in enumerate(args))
+        return keyed, {name: arg for name, arg in kwargs.items() if name not in self._ignored}
+
+    def _fetch(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
+        builder = ProblemBuilder(self.name)
+        keyed, keywords = self._relevant(args, kwargs)
+        for place, value in enumerate(keyed):
+            builder.add_argument(f"arg{place}", value, by_keyword=False)
+        for name, value in sorted(keywords.items()):
+            builder.add_argument(name, value, by_keyword=True)
+
+        arguments = Arguments(args, kwargs)
+        torch = sys.modules.get("torch")
+        wanted = [getattr(t, "requires_grad", False) for t in arguments.tensors().values()]
+        gradients = torch is not None and torch.is_grad_enabled() and any(wanted)
+        if gradients:
+            builder.add_attribute("backward", [n + 1 for n, needs in enumerate(wanted) if needs])
+        autocast = _torch_state.autocast_dtypes(torch) if torch and wanted else ()
+        if autocast:
+            builder.add_attribute("autocast", ",".join(autocast))
+
+        def make_subject() -> Subject:
+            return Subject(self._variants, Copier(arguments, for_kernel=False, gradients=gradients))
+
+        problem = builder.build()
+        return self._op.fetch(
+            key, problem, arguments, self._revisions, make_subject, autocast=autocast
+        )
+
+    @functools.cached_property
+    def _revisions(self) -> dict[str, int]:
+        return self._compute_revisions()
+
+    def _compute_revisions(self) -> dict[str, int]:
+        judged_by = self._op.check_parameters()
+        return {
+            name: self._op.revision(
+                name, code, self._stated.get(name), *(judged_by if place else ())
+            )
+            for place, (name, code) in enumerate(self._variants.items())
+        }
+
+
+def _checked_variants(op: str, variants: Mapping[str, Callable[P, R]]) -> dict[str, Callable[P, R]]:
+    if not isinstance(variants, Mapping) or not 1 <= len(variants) <= MOST_VARIANTS:
+        raise InvalidArgument(
+            f"{op} needs a dict of functions by name, from 1 to the limit of {MOST_VARIANTS}"
+        )
+    for name, variant in variants.items():
+        check_name("a variant's name", name)
+        if not callable(variant):
+            raise InvalidArgument(f"the variant {name} of {op} is not callable: {variant!r}")
+    return dict(variants)
+
+
+def _stated_revisions(
+    revision: str | Mapping[str, str] | None, variants: Mapping[str, object]
+) -> dict[str, str]:
+    if revision is None:
+        return {}
+    if not isinstance(revision, Mapping):
+        return dict.fromkeys(variants, str(revision))
+    if unknown := sorted(revision.keys() - variants.keys()):
+        raise InvalidArgument(f"revision= names {unknown[0]!r}, which is not a variant")
+    return {name: str(text) for name, text in revision.items()}

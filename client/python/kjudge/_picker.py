@@ -1,0 +1,205 @@
+"""Gets picks from the daemon or a lock file, and decides what to do when neither has one."""
+
+import contextlib
+import warnings
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from kjudge import _hardware
+from kjudge._cache import Pick, PickCache, Revision
+from kjudge._candidate import Candidate, ImplId, candidates_from, impl_id_from
+from kjudge._choose import Tune, TuningFailed, choose
+from kjudge._connection import Away, Connection, away_error
+from kjudge._lock import LockFile
+from kjudge._problem import Problem, Requirements
+from kjudge._watcher import Watcher
+from kjudge.errors import KjudgeWarning, NotFound, Refused, Unreachable
+from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
+
+
+@dataclass(frozen=True)
+class External:
+    """What an op of the caller's own adds to a problem."""
+
+    device: _hardware.Device
+    source: str
+    revisions: Mapping[str, int]  # By variant, in order.
+    tune: Tune | None  # None while it must not tune.
+    excluded: frozenset[str] = frozenset()
+    any_reference: bool = False
+
+    def default_for(self, problem: Problem) -> Candidate:
+        name = next(name for name in self.revisions if name not in self.excluded)
+        dtypes = tuple(operand.dtype for operand in problem.operands)
+        impl_id = ImplId(self.device.backend, problem.op, dtypes, self.source, 0)
+        return Candidate(name, problem.line(), impl_id, self.device.name)
+
+
+@dataclass(frozen=True)
+class Settings:
+    job: str
+    lock: LockFile | None
+    strict: bool
+    tuning_timeout: float
+    threads: int
+
+
+@dataclass
+class Picker:
+    connection: Connection
+    settings: Settings
+    cache: PickCache = field(default_factory=PickCache)
+
+    def __post_init__(self) -> None:
+        self.watcher = Watcher(self.connection, self.cache, self.settings.job)
+
+    def constraints(self, requirements: Requirements, epoch: int) -> types_pb2.Constraints:
+        wanted = types_pb2.Requirements(
+            threads=self.settings.threads,
+            deterministic=requirements.deterministic,
+            max_error=requirements.max_error,
+        )
+        return types_pb2.Constraints(requirements=wanted, job=self.settings.job, epoch=epoch)
+
+    @contextlib.contextmanager
+    def reaching_the_daemon(self) -> Iterator[None]:
+        """Unless the client is strict, it waits for a daemon that is away only once."""
+        if not self.settings.strict and self.watcher.is_away():
+            raise away_error(self.connection.address)
+        try:
+            yield
+        except Away:
+            self.watcher.note_away()
+            raise
+
+    def fetch(
+        self,
+        key: Hashable,
+        problem: Problem,
+        requirements: Requirements,
+        external: External | None = None,
+    ) -> Pick:
+        """For a key with no fresh pick."""
+        epoch = self.cache.epoch
+        try:
+            if self.settings.lock is None:
+                pick = self._ask_or_recall(key, problem, requirements, external, epoch)
+            else:
+                pick = _look_up(self.settings.lock, problem, requirements, external, epoch)
+        except TuningFailed as failed:
+            raise failed.cause from failed.cause.__cause__
+        except (NotFound, Unreachable) as error:
+            has_no_answer = isinstance(error, Unreachable) or self.settings.lock is not None
+            if external is None or self.settings.strict or not has_no_answer:
+                raise
+            earlier = self.cache.latest(key)
+            pick = Pick(earlier.candidates if earlier else (external.default_for(problem),), epoch)
+            self.cache.put(key, pick)
+            _warn_of_guess(problem.op, pick, self.settings.lock, error)
+            return pick
+        # One that was made without tuning should not keep a later call from tuning.
+        if external is None or external.tune is not None or pick.candidates[0].verified:
+            self.cache.put(key, pick)
+        return pick
+
+    def _ask_or_recall(
+        self,
+        key: Hashable,
+        problem: Problem,
+        requirements: Requirements,
+        external: External | None,
+        epoch: int,
+    ) -> Pick:
+        self.watcher.start()
+        stale = self.cache.latest(key)
+        if stale is not None and stale.epoch != epoch:
+            stale = None
+        if stale is not None:
+            if self.watcher.is_away():
+                return stale
+            if not self.connection.address.is_listening():
+                self.watcher.note_away()
+                return stale
+        try:
+            with self.reaching_the_daemon():
+                response = self._ask(problem, self.constraints(requirements, epoch), external)
+        except Unreachable:
+            if stale is None:
+                raise
+            return stale
+        except (NotFound, Refused):
+            self.cache.forget(key)
+            raise
+        revision = Revision(response.revision.instance, response.revision.count)
+        return Pick(candidates_from(response.list), epoch, revision, response.watch_key)
+
+    def _ask(
+        self, problem: Problem, constraints: types_pb2.Constraints, external: External | None
+    ) -> types_pb2.RankResponse:
+        if external is None and not constraints.job:
+            rank = dispatch_pb2.RankRequest(
+                problem=types_pb2.Problem(line=problem.line()),
+                constraints=constraints,
+                detail=types_pb2.DETAIL_REJECTIONS,
+                machine_id=_hardware.machine_id(),
+            )
+            return self.connection.call("Rank", rank, types_pb2.RankResponse)
+        request = sharing_pb2.ChooseRequest(
+            problem=types_pb2.Problem(line=problem.canonical().line()),
+            constraints=constraints,
+            machine_id=_hardware.machine_id(),
+        )
+        if external is not None:
+            request.MergeFrom(_declare(external))
+        tune = external.tune if external else None
+        return choose(self.connection, request, self.settings.tuning_timeout, tune)
+
+
+def _declare(external: External) -> sharing_pb2.ChooseRequest:
+    variants = [sharing_pb2.Variant(name=n, revision=r) for n, r in external.revisions.items()]
+    declaration = sharing_pb2.Declaration(
+        device_class=external.device.device_class,
+        source=external.source,
+        variants=variants,
+        any_reference=external.any_reference,
+    )
+    return sharing_pb2.ChooseRequest(
+        declaration=declaration,
+        excluded=sorted(external.excluded),
+        host=_hardware.host_name(),
+        device_uuid=external.device.uuid,
+        cannot_tune=external.tune is None,
+    )
+
+
+def _look_up(
+    lock: LockFile,
+    problem: Problem,
+    requirements: Requirements,
+    external: External | None,
+    epoch: int,
+) -> Pick:
+    device = external.device if external else _hardware.cpu()
+    if external is not None:
+        lock.check_variants(problem.op, None, external.revisions)
+    locked = lock.find(problem.key(), requirements, epoch, device.class_name)[0]
+    if external is not None:
+        lock.check_variants(problem.op, locked.epoch, external.revisions)
+        if locked.name not in external.revisions or locked.name in external.excluded:
+            raise Refused(
+                f"the lock file {lock.path} picks {locked.name}, which is not offered here"
+            )
+    line = problem.canonical().line()
+    return Pick(
+        (Candidate(locked.name, line, impl_id_from(locked.impl_id), device.name, True),), epoch
+    )
+
+
+def _warn_of_guess(op: str, pick: Pick, lock: LockFile | None, error: Exception) -> None:
+    # Without the shape, so that Python shows it once for each op.
+    cause = f"the lock file {lock.path} has no pick for it" if lock else error
+    warnings.warn(
+        f"{op} falls back to {pick.candidates[0].name} for a problem, in this epoch: {cause}",
+        KjudgeWarning,
+        stacklevel=2,
+    )

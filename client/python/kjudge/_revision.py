@@ -1,0 +1,252 @@
+"""A variant's revision: equal in every process, and different after an edit that could matter."""
+
+import contextlib
+import dis
+import enum
+import functools
+import hashlib
+import importlib.metadata
+import inspect
+import sys
+import sysconfig
+import textwrap
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from kjudge._arguments import spell_value
+
+_LIBRARIES = ("numpy", "torch", "triton")
+_SCALARS = (bool, int, float, complex, str, bytes, type(None), enum.Enum)
+
+
+class UnreadableSource(Exception):
+    pass
+
+
+@functools.cache
+def _installed_version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return ""
+
+
+def _version_of(package: str) -> str:
+    """The same whether or not the package has been imported."""
+    version = getattr(sys.modules.get(package), "__version__", None) or _installed_version(package)
+    return str(version).partition("+")[0]
+
+
+def _package_of(value: Any) -> str:
+    owner = getattr(value, "__objclass__", value)
+    module = getattr(owner, "__module__", None) or type(owner).__module__
+    return str(module).partition(".")[0]
+
+
+def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _code_objects(constant)
+
+
+# Kept, so that a file that is edited while the program runs does not change what was loaded.
+_sources: dict[tuple[str, types.CodeType], str | None] = {}
+
+
+def _source_of(code: types.CodeType) -> str | None:
+    key = (code.co_filename, code)
+    if key not in _sources:
+        try:
+            _sources[key] = textwrap.dedent(inspect.getsource(code))
+        except (OSError, TypeError, SyntaxError):
+            _sources[key] = None
+    return _sources[key]
+
+
+def _globals_read(function: types.FunctionType) -> Iterator[Any]:
+    """Each global that it names, followed through modules as in `kernels.matmul`."""
+    missing = object()
+    for code in _code_objects(function.__code__):
+        value: Any = missing
+        for instruction in dis.get_instructions(code):
+            if instruction.opname == "EXTENDED_ARG":
+                continue
+            if instruction.opname == "LOAD_GLOBAL":
+                value = function.__globals__.get(instruction.argval, missing)
+            elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(value):
+                foreign = value.__name__.partition(".")[0] in _LIBRARIES
+                value = missing if foreign else vars(value).get(instruction.argval, missing)
+            else:
+                value = missing
+            if value is not missing:
+                yield value
+
+
+def _closure_of(function: types.FunctionType) -> Iterator[Any]:
+    """Leaves out the variables that it assigns to, such as counters."""
+    assigned = {
+        instruction.argval
+        for code in _code_objects(function.__code__)
+        for instruction in dis.get_instructions(code)
+        if instruction.opname == "STORE_DEREF"
+    }
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # An empty cell.
+            if name not in assigned:
+                yield cell.cell_contents
+
+
+def _is_triton_kernel(value: Any) -> bool:
+    ours = any(_package_of(kind) == "triton" for kind in type(value).__mro__)
+    return ours and hasattr(value, "fn")
+
+
+class _Fingerprint:
+    def __init__(self, home: str) -> None:
+        self.hash = hashlib.sha256()
+        self._home = home  # The variant's own package, which is read even if it is installed.
+        self._seen: dict[tuple[int, bool], Any] = {}
+
+    def text(self, *parts: object) -> None:
+        self.hash.update(ascii(parts).encode())
+
+    def constant(self, value: Any, containers: bool = False) -> None:
+        """Mutable objects are state, not constants; with `containers`, lists and dicts count."""
+        kind = type(value)
+        if isinstance(value, _SCALARS):
+            self.text(kind.__name__, value.name if isinstance(value, enum.Enum) else value)
+        elif isinstance(value, frozenset):
+            self.text(sorted(spell_value(item) for item in value))
+        elif isinstance(value, tuple) or (containers and isinstance(value, list)):
+            self.text(len(value))
+            for item in value:
+                self.constant(item, containers)
+        elif containers and isinstance(value, dict):
+            self.constant(sorted(value.items(), key=lambda item: str(item[0])), containers)
+        elif getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
+            self.constant(tuple(getattr(value, name) for name in value.__dataclass_fields__))
+        elif kind.__name__ == "constexpr":
+            self.constant(value.value)
+        elif callable(value):
+            self.code(value, required=False, own=True)
+        else:
+            self.text(spell_value(value) if _package_of(kind) in _LIBRARIES else kind.__name__)
+
+    def code(self, value: Any, required: bool, own: bool) -> None:
+        """With `own`, its parameters and closure constants count too; a helper's do not."""
+        if (id(value), own) in self._seen:
+            return
+        self._seen[id(value), own] = value
+        if isinstance(value, functools.partial):
+            self.code(value.func, required, own)
+            self.constant((value.args, value.keywords) if own else (), containers=True)
+        elif inspect.ismethod(value):
+            self.code(value.__func__, required, own)
+            self.code(value.__self__, False, own)
+        elif _is_triton_kernel(value):
+            self._triton_kernel(value, required)
+        elif inspect.isfunction(value):
+            self._function(value, required, own)
+        elif inspect.isclass(value):
+            self._class(value, required=False)
+        else:
+            self._object(value, required, own)
+
+    def _triton_kernel(self, kernel: Any, required: bool) -> None:
+        configs = [config.all_kwargs() for config in getattr(kernel, "configs", ())]
+        self.constant((configs, getattr(kernel, "values", None)), containers=True)
+        if not inspect.isfunction(kernel.fn):
+            self.code(kernel.fn, required, own=True)
+            return
+        self._function(kernel.fn, required, own=True, always=True)
+        # Triton compiles the globals that a kernel reads into it.
+        for value in _globals_read(kernel.fn):
+            if isinstance(value, _SCALARS) or type(value).__name__ in ("constexpr", "dtype"):
+                self.constant(value)
+
+    def _is_foreign(self, function: types.FunctionType) -> bool:
+        package, file = str(function.__globals__.get("__name__")), function.__code__.co_filename
+        package = package.partition(".")[0]
+        installed = "-packages/" in file or file.startswith(
+            (sysconfig.get_path("stdlib"), "<frozen")
+        )
+        return package in (*_LIBRARIES, "kjudge") or (installed and package != self._home)
+
+    def _function(
+        self, function: types.FunctionType, required: bool, own: bool, always: bool = False
+    ) -> None:
+        if hasattr(function, "__wrapped__"):
+            self.code(function.__wrapped__, required, own)
+        if self._is_foreign(function) and not always:
+            package = str(function.__globals__.get("__name__")).partition(".")[0]
+            version = getattr(sys.modules.get(package), "__version__", "")
+            self.text(
+                function.__code__.co_name,
+                "" if package in (*_LIBRARIES, "kjudge") else str(version),
+            )
+            return
+        source = _source_of(function.__code__)
+        if source is None and required:
+            raise UnreadableSource
+        if source is None or function.__code__.co_name == "<lambda>":
+            # A lambda's source is its whole line, with any other variants on it.
+            for code in _code_objects(function.__code__):
+                self.text(code.co_code, code.co_names)
+                self.constant(tuple(c for c in code.co_consts if not inspect.iscode(c)))
+        else:
+            self.text(source)
+        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        for value in (*defaults, *_closure_of(function)):
+            if own:
+                self.constant(value)
+            elif callable(value):
+                self.code(value, required=False, own=False)
+        for value in _globals_read(function):
+            if callable(value):
+                self.code(value, required=False, own=False)
+
+    def _class(self, kind: type, required: bool) -> None:
+        self.text(kind.__name__)
+        for base in kind.__mro__:
+            if _package_of(base) in (*_LIBRARIES, "builtins", "kjudge"):
+                continue
+            for name, member in sorted(vars(base).items()):
+                method = getattr(member, "__func__", member)
+                if inspect.isfunction(method):
+                    self.code(method, required and name in ("__call__", "forward"), own=False)
+
+    def _object(self, value: Any, required: bool, own: bool) -> None:
+        if hasattr(value, "__wrapped__"):
+            self.code(value.__wrapped__, required, own)
+            return
+        if not inspect.isfunction(
+            inspect.getattr_static(type(value), "__call__", None)
+        ) and callable(value):
+            # Compiled code. torch's is covered by torch's version.
+            if required and _package_of(value) != "torch":
+                raise UnreadableSource
+            self.text(getattr(value, "__name__", type(value).__name__))
+            return
+        self._class(type(value), required)
+        if isinstance(name := getattr(value, "__name__", None), str):
+            self.text(name)
+        for name, attribute in sorted(getattr(value, "__dict__", {}).items()):
+            if name == "_modules":
+                self.constant(attribute if own else (), containers=True)
+            elif own and not name.startswith("_") and name != "training":
+                self.constant(attribute)
+
+
+def revision_of(variant: Any, stated: str | None, *parameters: Any) -> int:
+    """A stated revision takes the place of the variant's own code and constants."""
+    inner = variant
+    while isinstance(inner, functools.partial):
+        inner = inner.func
+    fingerprint = _Fingerprint(_package_of(inner))
+    fingerprint.text([_version_of(package) for package in _LIBRARIES], stated)
+    if stated is None:
+        fingerprint.code(variant, required=True, own=True)
+    fingerprint.constant(parameters, containers=True)
+    return int.from_bytes(fingerprint.hash.digest()[:8], "little")

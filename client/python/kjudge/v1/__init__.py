@@ -1,0 +1,1 @@
+"""Messages that client/python/generate makes from proto/kjudge/v1."""

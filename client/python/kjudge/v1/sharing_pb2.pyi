@@ -1,0 +1,209 @@
+from kjudge.v1 import types_pb2 as _types_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ChooseEvent(_message.Message):
+    __slots__ = ["chosen", "lease", "waiting"]
+    class Waiting(_message.Message):
+        __slots__ = []
+        def __init__(self) -> None: ...
+    CHOSEN_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    chosen: _types_pb2.RankResponse
+    lease: Lease
+    waiting: ChooseEvent.Waiting
+    def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ...) -> None: ...
+
+class ChooseRequest(_message.Message):
+    __slots__ = ["cannot_tune", "constraints", "declaration", "device_uuid", "excluded", "host", "machine_id", "problem", "wait_seconds", "within_lease"]
+    CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
+    CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+    DECLARATION_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDED_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WITHIN_LEASE_FIELD_NUMBER: _ClassVar[int]
+    cannot_tune: bool
+    constraints: _types_pb2.Constraints
+    declaration: Declaration
+    device_uuid: str
+    excluded: _containers.RepeatedScalarFieldContainer[str]
+    host: str
+    machine_id: str
+    problem: _types_pb2.Problem
+    wait_seconds: float
+    within_lease: int
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ...) -> None: ...
+
+class Declaration(_message.Message):
+    __slots__ = ["any_reference", "device_class", "source", "variants"]
+    ANY_REFERENCE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_CLASS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    any_reference: bool
+    device_class: _types_pb2.DeviceClass
+    source: str
+    variants: _containers.RepeatedCompositeFieldContainer[Variant]
+    def __init__(self, device_class: _Optional[_Union[_types_pb2.DeviceClass, _Mapping]] = ..., source: _Optional[str] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ..., any_reference: bool = ...) -> None: ...
+
+class DeleteJobRequest(_message.Message):
+    __slots__ = ["name"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class DeleteJobResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class EndLeaseRequest(_message.Message):
+    __slots__ = ["fence", "results"]
+    class Result(_message.Message):
+        __slots__ = ["contended", "error", "failure", "median_ns", "reason", "samples", "spread_ns", "variant"]
+        CONTENDED_FIELD_NUMBER: _ClassVar[int]
+        ERROR_FIELD_NUMBER: _ClassVar[int]
+        FAILURE_FIELD_NUMBER: _ClassVar[int]
+        MEDIAN_NS_FIELD_NUMBER: _ClassVar[int]
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        SAMPLES_FIELD_NUMBER: _ClassVar[int]
+        SPREAD_NS_FIELD_NUMBER: _ClassVar[int]
+        VARIANT_FIELD_NUMBER: _ClassVar[int]
+        contended: bool
+        error: float
+        failure: _types_pb2.Failure
+        median_ns: float
+        reason: str
+        samples: int
+        spread_ns: float
+        variant: str
+        def __init__(self, variant: _Optional[str] = ..., median_ns: _Optional[float] = ..., spread_ns: _Optional[float] = ..., samples: _Optional[int] = ..., error: _Optional[float] = ..., contended: bool = ..., failure: _Optional[_Union[_types_pb2.Failure, str]] = ..., reason: _Optional[str] = ...) -> None: ...
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    fence: int
+    results: _containers.RepeatedCompositeFieldContainer[EndLeaseRequest.Result]
+    def __init__(self, fence: _Optional[int] = ..., results: _Optional[_Iterable[_Union[EndLeaseRequest.Result, _Mapping]]] = ...) -> None: ...
+
+class EndLeaseResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class GetJobRequest(_message.Message):
+    __slots__ = ["name"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class GetJobResponse(_message.Message):
+    __slots__ = ["job"]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ["created_unix_seconds", "name", "ops", "pick_count", "picks", "threads", "used_unix_seconds"]
+    CREATED_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    PICKS_FIELD_NUMBER: _ClassVar[int]
+    PICK_COUNT_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    USED_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    created_unix_seconds: int
+    name: str
+    ops: _containers.RepeatedCompositeFieldContainer[JobVariants]
+    pick_count: int
+    picks: _containers.RepeatedCompositeFieldContainer[JobPick]
+    threads: int
+    used_unix_seconds: int
+    def __init__(self, name: _Optional[str] = ..., threads: _Optional[int] = ..., created_unix_seconds: _Optional[int] = ..., used_unix_seconds: _Optional[int] = ..., pick_count: _Optional[int] = ..., picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[JobVariants, _Mapping]]] = ...) -> None: ...
+
+class JobPick(_message.Message):
+    __slots__ = ["epoch", "hardware", "impl_id", "name", "problem", "requirements", "ruled_out", "spellings"]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    HARDWARE_FIELD_NUMBER: _ClassVar[int]
+    IMPL_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
+    RULED_OUT_FIELD_NUMBER: _ClassVar[int]
+    SPELLINGS_FIELD_NUMBER: _ClassVar[int]
+    epoch: int
+    hardware: str
+    impl_id: _types_pb2.ImplId
+    name: str
+    problem: str
+    requirements: str
+    ruled_out: str
+    spellings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, epoch: _Optional[int] = ..., problem: _Optional[str] = ..., hardware: _Optional[str] = ..., requirements: _Optional[str] = ..., impl_id: _Optional[_Union[_types_pb2.ImplId, _Mapping]] = ..., name: _Optional[str] = ..., spellings: _Optional[_Iterable[str]] = ..., ruled_out: _Optional[str] = ...) -> None: ...
+
+class JobVariants(_message.Message):
+    __slots__ = ["epoch", "op", "variants"]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    epoch: int
+    op: str
+    variants: _containers.RepeatedCompositeFieldContainer[Variant]
+    def __init__(self, epoch: _Optional[int] = ..., op: _Optional[str] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
+
+class Lease(_message.Message):
+    __slots__ = ["anchor", "entrants", "fence", "rechecks", "reference"]
+    ANCHOR_FIELD_NUMBER: _ClassVar[int]
+    ENTRANTS_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    RECHECKS_FIELD_NUMBER: _ClassVar[int]
+    REFERENCE_FIELD_NUMBER: _ClassVar[int]
+    anchor: str
+    entrants: _containers.RepeatedScalarFieldContainer[str]
+    fence: int
+    rechecks: _containers.RepeatedScalarFieldContainer[str]
+    reference: str
+    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ListJobsRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class ListJobsResponse(_message.Message):
+    __slots__ = ["jobs"]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ...) -> None: ...
+
+class LockFile(_message.Message):
+    __slots__ = ["job", "kjudge_lock"]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    KJUDGE_LOCK_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    kjudge_lock: int
+    def __init__(self, kjudge_lock: _Optional[int] = ..., job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
+class RenewLeaseRequest(_message.Message):
+    __slots__ = ["fence", "variant"]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    VARIANT_FIELD_NUMBER: _ClassVar[int]
+    fence: int
+    variant: str
+    def __init__(self, fence: _Optional[int] = ..., variant: _Optional[str] = ...) -> None: ...
+
+class RenewLeaseResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class Variant(_message.Message):
+    __slots__ = ["name", "revision"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    revision: int
+    def __init__(self, name: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...

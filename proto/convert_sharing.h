@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/core/declaration.h"
+#include "kernels/core/job.h"
+#include "kjudge/v1/sharing.pb.h"
+#include "proto/convert.h"
+
+namespace kjudge {
+
+// As in convert.h.
+
+void ToProto(const JobEpoch& job, v1::Constraints* message);
+absl::StatusOr<JobEpoch> JobFromProto(const v1::Constraints& message);
+
+using VariantMessages = google::protobuf::RepeatedPtrField<v1::Variant>;
+void ToProto(std::span<const DeclaredVariant> variants, VariantMessages* messages);
+std::vector<DeclaredVariant> FromProto(const VariantMessages& messages);
+
+void ToProto(const JobPick& pick, v1::JobPick* message);
+// Without its job's name.
+absl::StatusOr<JobPick> FromProto(const v1::JobPick& message);
+
+// A variant's name, and what was found for it.
+using VariantResult = std::pair<std::string, Measurement>;
+void ToProto(const VariantResult& result, v1::EndLeaseRequest::Result* message);
+absl::StatusOr<VariantResult> FromProto(const v1::EndLeaseRequest::Result& message);
+
+}  // namespace kjudge

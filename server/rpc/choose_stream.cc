@@ -1,0 +1,121 @@
+#include <deque>
+
+#include "kernels/core/checked_math.h"
+#include "kernels/core/status.h"
+#include "kernels/core/text.h"
+#include "proto/convert_sharing.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/streams.h"
+
+namespace kjudge {
+namespace {
+
+absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
+  if (!ask.problem.external()) {
+    return Invalid(ask.problem.op(), " is built in; an external op's name has a dot");
+  }
+  KJ_RETURN_IF_ERROR(CheckName("the host's name", request.host()));
+  KJ_RETURN_IF_ERROR(CheckName("the device's UUID", request.device_uuid()));
+  const v1::Declaration& declared = request.declaration();
+  ask.declaration = Declaration{.device_class = FromProto(declared.device_class()),
+                                .op = ask.problem.op(),
+                                .dtypes = ask.problem.dtypes(),
+                                .source = declared.source(),
+                                .variants = FromProto(declared.variants())};
+  ask.excluded = {request.excluded().begin(), request.excluded().end()};
+  ask.any_reference = declared.any_reference();
+  ask.host = request.host();
+  ask.device_uuid = request.device_uuid();
+  ask.can_tune = !request.cannot_tune();
+  ask.within_lease = request.within_lease();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Ask> ReadAsk(const v1::ChooseRequest& request) {
+  constexpr double kDefaultWait = 300;
+  constexpr double kLongestWait = 1e7;
+  KJ_ASSIGN_OR_RETURN(CheckedProblem problem, FromProto(request.problem()));
+  Ask ask{.problem = std::move(problem), .spelling = request.problem().line()};
+  KJ_ASSIGN_OR_RETURN(ask.constraints, FromProto(request.constraints()));
+  KJ_ASSIGN_OR_RETURN(ask.job, JobFromProto(request.constraints()));
+  const double wait = request.has_wait_seconds() ? request.wait_seconds() : kDefaultWait;
+  if (!(wait >= 0)) return Invalid("the wait must be 0 or more seconds, got ", wait);
+  ask.wait = std::chrono::nanoseconds(SaturatingRound(std::min(wait, kLongestWait) * 1e9));
+  KJ_RETURN_IF_ERROR(request.has_declaration()
+                         ? ReadDeclaration(request, ask)
+                         : CheckSameMachine(ask.constraints, request.machine_id()));
+  return ask;
+}
+
+class ChooseStream final
+    : public SharedStream<grpc::ServerWriteReactor<v1::ChooseEvent>, ChooseStream>,
+      public Chooser {
+ public:
+  explicit ChooseStream(Daemon& daemon) : daemon_(daemon) {}
+
+  bool abandoned() const override { return ended_; }
+
+  void OnWaiting() override {
+    const std::lock_guard lock(mutex_);
+    if (!unsent_.empty()) return;
+    unsent_.emplace_back().mutable_waiting();
+    SendIfFirst();
+  }
+
+  void OnLease(const LeaseOrder& order) override {
+    const std::lock_guard lock(mutex_);
+    v1::Lease* lease = unsent_.emplace_back().mutable_lease();
+    lease->set_fence(order.fence);
+    lease->set_reference(order.reference);
+    lease->mutable_entrants()->Add(order.entrants.begin(), order.entrants.end());
+    lease->set_anchor(order.anchor);
+    lease->mutable_rechecks()->Add(order.rechecks.begin(), order.rechecks.end());
+    SendIfFirst();
+  }
+
+  void OnChosen(const absl::StatusOr<Answer>& answer) override {
+    const std::lock_guard lock(mutex_);
+    if (!answer.ok()) {
+      EndLocked(answer.status());
+      return;
+    }
+    ToProto(*answer, daemon_, unsent_.emplace_back().mutable_chosen());
+    SendIfFirst();
+  }
+
+  void OnWriteDone(bool ok) override {
+    const std::lock_guard lock(mutex_);
+    if (!ok) EndLocked(absl::CancelledError("the caller is gone"));
+    if (unsent_.front().has_chosen()) EndLocked(absl::OkStatus());
+    unsent_.pop_front();
+    if (!ended_ && !unsent_.empty()) StartWrite(&unsent_.front());
+  }
+
+  void OnDone() override {
+    daemon_.coordinator().Leave(shared_from_this());
+    SharedStream::OnDone();
+  }
+
+ private:
+  void SendIfFirst() {
+    if (!ended_ && unsent_.size() == 1) StartWrite(&unsent_.front());
+  }
+
+  Daemon& daemon_;
+  std::deque<v1::ChooseEvent> unsent_;  // The first is being written.
+};
+
+}  // namespace
+
+grpc::ServerWriteReactor<v1::ChooseEvent>* OpenChooseStream(Daemon& daemon,
+                                                            const v1::ChooseRequest& request) {
+  const auto stream = ChooseStream::Create(daemon);
+  if (absl::StatusOr<Ask> ask = ReadAsk(request); ask.ok()) {
+    daemon.coordinator().Choose(*std::move(ask), stream);
+  } else {
+    stream->End(ask.status());
+  }
+  return stream.get();
+}
+
+}  // namespace kjudge

@@ -1,0 +1,190 @@
+#include "server/running/buffer_server.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/core/host.h"
+#include "kernels/core/limits.h"
+#include "kernels/core/text.h"
+#include "proto/descriptors.h"
+#include "server/running/client_buffers.h"
+
+namespace kjudge {
+
+class BufferServer::Session {
+ public:
+  Session(FileDescriptor socket, const Parts& parts)
+      : link_(std::make_shared<Link>(std::move(socket))),
+        runner_(parts.runner),
+        buffers_(parts.devices, parts.memory) {}
+
+  ~Session() {
+    if (const std::shared_ptr<RunTask> task = task_.lock()) task->abandoned = true;
+    shutdown(link_->socket.get(), SHUT_RDWR);
+  }
+
+  // Takes one packet. False when the connection is over.
+  bool Receive(std::span<char> space) {
+    std::vector<FileDescriptor> attached;
+    const ssize_t count =
+        ReceiveWithDescriptors(link_->socket.get(), space, attached, MSG_DONTWAIT | MSG_TRUNC);
+    if (count < 0 && errno == EAGAIN) return true;
+    // Replies could not be told apart if a request came before the last one's.
+    if (count <= 0 || link_->busy.exchange(true)) return false;
+    v1::BufferRequest request;
+    v1::BufferReply reply;
+    absl::Status status;
+    if (count > std::ssize(space)) {
+      status = Invalid("the request is above the limit of ", FormatBytes(std::ssize(space)));
+    } else if (!request.ParseFromArray(space.data(), static_cast<int>(count))) {
+      status = Invalid("the packet is not a kjudge.v1.BufferRequest");
+    } else {
+      status = Handle(request, attached, reply);
+    }
+    if (!status.ok() || !request.has_run()) link_->Answer(status, reply);
+    return true;
+  }
+
+ private:
+  // Outlives the session until its run ends, so that the reply cannot reach a reused descriptor.
+  struct Link {
+    explicit Link(FileDescriptor connected) : socket(std::move(connected)) {}
+
+    void Answer(const absl::Status& status, v1::BufferReply& reply) {
+      reply.set_code(static_cast<int>(status.code()));
+      reply.set_message(std::string(status.message().substr(0, kMaxReasonBytes)));
+      // An empty packet would read as the end of the connection.
+      if (reply.ByteSizeLong() == 0) reply.set_message("ok");
+      busy = false;
+      if (SendWithDescriptors(socket.get(), reply.SerializeAsString(), {}, MSG_DONTWAIT) < 0) {
+        shutdown(socket.get(), SHUT_RDWR);
+      }
+    }
+
+    FileDescriptor socket;
+    std::atomic<bool> busy = false;
+  };
+
+  absl::Status Handle(const v1::BufferRequest& request, std::vector<FileDescriptor>& attached,
+                      v1::BufferReply& reply) {
+    switch (request.request_case()) {
+      case v1::BufferRequest::kShare: {
+        if (attached.size() != 1)
+          return Invalid("share needs one descriptor, got ", attached.size());
+        KJ_ASSIGN_OR_RETURN(const uint64_t handle,
+                            buffers_.Share(std::move(attached[0]), request.share().bytes()));
+        reply.set_handle(handle);
+        return absl::OkStatus();
+      }
+      case v1::BufferRequest::kRelease:
+        return buffers_.Release(request.release());
+      case v1::BufferRequest::kDescribe: {
+        KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.describe()));
+        if (!problem.external()) ToProto(problem.output(), reply.add_outputs());
+        return absl::OkStatus();
+      }
+      case v1::BufferRequest::kRun:
+        return StartRun(request.run());
+      default:
+        return absl::UnimplementedError("the request is empty, or newer than this daemon");
+    }
+  }
+
+  absl::Status StartRun(const v1::BufferRequest::Run& run) {
+    KJ_ASSIGN_OR_RETURN(RunOrder order, RunOrderFromProto(run));
+    KJ_ASSIGN_OR_RETURN(PlacedTensors tensors, buffers_.Place(order.problem, run));
+    KJ_ASSIGN_OR_RETURN(const std::shared_ptr<RunTask> task,
+                        runner_.Admit(std::move(order), std::move(tensors)));
+    task_ = task;
+    runner_.Start(task, [link = link_](const absl::StatusOr<Candidate>& ran) {
+      v1::BufferReply reply;
+      if (ran.ok()) ToProto(*ran, reply.mutable_kernel());
+      link->Answer(ran.status(), reply);
+    });
+    return absl::OkStatus();
+  }
+
+  std::shared_ptr<Link> link_;
+  const Runner& runner_;
+  ClientBuffers buffers_;
+  std::weak_ptr<RunTask> task_;
+};
+
+BufferServer::BufferServer(const Parts& parts)
+    : parts_(parts), epoll_(epoll_create1(EPOLL_CLOEXEC)), stop_event_(eventfd(0, EFD_CLOEXEC)) {}
+
+absl::StatusOr<std::unique_ptr<BufferServer>> BufferServer::Start(
+    const Parts& parts, const std::vector<std::string>& paths) {
+  std::unique_ptr<BufferServer> server(new BufferServer(parts));
+  if (!server->Watch(server->stop_event_.get())) {
+    return SystemError(absl::StatusCode::kResourceExhausted, "wait for clients");
+  }
+  for (const std::string& path : paths) KJ_RETURN_IF_ERROR(server->Listen(path));
+  server->thread_ = std::thread(&BufferServer::Serve, server.get());
+  return server;
+}
+
+BufferServer::~BufferServer() {
+  eventfd_write(stop_event_.get(), 1);
+  if (thread_.joinable()) thread_.join();
+  for (const std::string& path : paths_) unlink(path.c_str());
+}
+
+bool BufferServer::Watch(int fd) const {
+  epoll_event event{.events = EPOLLIN, .data = {.fd = fd}};
+  return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+absl::Status BufferServer::Listen(const std::string& path) {
+  if (struct stat found = {}; lstat(path.c_str(), &found) == 0 && S_ISSOCK(found.st_mode)) {
+    unlink(path.c_str());
+  }
+  sockaddr_un name{.sun_family = AF_UNIX};
+  path.copy(name.sun_path, sizeof(name.sun_path) - 1);
+  FileDescriptor listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0 ||
+      chmod(path.c_str(), 0600) != 0 || listen(listener.get(), SOMAXCONN) != 0 ||
+      !Watch(listener.get())) {
+    return SystemError(absl::StatusCode::kFailedPrecondition, "listen on " + path);
+  }
+  paths_.push_back(path);
+  listeners_.push_back(std::move(listener));
+  return absl::OkStatus();
+}
+
+void BufferServer::Serve() {
+  std::vector<char> space(kMaxPacketBytes);
+  for (;;) {
+    // One at a time, since handling an event can close the descriptor of the next.
+    epoll_event event{};
+    if (epoll_wait(epoll_.get(), &event, 1, -1) != 1) continue;
+    const int fd = event.data.fd;
+    if (fd == stop_event_.get()) return;
+    const auto session = sessions_.find(fd);
+    if (session == sessions_.end()) {
+      Accept(fd);
+    } else if (!session->second->Receive(space)) {
+      epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+      sessions_.erase(session);
+    }
+  }
+}
+
+void BufferServer::Accept(int listener) {
+  FileDescriptor connected(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+  const int fd = connected.get();
+  if (!connected) {
+    // Out of descriptors, the listener would stay ready.
+    if (errno != EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  } else if (sessions_.size() < kMaxConnections && Watch(fd)) {
+    sessions_[fd] = std::make_unique<Session>(std::move(connected), parts_);
+  }
+}
+
+}  // namespace kjudge

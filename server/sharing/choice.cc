@@ -1,0 +1,151 @@
+#include "server/sharing/choice.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "kernels/core/spelling.h"
+#include "kernels/core/status.h"
+#include "server/declared_targets.h"
+#include "server/sharing/job_rules.h"
+
+namespace kjudge {
+namespace {
+
+// Plans under the index's lock, and writes after letting go of it.
+template <typename PlanChanges>
+absl::Status PlanAndWrite(Ledger& ledger, absl::Status (Ledger::*write)(std::vector<Change>),
+                          const PlanChanges& plan) {
+  KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, plan(ledger.Read().index));
+  return changes.empty() ? absl::OkStatus() : (ledger.*write)(std::move(changes));
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choice::Open(Ask ask, const Dispatcher& dispatcher, Ledger& ledger) {
+  Choice choice(std::move(ask), dispatcher, ledger);
+  const Ledger::View view = ledger.Read();
+  choice.requirements_ = choice.ask_.constraints.requirements;
+  if (const JobEntry* job = view.index.sharing().FindJob(choice.ask_.job.name)) {
+    choice.requirements_.threads = job->job.threads;
+  }
+  if (choice.ask_.problem.external()) KJ_RETURN_IF_ERROR(choice.Declare(view.index));
+  return choice;
+}
+
+absl::Status Choice::Declare(const Index& index) {
+  if (ask_.declaration) {
+    Declaration& declaration = declared_.declaration;
+    declaration = *ask_.declaration;
+    declaration.threads = declaration.device_class.backend == "cpu" ? requirements_.threads : 0;
+    KJ_ASSIGN_OR_RETURN(Catalogue whole, CatalogueOf(declaration));
+    declared_.id = whole.id();
+    declared_.catalogue = std::make_shared<const Catalogue>(std::move(whole));
+  } else {
+    KJ_ASSIGN_OR_RETURN(
+        const StoredDeclaration* stored,
+        FindDeclaration(ask_.problem, ask_.constraints, ask_.job, dispatcher_->devices(), index));
+    declared_ = *stored;
+    // A job that this ask opens must have the budget that its pick was made under.
+    if (declared_.declaration.threads != 0) requirements_.threads = declared_.declaration.threads;
+  }
+  Contest contest{ProblemKey(ask_.problem), declared_.catalogue, ask_.any_reference};
+  if (!ask_.excluded.empty()) {
+    KJ_ASSIGN_OR_RETURN(Catalogue part, CatalogueOf(declared_.declaration, ask_.excluded));
+    contest.catalogue = std::make_shared<const Catalogue>(std::move(part));
+  }
+  contest_ = std::move(contest);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Choice::Standing> Choice::Consider() {
+  if (contest_) {
+    KJ_RETURN_IF_ERROR(CheckJobVariants(ledger_->Read().index, ask_.job, declared_.declaration));
+  }
+  Standing standing;
+  KJ_ASSIGN_OR_RETURN(standing.answer,
+                      dispatcher_->Rank(ask_.problem, ask_.constraints,
+                                        {.detail = Detail::kAll,
+                                         .job = &ask_.job,
+                                         .declared = contest_ ? contest_->catalogue : nullptr}));
+  const Answer& answer = standing.answer;
+  if (answer.job_pick != nullptr) {
+    KJ_ASSIGN_OR_RETURN(standing.decided, PickStands(*answer.job_pick, answer.list));
+  }
+  if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
+  if (std::exchange(introduced_, true)) return standing;
+  KJ_RETURN_IF_ERROR(OpenJob());
+  if (ask_.declaration) {
+    const absl::Status stored =
+        PlanAndWrite(*ledger_, &Ledger::WriteOrHold,
+                     [&](const Index& index) { return DeclarationChanges(index, declared_); });
+    if (absl::IsInvalidArgument(stored)) return stored;
+  }
+  return standing;
+}
+
+absl::Status Choice::OpenJob() {
+  if (ask_.job.name.empty()) return absl::OkStatus();
+  return PlanAndWrite(*ledger_, &Ledger::Write, [&](const Index& index) {
+    return OpenJobChanges(index, ask_.job.name, requirements_.threads, std::time(nullptr));
+  });
+}
+
+absl::StatusOr<Answer> Choice::Conclude(Standing standing) {
+  constexpr size_t kCandidatesSent = 8;
+  Answer& answer = standing.answer;
+  std::vector<Candidate>& candidates = answer.list.candidates;
+  if (!standing.decided) KJ_RETURN_IF_ERROR(PutTrustedFirst(candidates));
+  if (answer.job_key) {
+    KJ_RETURN_IF_ERROR(StorePick(*answer.job_key, candidates[0]));
+    KJ_RETURN_IF_ERROR(CheckThreadBudget(candidates[0]));
+  }
+  if (answer.job_key && !dispatcher_->IsCurrent(answer)) {
+    // So that the pick's own write does not outdate the answer. If a ban has come meanwhile, the
+    // old revision is kept, and the caller asks again.
+    KJ_ASSIGN_OR_RETURN(Standing stored, Consider());
+    if (stored.decided) answer = std::move(stored.answer);
+  }
+  candidates.resize(std::min(candidates.size(), kCandidatesSent));
+  answer.list.rejected.clear();
+  return std::move(answer);
+}
+
+// When tuning is unfinished, a pin or a ban can leave an unchecked variant first.
+absl::Status Choice::PutTrustedFirst(std::vector<Candidate>& candidates) const {
+  if (!contest_) return absl::OkStatus();
+  const ImplId& reference = contest_->catalogue->kernels()[0].id;
+  const auto trusted = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+    return candidate.verified || candidate.impl_id == reference || contest_->any_reference;
+  });
+  if (trusted == candidates.end()) {
+    return Error(absl::StatusCode::kFailedPrecondition, "no variant has been checked for ",
+                 contest_->problem, ", and its default is ruled out");
+  }
+  std::rotate(candidates.begin(), trusted, trusted + 1);
+  return absl::OkStatus();
+}
+
+absl::Status Choice::CheckThreadBudget(const Candidate& pick) const {
+  const int own = ask_.constraints.requirements.threads;
+  if (contest_ || own == 0 || own == requirements_.threads) return absl::OkStatus();
+  KJ_ASSIGN_OR_RETURN(const Targets targets, dispatcher_->TargetsFor(ask_.constraints.placements));
+  for (const Target& target : targets) {
+    const KernelInfo* kernel = target.catalogue->Find(pick.impl_id);
+    if (kernel == nullptr || kernel->threads <= own) continue;
+    return Error(absl::StatusCode::kFailedPrecondition, "job ", ask_.job.name, " picked ",
+                 pick.name, ", which needs ", kernel->threads,
+                 " threads, and this rank's budget is ", own,
+                 "; a job has one thread budget, set by its first request");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Choice::StorePick(const JobPickKey& key, const Candidate& pick) {
+  KJ_RETURN_IF_ERROR(OpenJob());  // It may have been deleted during the wait.
+  return PlanAndWrite(*ledger_, &Ledger::Write, [&](const Index& index) {
+    return PickChanges(index, {ask_.job.name, key, pick.impl_id, pick.name}, ask_.spelling,
+                       contest_ ? &declared_.declaration : nullptr);
+  });
+}
+
+}  // namespace kjudge

@@ -1,0 +1,173 @@
+#include "server/sharing/contest.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "kernels/core/limits.h"
+#include "kernels/core/status.h"
+#include "kernels/core/text.h"
+#include "kernels/ranking/combine.h"
+#include "server/findings.h"
+#include "server/placements.h"
+
+namespace kjudge {
+namespace {
+
+// What the store knows of one variant on one problem.
+struct VariantRecord {
+  VariantRecord(const KernelInfo& variant, const CombinedTimings& timings,
+                const Standings& standings)
+      : timing(FindTiming(timings, variant.id)),
+        timed(timing != nullptr && timing->timed),
+        banned(standings.IsBanned(variant.id.op, variant.name)),
+        unusable(timed ? nullptr : standings.AnyQuarantineOf(variant.id)) {
+    if (timing == nullptr) return;
+    for (const Observation& observation : timing->observations) {
+      if (observation.value.failure == Failure::kNone) continue;
+      unusable = &observation.value.reason;
+      wrong = observation.value.failure == Failure::kWrong;
+    }
+  }
+
+  const CombinedTiming* timing;
+  bool timed;
+  bool banned;
+  const std::string* unusable;  // Why.
+  bool wrong = false;
+};
+
+}  // namespace
+
+std::string Contest::Key() const { return absl::StrCat(catalogue->id(), " ", problem); }
+
+absl::StatusOr<const KernelInfo*> Contest::Variant(const std::string& name) const {
+  const auto found = std::ranges::find(catalogue->kernels(), name, &KernelInfo::name);
+  if (found != catalogue->kernels().end()) return &*found;
+  return Invalid("the variant ", Quoted(name), " was not declared for ", problem);
+}
+
+absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index) const {
+  const CombinedTimings timings = Combine(index.Observations(catalogue->class_name(), problem));
+  LeaseOrder order;
+  const std::string* passed_over = nullptr;
+  bool new_reference = false;
+  int64_t anchor_ns = kUnbounded;
+  for (const KernelInfo& variant : catalogue->kernels()) {
+    const VariantRecord record(variant, timings, index.standings());
+    if (order.reference.empty() && record.unusable == nullptr) {
+      order.reference = variant.name;
+      new_reference = !record.timed && !record.banned;
+    } else if (order.reference.empty() && passed_over == nullptr) {
+      passed_over = record.unusable;
+    }
+    if (record.banned) continue;
+    // Verdicts against an earlier reference are taken again, whichever way they went.
+    if (record.unusable != nullptr ? record.wrong && new_reference : !record.timed) {
+      order.entrants.push_back(variant.name);
+    } else if (record.unusable == nullptr) {
+      if (new_reference) order.rechecks.push_back(variant.name);
+      // The reference has to run anyway.
+      const int64_t cost = variant.name == order.reference ? 0 : record.timing->kernel_ns;
+      if (cost >= anchor_ns) continue;
+      anchor_ns = cost;
+      order.anchor = variant.name;
+    }
+  }
+  if (order.entrants.empty() || passed_over == nullptr || any_reference) return order;
+  const KernelInfo& first = catalogue->kernels()[0];
+  return Error(absl::StatusCode::kFailedPrecondition, "nothing can be checked for ", problem,
+               ", since its reference ", first.name, " has failed: ", *passed_over,
+               "; fix it, put another variant first, or run: kjudge unban ", first.id.op, " ",
+               first.name);
+}
+
+absl::StatusOr<std::vector<Change>> Contest::ResultChanges(
+    const Index& index, const LeaseOrder& order, const std::string& host,
+    std::vector<VariantResult> results) const {
+  const std::string& device_class = catalogue->class_name();
+  std::vector<Finding> findings;
+  std::optional<Finding> anchor;
+  absl::flat_hash_set<ImplId> reported;
+  for (auto& [name, value] : results) {
+    KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, Variant(name));
+    if (!reported.insert(variant->id).second)
+      return Invalid("the variant ", name, " is reported twice");
+    const bool is_anchor = name == order.anchor && value.failure == Failure::kNone;
+    (is_anchor ? anchor.emplace() : findings.emplace_back()) = {variant->id, std::move(value)};
+  }
+  std::vector<Change> changes;
+  for (const Observation& earlier : index.Observations(device_class, problem)) {
+    if (earlier.value.failure == Failure::kWrong && reported.contains(*earlier.kernel)) {
+      changes.push_back(Erasure(device_class, problem, earlier));
+    }
+  }
+  for (const KernelInfo& variant : catalogue->kernels()) {
+    LostLease loss{device_class, problem, variant.id};
+    if (index.sharing().lost_leases().contains(loss)) changes.push_back({std::move(loss), true});
+  }
+  AddRunChanges({device_class, host}, problem, std::move(findings), anchor, changes);
+  return changes;
+}
+
+std::vector<Change> Contest::LossChanges(const Index& index, const KernelInfo& variant,
+                                         const std::string& host, Failure how) const {
+  constexpr size_t kMostRemembered = 16'384;
+  const std::set<LostLease>& losses = index.sharing().lost_leases();
+  const LostLease loss{catalogue->class_name(), problem, variant.id};
+  const bool second = losses.contains(loss);
+  std::vector<Change> changes = {{loss, /*erase=*/second}};
+  if (!second) {
+    if (losses.size() >= kMostRemembered) changes.push_back({*losses.begin(), /*erase=*/true});
+    return changes;
+  }
+  const std::string reason = absl::StrCat("two leases were lost while it ran; the second process ",
+                                          how == Failure::kHang ? "hung" : "crashed or was killed");
+  AddRunChanges({loss.device_class, host}, problem,
+                {{variant.id, {.failure = how, .reason = reason}}}, std::nullopt, changes);
+  if (!any_reference && &variant == catalogue->kernels().data()) {
+    // Without its reference, an op could take no new problem at all.
+    std::erase_if(changes, [](const Change& change) {
+      return std::holds_alternative<Quarantine>(change.fact);
+    });
+  }
+  return changes;
+}
+
+absl::StatusOr<std::vector<Change>> DeclarationChanges(const Index& index,
+                                                       const StoredDeclaration& declared) {
+  const SharingIndex& sharing = index.sharing();
+  const std::string& device_class = declared.catalogue->class_name();
+  const std::span<const StoredDeclaration> known = sharing.DeclarationsOf(declared.declaration.op);
+  const auto newest = std::ranges::find_if(known, [&](const StoredDeclaration& stored) {
+    return stored.catalogue->class_name() == device_class &&
+           stored.declaration.dtypes == declared.declaration.dtypes &&
+           stored.declaration.threads == declared.declaration.threads;
+  });
+  std::vector<Change> changes;
+  if (newest != known.end() && newest->id == declared.id) return changes;
+  KJ_RETURN_IF_ERROR(CheckRoomForClass(device_class, index));
+  if (known.size() >= kMaxDeclarationsPerOp) changes.push_back({known.back(), /*erase=*/true});
+  if (known.empty() && sharing.ops().size() >= kMaxExternalOps) {
+    const auto oldest =
+        std::ranges::min_element(sharing.ops(), {}, [](const auto& op) { return op.second.order; });
+    for (const StoredDeclaration& stored : oldest->second.declarations) {
+      changes.push_back({stored, /*erase=*/true});
+    }
+  }
+  changes.push_back({declared});
+  return changes;
+}
+
+std::vector<Change> RetimeChanges(const Index& index, const std::string& device_class,
+                                  const std::string& problem) {
+  std::vector<Change> changes;
+  for (const Observation& observation : index.Observations(device_class, problem)) {
+    const Failure failure = observation.value.failure;
+    if (failure != Failure::kCrash && failure != Failure::kHang) {
+      changes.push_back(Erasure(device_class, problem, observation));
+    }
+  }
+  return changes;
+}
+
+}  // namespace kjudge

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "judge_store/index.h"
+#include "proto/convert_sharing.h"
+
+namespace kjudge {
+
+// What a lease's holder is to do. sharing.proto's Lease says what each field means.
+struct LeaseOrder {
+  uint64_t fence = 0;
+  std::string reference;
+  std::vector<std::string> entrants;
+  std::string anchor;
+  std::vector<std::string> rechecks;
+};
+
+// One external problem with the variants that compete for it, and the rules of its tuning. These
+// only read the index, and return what to store.
+struct Contest {
+  std::string problem;  // A ProblemKey.
+  std::shared_ptr<const Catalogue> catalogue;
+  bool any_reference = false;
+
+  // Equal for callers that share one tuning run.
+  std::string Key() const;
+  // INVALID_ARGUMENT if there is no such variant.
+  absl::StatusOr<const KernelInfo*> Variant(const std::string& name) const;
+
+  // No entrants when nothing is missing. FAILED_PRECONDITION when something is, but the reference
+  // has failed.
+  absl::StatusOr<LeaseOrder> Plan(const Index& index) const;
+
+  absl::StatusOr<std::vector<Change>> ResultChanges(const Index& index, const LeaseOrder& order,
+                                                    const std::string& host,
+                                                    std::vector<VariantResult> results) const;
+
+  // A lease was lost while `variant` ran. The first loss is noted, and the second fails it.
+  std::vector<Change> LossChanges(const Index& index, const KernelInfo& variant,
+                                  const std::string& host, Failure how) const;
+};
+
+// Stores a declaration as the newest of its kind, and drops the oldest past the limits.
+absl::StatusOr<std::vector<Change>> DeclarationChanges(const Index& index,
+                                                       const StoredDeclaration& declared);
+
+// Forgets a problem's timings, wrong results and errors on a class, for a client to take again.
+std::vector<Change> RetimeChanges(const Index& index, const std::string& device_class,
+                                  const std::string& problem);
+
+}  // namespace kjudge

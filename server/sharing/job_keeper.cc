@@ -1,0 +1,67 @@
+#include "server/sharing/job_keeper.h"
+
+#include <algorithm>
+
+#include "kernels/core/status.h"
+#include "server/log.h"
+#include "server/sharing/job_rules.h"
+
+namespace kjudge {
+
+JobKeeper::Attendance JobKeeper::Attend(const std::string& job) {
+  if (job.empty()) return nullptr;
+  const std::lock_guard lock(mutex_);
+  Attendance& attendance = attended_[job];
+  if (attendance == nullptr) attendance = std::make_shared<bool>();
+  return attendance;
+}
+
+std::set<std::string> JobKeeper::TakeAttended() {
+  const std::lock_guard lock(mutex_);
+  std::set<std::string> names;
+  for (const auto& [name, attendance] : attended_) names.insert(name);
+  std::erase_if(attended_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  return names;
+}
+
+std::chrono::milliseconds JobKeeper::period() const {
+  return std::min<std::chrono::milliseconds>(std::chrono::milliseconds(time_to_live_) / 4,
+                                             std::chrono::minutes(1));
+}
+
+void JobKeeper::Sweep(int64_t unix_seconds) {
+  const int64_t precision = std::min<int64_t>(time_to_live_.count() / 10, 3600);
+  const std::set<std::string> attended = TakeAttended();
+  std::vector<Change> uses;
+  std::vector<std::string> expired;
+  {
+    const Ledger::View view = ledger_.Read();
+    for (const auto& [name, entry] : view.index.sharing().jobs()) {
+      const int64_t idle = unix_seconds - entry.job.used_unix_seconds;
+      if (!attended.contains(name)) {
+        if (idle > time_to_live_.count() + precision) expired.push_back(name);
+      } else if (idle > precision) {
+        Job used = entry.job;
+        used.used_unix_seconds = unix_seconds;
+        uses.push_back({std::move(used)});
+      }
+    }
+  }
+  // The ledger logs a failed write, and the next sweep tries again.
+  if (!uses.empty()) ledger_.Write(std::move(uses)).IgnoreError();
+  for (const std::string& name : expired) {
+    if (Delete(name).ok()) LogInfo(absl::StrCat("job ", name, " has expired"));
+  }
+}
+
+absl::Status JobKeeper::Delete(const std::string& job) {
+  std::vector<Change> changes;
+  {
+    const Ledger::View view = ledger_.Read();
+    KJ_ASSIGN_OR_RETURN(const JobEntry* entry, FindJob(view.index, job));
+    changes = DeleteJobChanges(*entry);
+  }
+  return ledger_.Write(std::move(changes));
+}
+
+}  // namespace kjudge

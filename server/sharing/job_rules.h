@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "judge_store/index.h"
+#include "kernels/core/ranked_list.h"
+
+namespace kjudge {
+
+// The rules of jobs. These only read the index, and return what to store.
+
+// NOT_FOUND suggests a name.
+absl::StatusOr<const JobEntry*> FindJob(const Index& index, const std::string& name);
+
+// Creates the job with this thread budget, unless it exists.
+absl::StatusOr<std::vector<Change>> OpenJobChanges(const Index& index, const std::string& name,
+                                                   int threads, int64_t unix_seconds);
+
+// Refuses a rank whose variants are not those with which the job's picks of this op were made.
+absl::Status CheckJobVariants(const Index& index, const JobEpoch& job, const Declaration& ours);
+
+// Whether a stored pick stands in a rank's list, made with Detail::kAll. If it was rejected, it
+// has to be replaced. If the rank does not have it at all, the rank is refused.
+absl::StatusOr<bool> PickStands(const JobPick& stored, const RankedList& list);
+
+// Stores a pick, and with it the variants of an external op. `spelling` is the line that was sent.
+absl::StatusOr<std::vector<Change>> PickChanges(const Index& index, JobPick pick,
+                                                const std::string& spelling,
+                                                const Declaration* declaration);
+
+std::vector<Change> DeleteJobChanges(const JobEntry& entry);
+
+// Why a stored pick is about to be replaced; empty while it stands.
+std::string WhyRuledOut(const JobPick& pick, const Standings& standings, const std::string& host);
+
+}  // namespace kjudge
