@@ -18,6 +18,9 @@ namespace kjudge {
 
 void SharedBuffer::Free::operator()(std::byte* start) const { channel->Free(start); }
 
+BufferChannel::BufferChannel(std::shared_ptr<Connection> connection)
+    : connection_(std::move(connection)), path_(connection_->address().BufferSocketPath()) {}
+
 absl::StatusOr<std::span<std::byte>> BufferChannel::Allocate(int64_t bytes) {
   if (bytes < 0 || bytes > kMaxTensorBytes) return Invalid("cannot allocate ", bytes, " bytes");
   const int64_t mapped = std::max<int64_t>(bytes, 1);
@@ -28,14 +31,16 @@ absl::StatusOr<std::span<std::byte>> BufferChannel::Allocate(int64_t bytes) {
   }
   KJ_ASSIGN_OR_RETURN(buffer.memory, Mapping::OfFile(buffer.file.get(), 0, mapped, true));
   const std::span<std::byte> memory = buffer.memory.bytes().first(bytes);
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(buffers_mutex_);
   buffers_.emplace(memory.data(), std::move(buffer));
   return memory;
 }
 
 void BufferChannel::Free(const std::byte* start) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(socket_mutex_);
+  std::unique_lock listing(buffers_mutex_);
   const auto freed = buffers_.extract(start);
+  listing.unlock();
   if (freed.mapped().handle == 0) return;
   v1::BufferRequest request;
   request.set_release(freed.mapped().handle);
@@ -49,9 +54,11 @@ std::optional<absl::StatusOr<Candidate>> BufferChannel::Run(
   constexpr std::chrono::milliseconds kNever = std::chrono::years(1);
   const Deadline deadline =
       std::chrono::steady_clock::now() + std::min(timeout.value_or(kNever), kNever);
-  const std::lock_guard lock(mutex_);
   const auto is_shared = [this](InputBuffer bytes) { return Holding(bytes) != nullptr; };
   if (!is_shared(output) || !std::ranges::all_of(inputs, is_shared)) return std::nullopt;
+  const std::unique_lock lock(socket_mutex_, deadline);
+  if (!lock)
+    return absl::DeadlineExceededError("another thread's run outlasted this one's timeout");
   // With no request waiting, anything to read is the end of a daemon that has gone since.
   if (pollfd gone{.fd = socket_.get(), .events = POLLIN}; socket_ && poll(&gone, 1, 0) != 0)
     Disconnect();
@@ -60,6 +67,7 @@ std::optional<absl::StatusOr<Candidate>> BufferChannel::Run(
 }
 
 BufferChannel::Buffer* BufferChannel::Holding(InputBuffer bytes) {
+  const std::lock_guard lock(buffers_mutex_);
   auto after = buffers_.upper_bound(bytes.data());
   if (after == buffers_.begin()) return nullptr;
   Buffer& buffer = (--after)->second;
@@ -81,6 +89,7 @@ bool BufferChannel::Connect() {
 
 void BufferChannel::Disconnect() {
   socket_ = FileDescriptor();
+  const std::lock_guard lock(buffers_mutex_);
   for (auto& [start, buffer] : buffers_) buffer.handle = 0;
 }
 
@@ -122,7 +131,13 @@ absl::StatusOr<v1::BufferReply> BufferChannel::Exchange(const v1::BufferRequest&
       Disconnect();
       return absl::DeadlineExceededError("the run did not finish within its timeout");
     }
-    poll(&answered, 1, static_cast<int>(std::min<int64_t>(left.count(), 60'000)));
+    // A run may rightly take long, so it is waited for as long as the daemon answers calls.
+    const auto patience =
+        std::min<std::chrono::milliseconds>(connection_->patience().timeout, std::chrono::hours(1));
+    if (poll(&answered, 1, static_cast<int>(std::min(left, patience).count())) == 0 &&
+        patience < left) {
+      alive = connection_->Call(&Connection::Stub::Echo, v1::EchoRequest()).ok();
+    }
   }
   std::vector<FileDescriptor> none;
   const ssize_t count = alive ? ReceiveWithDescriptors(socket_.get(), packet_, none) : 0;

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "client/client.h"
+#include "client/connection.h"
 #include "kernels/core/file_descriptor.h"
 #include "kernels/core/mapping.h"
 #include "kjudge/v1/buffers.pb.h"
@@ -17,8 +17,7 @@ namespace kjudge {
 // when a run first needs them, and again on each new connection. Thread-safe; runs take turns.
 class BufferChannel {
  public:
-  // With an empty path, no run can use the buffers.
-  explicit BufferChannel(std::string path) : path_(std::move(path)) {}
+  explicit BufferChannel(std::shared_ptr<Connection> connection);
 
   absl::StatusOr<std::span<std::byte>> Allocate(int64_t bytes);
   void Free(const std::byte* start);
@@ -49,9 +48,11 @@ class BufferChannel {
   absl::StatusOr<v1::BufferReply> Exchange(const v1::BufferRequest& request, Deadline deadline,
                                            std::span<const int> attached = {});
 
+  std::shared_ptr<Connection> connection_;
   std::string path_;
-  std::mutex mutex_;
+  std::mutex buffers_mutex_;  // Held briefly, so that copied runs never wait for a shared one.
   std::map<const std::byte*, Buffer> buffers_;
+  std::timed_mutex socket_mutex_;  // Also for the handles, and to remove a buffer.
   FileDescriptor socket_;
   std::vector<char> packet_;
 };

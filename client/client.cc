@@ -42,7 +42,7 @@ absl::Status TakeTuneEvent(const v1::TuneEvent& event, const TuneOptions& option
 Client::Client(std::shared_ptr<Connection> connection, std::shared_ptr<Picker> picker)
     : connection_(std::move(connection)),
       picker_(std::move(picker)),
-      buffers_(std::make_shared<BufferChannel>(connection_->address().BufferSocketPath())) {}
+      buffers_(std::make_shared<BufferChannel>(connection_)) {}
 
 absl::StatusOr<Client> Client::Connect(const ClientOptions& options) {
   KJ_ASSIGN_OR_RETURN(const std::shared_ptr<Connection> connection, Connection::Open(options));

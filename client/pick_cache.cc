@@ -36,6 +36,11 @@ bool PickCache::watching() const {
   return watched_.instance != 0;
 }
 
+Revision PickCache::Current() const {
+  const std::lock_guard lock(mutex_);
+  return {watched_.instance, std::max(watched_.count, floors_[0])};
+}
+
 void PickCache::Reset(Revision revision) {
   const std::lock_guard lock(mutex_);
   if (revision.instance == watched_.instance) {

@@ -51,6 +51,8 @@ class PickCache {
   void Disconnect();
 
   bool watching() const;
+  // A revision with which an entry of watch key 0 is fresh until the next reset.
+  Revision Current() const;
   size_t size() const;
 
  private:

@@ -23,6 +23,7 @@ add_library(kjudge_server
   sharing/coordinator.cc
   sharing/job_keeper.cc
   sharing/job_rules.cc
+  sharing/lease_office.cc
   sharing/lease_table.cc
   tuning/demand_queue.cc
   tuning/tuner.cc

@@ -44,6 +44,7 @@ kjudge_test(kjudge-unit-tests
   SOURCES
     unit/identity_test.cc
     unit/judge_test.cc
+    unit/lease_test.cc
     unit/ledger_test.cc
     unit/operand_test.cc
     unit/pick_cache_test.cc
@@ -64,6 +65,10 @@ target_compile_definitions(kjudge-conformance-tests PRIVATE
   $<TARGET_PROPERTY:kjudge_cpu,COMPILE_DEFINITIONS>)
 
 kjudge_test(kjudge-client-tests
-  SOURCES process/client_test.cc process/rank_reply_test.cc
+  SOURCES
+    process/client_test.cc
+    process/op_test.cc
+    process/rank_reply_test.cc
+    process/shared_buffer_test.cc
   LIBRARIES kjudge_cpu kjudge_daemon_process kjudge_faulty_kernels kjudge_local)
 add_dependencies(kjudge-client-tests kjudged kjudge-worker kjudge-test-worker)

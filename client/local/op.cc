@@ -62,7 +62,14 @@ class Op::State {
     Picker& picker = client_.picker();
     const Query::Key key = picker.KeyOf(query, id_);
     if (PickCache::List list = picker.cache().FindFresh(key)) return list;
-    if (PickCache::List list = Recall(guesses_, key)) return list;
+    if (PickCache::List guess = Recall(guesses_, key)) {
+      const Revision before = picker.cache().Current();
+      if (!picker.cache().watching() || !IsBanned(guess->candidates[0].name)) {
+        picker.cache().Insert(key, guess, before, 0);
+        return guess;
+      }
+      Remember(guesses_, key, nullptr);
+    }
 
     absl::Status tuning;
     Picker::External external = Describe();
@@ -109,6 +116,15 @@ class Op::State {
     return absl::OkStatus();
   }
 
+  bool IsBanned(const std::string& variant) const {
+    v1::ListKernelsRequest request;
+    request.set_op(declaration_.op);
+    const auto listed = client_.connection().Call(&Connection::Stub::ListKernels, request);
+    return listed.ok() && std::ranges::any_of(listed->kernels(), [&](const auto& entry) {
+             return entry.banned() && entry.kernel().name() == variant;
+           });
+  }
+
   Picker::External Describe() const {
     Picker::External external{id_, declaration_.device_class.Name(), declaration_.variants};
     v1::Declaration* declared = external.request.mutable_declaration();
@@ -149,7 +165,7 @@ class Op::State {
   Declaration declaration_;
   absl::flat_hash_map<std::string, const OpVariant*> by_name_;
   std::mutex mutex_;
-  Lists guesses_;  // Made while the daemon was away, each for one epoch.
+  Lists guesses_;  // Made while the daemon was away, each for one epoch unless it is banned.
   Lists latest_;   // Of any epoch: a better guess than the default.
 };
 

@@ -40,8 +40,11 @@ absl::StatusOr<Mapping> Mapping::Anonymous(int64_t bytes) {
 }
 
 absl::StatusOr<Mapping> Mapping::OfFile(int fd, int64_t offset, int64_t bytes, bool writable) {
-  return Map(bytes, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED | MAP_POPULATE, fd,
-             offset);
+  return Map(bytes, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, fd, offset);
+}
+
+void Mapping::Populate(bool for_writing) const {
+  madvise(data(), size_, for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
 }  // namespace kjudge

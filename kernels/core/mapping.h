@@ -18,6 +18,8 @@ class Mapping {
   static absl::StatusOr<Mapping> Anonymous(int64_t bytes);
   // A shared view of a file, from an offset that is a multiple of PageBytes.
   static absl::StatusOr<Mapping> OfFile(int fd, int64_t offset, int64_t bytes, bool writable);
+  // Touches every page now, which is quicker than one at a time.
+  void Populate(bool for_writing) const;
 
   static int64_t PageBytes();
 

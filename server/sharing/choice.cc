@@ -73,7 +73,7 @@ absl::StatusOr<Choice::Standing> Choice::Consider() {
   }
   if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
   if (std::exchange(introduced_, true)) return standing;
-  KJ_RETURN_IF_ERROR(OpenJob());
+  if (!contest_ || ask_.declaration) KJ_RETURN_IF_ERROR(OpenJob());
   if (ask_.declaration) {
     const absl::Status stored =
         PlanAndWrite(*ledger_, &Ledger::WriteOrHold,
@@ -95,7 +95,9 @@ absl::StatusOr<Answer> Choice::Conclude(Standing standing) {
   Answer& answer = standing.answer;
   std::vector<Candidate>& candidates = answer.list.candidates;
   if (!standing.decided) KJ_RETURN_IF_ERROR(PutTrustedFirst(candidates));
-  if (answer.job_key) {
+  // An onlooker's question must not fix an untuned variant on the ranks.
+  const bool premature = contest_ && !ask_.declaration && !candidates[0].verified;
+  if (answer.job_key && !premature) {
     KJ_RETURN_IF_ERROR(StorePick(*answer.job_key, candidates[0]));
     KJ_RETURN_IF_ERROR(CheckThreadBudget(candidates[0]));
   }

@@ -95,11 +95,20 @@ absl::StatusOr<std::vector<Change>> Contest::ResultChanges(
     const bool is_anchor = name == order.anchor && value.failure == Failure::kNone;
     (is_anchor ? anchor.emplace() : findings.emplace_back()) = {variant->id, std::move(value)};
   }
+  const std::span<const Observation> history = index.Observations(device_class, problem);
+  const bool overturned = std::ranges::any_of(history, [&](const Observation& earlier) {
+    const auto now = std::ranges::find(findings, *earlier.kernel, &Finding::first);
+    return now != findings.end() &&
+           (now->second.failure == Failure::kWrong) != (earlier.value.failure == Failure::kWrong);
+  });
   std::vector<Change> changes;
-  for (const Observation& earlier : index.Observations(device_class, problem)) {
-    if (earlier.value.failure == Failure::kWrong && reported.contains(*earlier.kernel)) {
-      changes.push_back(Erasure(device_class, problem, earlier));
-    }
+  for (const Observation& earlier : history) {
+    // If a new reference has overturned a verdict, the old one has to count as new in its turn.
+    const bool outdated = earlier.value.failure == Failure::kWrong
+                              ? reported.contains(*earlier.kernel)
+                              : overturned && earlier.value.failure == Failure::kNone &&
+                                    catalogue->Find(*earlier.kernel) == nullptr;
+    if (outdated) changes.push_back(Erasure(device_class, problem, earlier));
   }
   for (const KernelInfo& variant : catalogue->kernels()) {
     LostLease loss{device_class, problem, variant.id};
@@ -110,11 +119,14 @@ absl::StatusOr<std::vector<Change>> Contest::ResultChanges(
 }
 
 std::vector<Change> Contest::LossChanges(const Index& index, const KernelInfo& variant,
-                                         const std::string& host, Failure how) const {
+                                         const std::string& host, Failure how,
+                                         bool lost_before) const {
   constexpr size_t kMostRemembered = 16'384;
   const std::set<LostLease>& losses = index.sharing().lost_leases();
   const LostLease loss{catalogue->class_name(), problem, variant.id};
-  const bool second = losses.contains(loss);
+  // Without its reference an op can take no new problem, so that answers only for this one.
+  const bool is_reference = !any_reference && &variant == catalogue->kernels().data();
+  const bool second = losses.contains(loss) || (lost_before && !is_reference);
   std::vector<Change> changes = {{loss, /*erase=*/second}};
   if (!second) {
     if (losses.size() >= kMostRemembered) changes.push_back({*losses.begin(), /*erase=*/true});
@@ -124,8 +136,7 @@ std::vector<Change> Contest::LossChanges(const Index& index, const KernelInfo& v
                                           how == Failure::kHang ? "hung" : "crashed or was killed");
   AddRunChanges({loss.device_class, host}, problem,
                 {{variant.id, {.failure = how, .reason = reason}}}, std::nullopt, changes);
-  if (!any_reference && &variant == catalogue->kernels().data()) {
-    // Without its reference, an op could take no new problem at all.
+  if (is_reference) {
     std::erase_if(changes, [](const Change& change) {
       return std::holds_alternative<Quarantine>(change.fact);
     });

@@ -38,8 +38,9 @@ struct Contest {
                                                     std::vector<VariantResult> results) const;
 
   // A lease was lost while `variant` ran. The first loss is noted, and the second fails it.
+  // `lost_before` counts a loss on another problem.
   std::vector<Change> LossChanges(const Index& index, const KernelInfo& variant,
-                                  const std::string& host, Failure how) const;
+                                  const std::string& host, Failure how, bool lost_before) const;
 };
 
 // Stores a declaration as the newest of its kind, and drops the oldest past the limits.

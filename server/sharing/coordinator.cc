@@ -4,31 +4,8 @@
 #include <ctime>
 
 #include "kernels/core/status.h"
-#include "kernels/core/text.h"
-#include "server/log.h"
 
 namespace kjudge {
-
-struct Coordinator::Waiter {
-  Choice choice;
-  std::shared_ptr<Chooser> chooser;
-  JobKeeper::Attendance attendance;
-  Clock::time_point deadline;
-  std::list<WaiterPtr>::iterator place;
-  Clock::time_point next_review;
-  bool dismissed = false;
-
-  // For an external op.
-  LeaseTable::Claim claim;
-  bool can_tune = false;
-  LeaseOrder lease;                    // Its fence is 0 unless it holds one.
-  const KernelInfo* trying = nullptr;  // The variant that it is running under that.
-
-  // For a built-in op.
-  bool tuning_started = false;
-  int tuning_runs_left = 0;
-  bool checking = false;
-};
 
 // Brings the end of a tuning run back to the loop.
 class Coordinator::DeviceWork final : public TuneWaiter {
@@ -53,9 +30,8 @@ class Coordinator::DeviceWork final : public TuneWaiter {
 Coordinator::Coordinator(const Parts& parts)
     : parts_(parts),
       jobs_(parts.ledger, parts.job_time_to_live),
-      // From the clock, so that a restarted daemon's fences are above its earlier ones.
-      leases_(
-          std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
+      leases_(parts.ledger, parts.lease_timeout,
+              [this](const WaiterPtr& waiter, const absl::Status& why) { Dismiss(waiter, why); }),
       next_sweep_(Clock::now() + jobs_.period()),
       loop_([this] { return OnTimer(); }) {}
 
@@ -106,7 +82,7 @@ void Coordinator::Leave(std::shared_ptr<Chooser> chooser) {
     const auto found = by_chooser_.find(chooser.get());
     if (found == by_chooser_.end()) return;
     const WaiterPtr waiter = found->second;
-    if (waiter->lease.fence != 0) LoseLease(waiter, Failure::kCrash);
+    leases_.Lose(waiter, Failure::kCrash);
     Dismiss(waiter, absl::CancelledError("the caller is gone"));
   });
 }
@@ -123,7 +99,6 @@ void Coordinator::DeleteJob(std::string job, Done done) {
 }
 
 Coordinator::Clock::time_point Coordinator::OnTimer() {
-  while (std::exchange(lease_ended_, false)) ReviewUnblocked();
   if (Clock::now() >= next_review_) {
     next_review_ = Clock::time_point::max();
     for (const WaiterPtr& waiter : std::vector(waiters_.begin(), waiters_.end())) {
@@ -137,12 +112,13 @@ Coordinator::Clock::time_point Coordinator::OnTimer() {
     jobs_.Sweep(std::time(nullptr));
     next_sweep_ = Clock::now() + jobs_.period();
   }
-  return lease_ended_ ? Clock::now() : std::min(next_review_, next_sweep_);
+  while (leases_.TakeEnded()) ReviewUnblocked();
+  return std::min(next_review_, next_sweep_);
 }
 
 void Coordinator::ReviewUnblocked() {
   for (const WaiterPtr& waiter : std::vector(waiters_.begin(), waiters_.end())) {
-    if (waiter->choice.contest() != nullptr && leases_.HolderOf(waiter->claim.contest) == 0) {
+    if (waiter->choice.contest() != nullptr && !leases_.IsBeingTuned(*waiter)) {
       Review(waiter);
     }
   }
@@ -156,7 +132,7 @@ void Coordinator::Review(const WaiterPtr& waiter) {
   if (!standing.ok()) {
     waits = standing.status();
   } else if (!standing->decided) {
-    waits = waiter->choice.contest() != nullptr ? AwaitsClient(waiter)
+    waits = waiter->choice.contest() != nullptr ? leases_.Attend(waiter)
                                                 : AwaitsDevice(waiter, standing->answer.list);
   }
   if (waits.ok() && !*waits) {
@@ -174,36 +150,6 @@ void Coordinator::Review(const WaiterPtr& waiter) {
           now < waiter->deadline ? std::min(now + kHeartbeat, waiter->deadline) : now + kHeartbeat;
     }
     next_review_ = std::min(next_review_, waiter->next_review);
-  }
-}
-
-absl::StatusOr<bool> Coordinator::AwaitsClient(const WaiterPtr& waiter) {
-  // A lease may have been lost only because a variant is slow, so its successor gets longer.
-  constexpr int kTermsAfterALoss = 10;
-  const Contest& contest = *waiter->choice.contest();
-  const Clock::time_point now = Clock::now();
-  if (now >= waiter->deadline) return false;
-  leases_.Renew(waiter->claim.within, now);  // Waiting here is not its holder's fault.
-  for (;;) {
-    KJ_ASSIGN_OR_RETURN(LeaseOrder order, contest.Plan(parts_.ledger.Read().index));
-    if (order.entrants.empty()) return false;
-    const uint64_t in_the_way = waiter->can_tune ? leases_.InTheWayOf(waiter->claim)
-                                                 : leases_.HolderOf(waiter->claim.contest);
-    if (leases_.HasLapsed(in_the_way, now)) {
-      const WaiterPtr holder = holders_.at(in_the_way);
-      LoseLease(holder, Failure::kHang);
-      Dismiss(holder, absl::AbortedError("the lease lapsed, and another caller has taken over"));
-      continue;
-    }
-    if (in_the_way != 0 || !waiter->can_tune) return in_the_way != 0;
-    const bool after_loss = parts_.ledger.Read().index.sharing().HasLostLeaseOn(
-        contest.catalogue->class_name(), contest.problem);
-    order.fence = leases_.Grant(waiter->claim, Clock::now(),
-                                parts_.lease_timeout * (after_loss ? kTermsAfterALoss : 1));
-    holders_[order.fence] = waiter;
-    waiter->lease = std::move(order);
-    waiter->chooser->OnLease(waiter->lease);
-    return true;
   }
 }
 
@@ -247,81 +193,24 @@ absl::StatusOr<bool> Coordinator::AwaitsDevice(const WaiterPtr& waiter, const Ra
 
 void Coordinator::Dismiss(const WaiterPtr& waiter, const absl::StatusOr<Answer>& answer) {
   if (std::exchange(waiter->dismissed, true)) return;
-  ReleaseLease(*waiter);
+  leases_.Release(*waiter);
   waiter->chooser->OnChosen(answer);
   by_chooser_.erase(waiter->chooser.get());
   waiters_.erase(waiter->place);
 }
 
-absl::StatusOr<Coordinator::WaiterPtr> Coordinator::HolderOf(uint64_t fence) const {
-  const auto found = holders_.find(fence);
-  if (found != holders_.end()) return found->second;
-  return Error(absl::StatusCode::kAborted, "lease ", fence,
-               " is over, so nothing was changed; ask for the pick again");
-}
-
 void Coordinator::RenewLease(uint64_t fence, std::string variant, Done done) {
-  const auto renew = [this, fence, variant = std::move(variant)]() -> absl::Status {
-    KJ_ASSIGN_OR_RETURN(const WaiterPtr holder, HolderOf(fence));
-    const KernelInfo* next = nullptr;
-    if (!variant.empty()) {
-      KJ_ASSIGN_OR_RETURN(next, holder->choice.contest()->Variant(variant));
-    }
-    holder->trying = next;
-    leases_.Renew(fence, Clock::now());
-    return absl::OkStatus();
-  };
-  Request(renew, std::move(done));
+  Request([this, fence, variant = std::move(variant)] { return leases_.Renew(fence, variant); },
+          std::move(done));
 }
 
 void Coordinator::EndLease(uint64_t fence, std::vector<VariantResult> results, Done done) {
   auto end = [this, fence, results = std::move(results)]() mutable -> absl::Status {
-    KJ_ASSIGN_OR_RETURN(const WaiterPtr holder, HolderOf(fence));
-    if (!results.empty()) return TakeResults(holder, std::move(results));
-    Dismiss(holder, absl::AbortedError("the lease was given up"));
+    KJ_ASSIGN_OR_RETURN(const WaiterPtr holder, leases_.End(fence, std::move(results)));
+    Review(holder);
     return absl::OkStatus();
   };
   Request(std::move(end), std::move(done));
-}
-
-absl::Status Coordinator::TakeResults(const WaiterPtr& holder, std::vector<VariantResult> results) {
-  const Contest& contest = *holder->choice.contest();
-  const std::string& host = holder->choice.ask().host;
-  holder->trying = nullptr;
-  KJ_ASSIGN_OR_RETURN(
-      std::vector<Change> changes,
-      contest.ResultChanges(parts_.ledger.Read().index, holder->lease, host, std::move(results)));
-  // Held in memory on a full disk, or every rank would tune in turn.
-  parts_.ledger.WriteOrHold(std::move(changes)).IgnoreError();
-  ++runs_;
-  LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
-  holder->can_tune = false;  // One lease for each call, whatever it left unreported.
-  ReleaseLease(*holder);
-  Review(holder);
-  return absl::OkStatus();
-}
-
-void Coordinator::LoseLease(const WaiterPtr& holder, Failure how) {
-  const Contest& contest = *holder->choice.contest();
-  const std::string& host = holder->choice.ask().host;
-  const KernelInfo* variant = holder->trying;
-  LogWarning(absl::StrCat("a client on ", host, " lost its lease on ", contest.problem,
-                          variant == nullptr ? "" : " while running " + variant->name));
-  if (variant != nullptr) {
-    std::vector<Change> changes =
-        contest.LossChanges(parts_.ledger.Read().index, *variant, host, how);
-    parts_.ledger.WriteOrHold(std::move(changes)).IgnoreError();
-  }
-  ReleaseLease(*holder);
-}
-
-void Coordinator::ReleaseLease(Waiter& holder) {
-  const uint64_t fence = std::exchange(holder.lease, {}).fence;
-  if (fence == 0) return;
-  holder.trying = nullptr;
-  leases_.Release(fence);
-  holders_.erase(fence);
-  lease_ended_ = true;
 }
 
 }  // namespace kjudge

@@ -1,28 +1,15 @@
 #pragma once
 
-#include <atomic>
 #include <list>
 #include <map>
 #include <memory>
 
-#include "server/sharing/choice.h"
 #include "server/sharing/job_keeper.h"
-#include "server/sharing/lease_table.h"
+#include "server/sharing/lease_office.h"
 #include "server/sharing/task_loop.h"
 #include "server/tuning/tuner.h"
 
 namespace kjudge {
-
-// Someone who asked for a pick. Its methods must not block.
-class Chooser {
- public:
-  virtual ~Chooser() = default;
-  virtual bool abandoned() const = 0;
-  virtual void OnWaiting() = 0;
-  virtual void OnLease(const LeaseOrder& order) = 0;
-  // The last call.
-  virtual void OnChosen(const absl::StatusOr<Answer>& answer) = 0;
-};
 
 // Has each problem tuned once, by a device of the daemon's or by a client under a lease, and gives
 // everyone who waited the same pick. All its work is on one thread, and waiters hold none.
@@ -55,40 +42,29 @@ class Coordinator {
   void Stop();
 
   // Clients' tuning runs that were stored.
-  int64_t runs() const { return runs_; }
+  int64_t runs() const { return leases_.runs(); }
 
  private:
   using Clock = TaskLoop::Clock;
-  struct Waiter;
   class DeviceWork;
-  using WaiterPtr = std::shared_ptr<Waiter>;
 
   void Request(std::function<absl::Status()> work, Done done);
   absl::Status Admit(Ask ask, const std::shared_ptr<Chooser>& chooser);
   Clock::time_point OnTimer();
 
   void Review(const WaiterPtr& waiter);
-  // These return whether the waiter has to go on waiting.
-  absl::StatusOr<bool> AwaitsClient(const WaiterPtr& waiter);
+  // Whether the waiter has to go on waiting.
   absl::StatusOr<bool> AwaitsDevice(const WaiterPtr& waiter, const RankedList& list);
   void ReviewUnblocked();
   void Dismiss(const WaiterPtr& waiter, const absl::StatusOr<Answer>& answer);
 
-  absl::StatusOr<WaiterPtr> HolderOf(uint64_t fence) const;
-  absl::Status TakeResults(const WaiterPtr& holder, std::vector<VariantResult> results);
-  void LoseLease(const WaiterPtr& holder, Failure how);
-  void ReleaseLease(Waiter& holder);
-
   Parts parts_;
   JobKeeper jobs_;
-  std::atomic<int64_t> runs_ = 0;
 
   // Only the loop's thread uses these.
-  LeaseTable leases_;
+  LeaseOffice leases_;
   std::list<WaiterPtr> waiters_;  // In order of arrival.
   std::map<const Chooser*, WaiterPtr> by_chooser_;
-  std::map<uint64_t, WaiterPtr> holders_;
-  bool lease_ended_ = false;
   bool stopping_ = false;
   Clock::time_point next_review_ = Clock::time_point::max();
   Clock::time_point next_sweep_;

@@ -51,4 +51,15 @@ bool LeaseTable::HasLapsed(uint64_t fence, Time now) const {
 
 void LeaseTable::Release(uint64_t fence) { leases_.erase(fence); }
 
+void LeaseTable::Rest(Claim claim, Time now, std::chrono::nanoseconds term) {
+  claim.within = 0;
+  leases_.at(Grant(std::move(claim), now, term)).resting = true;
+}
+
+void LeaseTable::DropRested(Time now) {
+  std::erase_if(leases_, [now](const auto& entry) {
+    return entry.second.resting && now - entry.second.renewed >= entry.second.term;
+  });
+}
+
 }  // namespace kjudge

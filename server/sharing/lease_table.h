@@ -33,11 +33,16 @@ class LeaseTable {
   bool HasLapsed(uint64_t fence, Time now) const;
   void Release(uint64_t fence);
 
+  // Keeps a contest and a device from everyone for a while, as a lease with no holder.
+  void Rest(Claim claim, Time now, std::chrono::nanoseconds term);
+  void DropRested(Time now);
+
  private:
   struct Lease {
     Claim claim;
     std::chrono::nanoseconds term;
     Time renewed;
+    bool resting = false;
   };
 
   bool IsWithin(const Claim& claim, uint64_t fence) const;

@@ -54,6 +54,8 @@ absl::StatusOr<std::byte*> RunHandler::Map(const worker::Tensors::Region& region
   if (const auto found = kept_.find(key); found != kept_.end()) return found->second.data();
   KJ_ASSIGN_OR_RETURN(Mapping mapping,
                       Mapping::OfFile(file, region.offset(), region.bytes(), writable));
+  // A shared buffer may be far larger than this run, whose timeout has to cover the time.
+  if (region.buffer() == 0) mapping.Populate(writable);
   Mapping& home = region.buffer() == 0 ? for_this_run.emplace_back() : kept_[key];
   home = std::move(mapping);
   return home.data();

@@ -8,6 +8,7 @@
 #include "kernels/cpu/cpu_device.h"
 #include "proto/convert.h"
 #include "tests/support/allocation_count.h"
+#include "tests/support/client_helpers.h"
 #include "tests/support/daemon_process.h"
 #include "tests/support/faulty_kernels.h"
 #include "tests/support/matchers.h"
@@ -16,22 +17,6 @@ namespace kjudge {
 namespace {
 
 using namespace std::chrono_literals;
-
-bool Eventually(const std::function<bool()>& condition) {
-  for (int i = 0; i < 3000 && !condition(); ++i) std::this_thread::sleep_for(10ms);
-  return condition();
-}
-
-Query QueryOf(const std::string& line) { return Query::Parse(line).value(); }
-
-template <typename T>
-InputBuffer BytesIn(const std::vector<T>& values) {
-  return std::as_bytes(std::span(values));
-}
-template <typename T>
-OutputBuffer BytesOut(std::vector<T>& values) {
-  return std::as_writable_bytes(std::span(values));
-}
 
 class ClientTest : public testing::Test {
  protected:
@@ -48,10 +33,7 @@ class ClientTest : public testing::Test {
   }
 
   void Ban(const std::string& op, const std::string& kernel) const {
-    v1::SetBanRequest request;
-    request.set_op(op);
-    request.set_kernel(kernel);
-    ASSERT_OK(daemon_.Connect().connection().Call(&Connection::Stub::SetBan, request));
+    ASSERT_OK(daemon_.Connect().Ban(op, kernel));
   }
 
   // Returns the kernel's name, having checked its result.

@@ -1,9 +1,13 @@
 import tempfile
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from harness import Daemon
+from ranks import Ranks
+
+import kjudge
 
 
 @contextmanager
@@ -30,3 +34,29 @@ def serving():
     """Started, and shared by a module's tests."""
     with _managed_daemon() as shared:
         yield shared.start("--max-memory", "1G")
+
+
+@pytest.fixture(scope="module")
+def client(serving):
+    with kjudge.Client(serving.address, on_unreachable="strict", timeout=60) as connected:
+        yield connected
+
+
+@pytest.fixture
+def op_name():
+    """One that no other test has tuned."""
+    return f"test.op{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def make_op(client, op_name):
+    return lambda options=None, **variants: kjudge.Op(
+        op_name, variants, client=client, **options or {}
+    )
+
+
+@pytest.fixture
+def ranks(daemon):
+    group = Ranks(daemon)
+    yield group
+    group.stop()

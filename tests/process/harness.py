@@ -1,11 +1,13 @@
 """Real daemons, driven through the CLI and through gRPC with only what reflection reveals."""
 
+import importlib.util
 import json
 import os
 import re
 import signal
 import subprocess
 import time
+import uuid
 from pathlib import Path
 
 import grpc
@@ -18,6 +20,13 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("KJUDGE_BIN", ROOT / "build" / "bin"))
 TEST_WORKER = ["--worker", BIN / "kjudge-test-worker"]
+
+# Tests name their own daemons and jobs, whatever the shell that runs them has set.
+for variable in ("SERVER", "JOB", "LOCK", "ON_UNREACHABLE"):
+    os.environ.pop(f"KJUDGE_{variable}", None)
+if not Path("/dev/nvidiactl").exists():
+    os.environ["TRITON_INTERPRET"] = "1"
+PYTHON_ENV = os.environ | {"PYTHONPATH": str(ROOT / "client/python")}
 
 
 def eventually(condition, seconds=60):
@@ -49,6 +58,15 @@ def is_alive(pid):
 
 def names(entries):
     return [entry["name"] for entry in entries]
+
+
+def load_module(directory, source):
+    path = directory / f"module_{uuid.uuid4().hex}.py"
+    path.write_text(source)
+    specification = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module
 
 
 class Api:

@@ -34,6 +34,32 @@ Measurement SampleMeasurement() {
           9,    1,  2,   true, Failure::kHang, "node-1", "why"};
 }
 
+// From version 2. The hash is in the sample's measurements and picks, so it must not change.
+void ExpectSharingSample(const SharingIndex& sharing) {
+  const ImplId variant{"cpu", "team.scan", {DType::kF16}, "python", 0x3F46'F58B'48C8'7C94};
+  const std::vector<DeclaredVariant> variants = {{"serial", 7}, {"tree", 8}};
+  ASSERT_EQ(sharing.DeclarationsOf("team.scan").size(), 1);
+  const StoredDeclaration& declared = sharing.DeclarationsOf("team.scan")[0];
+  EXPECT_EQ(
+      declared.declaration,
+      (Declaration{
+          SampleCatalogue().device_class(), "team.scan", {DType::kF16}, "python", 2, variants}));
+  EXPECT_EQ(declared.catalogue->kernels()[1].id, variant);
+  EXPECT_EQ(declared.catalogue->id(), declared.id);
+  const std::string device_class = SampleCatalogue().class_name();
+  const std::string problem = ProblemKey(ProblemOf("team.scan f16:8@cuda:1 Scale=0.50 mode=Up"));
+  EXPECT_TRUE(sharing.lost_leases().contains({device_class, problem, variant}));
+
+  const JobEntry* entry = sharing.FindJob("run-42");
+  ASSERT_NE(entry, nullptr);
+  EXPECT_EQ(
+      std::tie(entry->job.threads, entry->job.created_unix_seconds, entry->job.used_unix_seconds),
+      std::tuple(2, 1'790'000'000, 1'790'000'060));
+  EXPECT_EQ(entry->ops.at({3, "team.scan"}).variants, variants);
+  const JobPickKey key{3, problem, device_class, RequirementsKey({0.25, true, 4096})};
+  EXPECT_EQ(entry->picks.at(key), (JobPick{"run-42", key, variant, "tree", {"another spelling"}}));
+}
+
 TEST(StoreFormat, EveryVersionsSampleOpensWhole) {
   for (size_t version = 1; version <= StoreMigrations().size(); ++version) {
     const TemporaryDirectory directory;
@@ -58,6 +84,7 @@ TEST(StoreFormat, EveryVersionsSampleOpensWhole) {
     EXPECT_EQ(standings.VerdictOn(SampleKernel().id, device_class, "node-2"), "");
     EXPECT_TRUE(standings.IsBanned("neg", "simd/neg-t2"));
     EXPECT_EQ(standings.pins.at("neg f32:8"), "simd/neg-t2");
+    if (version >= 2) ExpectSharingSample(view.index.sharing());
   }
 }
 

@@ -134,7 +134,10 @@ def _float_key(value: float) -> Hashable:
 
 
 def _nested_key(value: Any) -> Hashable:
-    return tuple([(path, *key_of((leaf,))) for path, leaf in _tensors.leaves(value)])
+    return tuple(
+        (path, spell_value(leaf) if _tensors.is_module(leaf) else key_of((leaf,))[0])
+        for path, leaf in _tensors.leaves(value)
+    )
 
 
 def _reader_for(value: Any) -> Callable[[Any], Hashable]:
@@ -150,7 +153,7 @@ def _reader_for(value: Any) -> Callable[[Any], Hashable]:
         return lambda value: (kind, value)
     if isinstance(value, list | tuple):
         return lambda items: tuple(key_of(items))
-    if isinstance(value, dict) or (kind is not type and dataclasses.is_dataclass(kind)):
+    if isinstance(value, dict) or dataclasses.is_dataclass(kind) or _tensors.is_module(value):
         return _nested_key
     return spell_value
 

@@ -145,7 +145,7 @@ class BufferChannel:
     def _free(self, buffer: Buffer) -> None:
         """The collector may call this on any thread, and in the middle of an exchange."""
         self._freed.append(buffer)
-        if self._lock.acquire(blocking=False):
+        if not _fork.is_pending() and self._lock.acquire(blocking=False):
             try:
                 if self._depth == 0:
                     with self:

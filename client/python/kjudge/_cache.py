@@ -23,9 +23,9 @@ class Revision:
 class Pick:
     candidates: tuple[Candidate, ...]
     epoch: int
-    # None for one that did not come from the daemon, and that nothing outdates within its epoch.
-    revision: Revision | None = None
+    revision: Revision | None = None  # None for a lock file's, which nothing outdates.
     watch_key: int = 0
+    guessed: bool = False  # Made without the daemon. Within its epoch, only a ban moves it.
 
 
 class PickCache:
@@ -44,6 +44,12 @@ class PickCache:
 
     def latest(self, key: Hashable) -> Pick | None:
         return self._known.get(key)
+
+    def current(self) -> Revision:
+        """One with which a pick of watch key 0 is fresh until the next reset."""
+        with self._lock:
+            watched = self._watched or Revision(0, 0)
+            return Revision(watched.instance, max(watched.count, self._floors.get(0, 0)))
 
     def put(self, key: Hashable, pick: Pick) -> None:
         """A reply that arrives after the invalidation which outdates it is stale from the start."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from kjudge import _fork
-from kjudge._connection import RETRY_PAUSE, Aborted, Away, Connection
+from kjudge._connection import RETRY_PAUSE, Aborted, Connection, NoDaemon
 from kjudge.errors import Error
 from kjudge.v1 import sharing_pb2, types_pb2
 
@@ -127,7 +127,7 @@ def choose(
             if tune is None:
                 raise
             deadline = time.monotonic() + connection.timeout
-        except Away:
+        except NoDaemon:
             if time.monotonic() + RETRY_PAUSE >= deadline:
                 raise
         time.sleep(RETRY_PAUSE)

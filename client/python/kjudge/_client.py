@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 from google.protobuf.message import Message
 
-from kjudge import _hardware, _tensors
+from kjudge import _fork, _hardware, _tensors
 from kjudge._address import Address
 from kjudge._arguments import spell_value
 from kjudge._cache import Revision
@@ -246,6 +246,8 @@ class Client:
 
 
 def _close(picker: Picker, runner: Runner) -> None:
+    if _fork.is_pending():
+        return
     picker.watcher.close()
     picker.connection.close()
     runner.close()

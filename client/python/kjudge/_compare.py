@@ -24,6 +24,7 @@ _TOLERANCES = {
     "bfloat16": 3e-2,
 }
 _FLOAT8_TOLERANCE = 0.25
+_MASK_MAGNITUDE = 9e3  # -1e4 is the smallest in common use, and bf16 rounds it down.
 _CHUNK = 1 << 22  # Elements at a time, so that comparing needs little memory.
 
 
@@ -90,11 +91,36 @@ def largest_magnitude(tensors: Iterable[Any]) -> float:
     return largest
 
 
+def _scale_of(got: Any, wanted: Any) -> float:
+    """The reference's largest magnitude, but for masks: huge values on which both agree."""
+    xp, largest = _library_of(wanted), 0.0
+    for a, b in zip(_chunks(got), _chunks(wanted), strict=True):
+        counted = xp.isfinite(b) & ((a != b) | (abs(b) < _MASK_MAGNITUDE))
+        largest = max(largest, float(xp.where(counted, abs(b), 0).max()))
+    return largest
+
+
+def is_varied(tensor: Any) -> bool:
+    """Whether it has two different finite values, as a warm-up's zeros do not."""
+    xp = _library_of(tensor)
+    for part in _chunks(tensor):
+        finite = part[xp.isfinite(part)]
+        if len(finite) and bool((finite != finite[0]).any()):
+            return True
+    return False
+
+
 def are_identical(first: Any, second: Any) -> bool:
     pairs = zip(_chunks(first), _chunks(second), strict=True)
     return first.shape == second.shape and all(
         bool(((a == b) | ((a != a) & (b != b))).all()) for a, b in pairs
     )
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
+    own = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+    return own | getattr(value, "__dict__", {})
 
 
 class Comparison:
@@ -103,6 +129,7 @@ class Comparison:
     def __init__(self, tolerance: Tolerance, loosest_input: float) -> None:
         self._tolerance = tolerance
         self._loosest_input = loosest_input  # Results are no more exact than what went into them.
+        self._entered: dict[tuple[int, int], Any] = {}
         self.error = 0.0
 
     def compare(self, what: str, actual: Any, expected: Any, least_scale: float = 0) -> None:
@@ -112,15 +139,25 @@ class Comparison:
         for path, wanted in theirs.items():
             self._compare_leaf(f"{what} {path}".strip(), ours[path], wanted, least_scale)
 
+    def compare_output(self, actual: Any, expected: Any) -> None:
+        check = self._tolerance.check
+        if not callable(check):
+            self.compare("the output", actual, expected)
+            return
+        try:
+            verdict = check(actual, expected)
+        except AssertionError as error:
+            raise Mismatch(f"the op's own check refused its output: {error}") from None
+        if verdict is not None and not verdict:
+            raise Mismatch("the op's own check refused its output")
+
     def _compare_leaf(self, what: str, got: Any, wanted: Any, least_scale: float) -> None:
         if isinstance(got, numbers.Number | np.generic) and not _tensors.is_torch(wanted):
             got, wanted = np.asarray(got), np.asarray(wanted)
         elif isinstance(got, np.ndarray) and isinstance(wanted, numbers.Number | np.generic):
             wanted = np.asarray(wanted)
         if not (_tensors.is_tensor(got) and _tensors.is_tensor(wanted)):
-            has_value = isinstance(wanted, str | bytes)
-            if type(got) is not type(wanted) or (has_value and got != wanted):
-                raise Mismatch(f"{what} is {got!r:.60}, and not {wanted!r:.60}")
+            self._compare_objects(what, got, wanted, least_scale)
             return
         kinds = [
             f"{_library_of(t).__name__} {_tensors.library_dtype(t)} {_tensors.operand_of(t).shape}"
@@ -136,9 +173,25 @@ class Comparison:
         with np.errstate(all="ignore"):
             self._compare_floats(what, got, wanted, least_scale)
 
+    def _compare_objects(self, what: str, got: Any, wanted: Any, least_scale: float) -> None:
+        if type(got) is not type(wanted):
+            raise Mismatch(f"{what} is {got!r:.60}, and not {wanted!r:.60}")
+        if got is wanted or _tensors.is_module(got) or (id(got), id(wanted)) in self._entered:
+            return
+        self._entered[id(got), id(wanted)] = (got, wanted)
+        if fields := _fields_of(wanted):
+            self.compare(what, _fields_of(got), fields, least_scale)
+            return
+        try:
+            equal = bool(got == wanted)
+        except (TypeError, ValueError, RuntimeError):
+            equal = False
+        if not equal:
+            raise Mismatch(f"{what} is {got!r:.60}, and not {wanted!r:.60}; see check=")
+
     def _compare_floats(self, what: str, got: Any, wanted: Any, least_scale: float) -> None:
         usual = max(default_tolerance(_tensors.library_dtype(wanted)), self._loosest_input)
-        scale = max(largest_magnitude([wanted]), least_scale)
+        scale = max(_scale_of(got, wanted), least_scale)
         rtol = usual if self._tolerance.rtol is None else self._tolerance.rtol
         atol = min(rtol, usual) * scale if self._tolerance.atol is None else self._tolerance.atol
         xp = _library_of(wanted)

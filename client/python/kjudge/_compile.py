@@ -24,13 +24,15 @@ def _name_at_each_call(op: "Op[..., Any]", args: tuple[Any, ...], kwargs: dict[s
 @torch.compiler.assume_constant_result
 def _name_while_compiling(op: "Op[..., Any]", structure: Any, *leaves: Any) -> str:
     args, kwargs = _unflatten(structure, iter(leaves))
-    return op._pick(args, dict(kwargs)).candidates[0].name
+    return op._pick(args, kwargs).candidates[0].name
 
 
 def _flatten(value: Any, leaves: list[Any]) -> Any:
     """Dynamo gives real values only for tensors that are arguments themselves."""
     if isinstance(value, list | tuple):
         return tuple([_flatten(item, leaves) for item in value])
+    if isinstance(value, dict):
+        return ("dict", _flatten(tuple(value.items()), leaves))
     if isinstance(value, torch.Tensor):
         # The pick holds for this shape alone, so another must compile again.
         for size in value.shape:
@@ -44,6 +46,8 @@ def _flatten(value: Any, leaves: list[Any]) -> Any:
 def _unflatten(structure: Any, leaves: Any) -> Any:
     if structure is None:
         return next(leaves)
+    if structure[:1] == ("dict",):
+        return dict(_unflatten(structure[1], leaves))
     return tuple(_unflatten(part, leaves) for part in structure)
 
 
@@ -52,5 +56,5 @@ def variant_name(op: "Op[..., Any]", args: tuple[Any, ...], kwargs: dict[str, An
     if not _needs_one_graph():
         return str(_name_at_each_call(op, args, kwargs))
     leaves: list[Any] = []
-    structure = _flatten((args, tuple(kwargs.items())), leaves)
+    structure = _flatten((args, kwargs), leaves)
     return str(_name_while_compiling(op, structure, *leaves))

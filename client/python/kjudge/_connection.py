@@ -24,7 +24,7 @@ Response = TypeVar("Response", bound=Message)
 RETRY_PAUSE = 0.02
 
 
-class Away(Unreachable):
+class NoDaemon(Unreachable):
     """Nothing answers, as opposed to a daemon that is only full."""
 
 
@@ -43,8 +43,8 @@ _CANCELLED = 1
 _UNAVAILABLE = 14
 
 
-def away_error(address: Address) -> Away:
-    return Away(
+def away_error(address: Address) -> NoDaemon:
+    return NoDaemon(
         f"no daemon answers at {address}; start kjudged, or name another with server= or "
         "KJUDGE_SERVER"
     )
@@ -147,7 +147,7 @@ class Connection:
                 if answer is None:
                     raise Error(f"the daemon sent no answer to {method}")
                 return answer
-            except Away:
+            except NoDaemon:
                 if time.monotonic() + RETRY_PAUSE >= deadline:
                     raise
                 time.sleep(RETRY_PAUSE)

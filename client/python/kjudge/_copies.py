@@ -1,15 +1,18 @@
 """Copies of a call's arguments, with the same strides, alignment and aliasing."""
 
+import contextlib
 import copy
 import ctypes
 import functools
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kjudge import _tensors
+from kjudge._torch_state import is_out_of_memory
 
 _ALIGNMENT = 256
 
@@ -31,6 +34,20 @@ class Arguments:
                 elif type(leaf).__name__ == "TensorWrapper":
                     found[path] = leaf.base
         return found
+
+    def device(self) -> str:
+        """The first that a tensor is on or an argument names; empty for the host."""
+        for _, leaf in _tensors.leaves((self.args, self.kwargs)):
+            tensor = leaf.base if type(leaf).__name__ == "TensorWrapper" else leaf
+            if _tensors.is_tensor(tensor) and _tensors.device_of(tensor):
+                return _tensors.device_of(tensor)
+        if (torch := sys.modules.get("torch")) is None:
+            return ""
+        for name, value in (*enumerate(self.args), *self.kwargs.items()):
+            named = isinstance(value, torch.device) or (name == "device" and isinstance(value, str))
+            if named and str(value).startswith("cuda"):
+                return str(torch.empty(0, device=value).device)
+        return ""
 
 
 @dataclass
@@ -110,6 +127,22 @@ def _writable_alias() -> Any:
     return WritableAlias.apply
 
 
+@functools.cache
+def _cloning_mode() -> Any:
+    """Lets `deepcopy` pass the results of autograd, such as those in a cache of keys."""
+    torch = sys.modules["torch"]
+
+    class Cloning(torch.overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
+        def __torch_function__(
+            self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            if function is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+                return args[0].detach().clone()
+            return function(*args, **kwargs or {})
+
+    return Cloning
+
+
 class Copier:
     def __init__(self, original: Arguments, *, for_kernel: bool, gradients: bool) -> None:
         """A kernel may reach outside a view, and takes no other objects that it could change."""
@@ -125,24 +158,58 @@ class Copier:
             if not _tensors.is_tensor(leaf) and type(leaf).__name__ != "TensorWrapper"
         ]
         self._shared = {id(leaf): leaf for leaf in self._objects} if for_kernel else {}
+        self.uncopied: set[str] = set()  # The kinds of object with state that calls have to share.
 
-    def copy(self) -> Arguments:
+    def copy(self, scrambled: Iterable[Any] = ()) -> Arguments:
+        """Copies of the `scrambled` tensors hold random numbers, which are the same each time."""
         memo = dict(self._shared)
         for stretch in self._stretches:
             numpy = isinstance(stretch.tensors[0], np.ndarray)
             copies = _copy_arrays(stretch) if numpy else _copy_tensors(stretch)
             memo.update(zip(map(id, stretch.tensors), copies, strict=True))
+        for seed, tensor in enumerate(scrambled):
+            if id(tensor) in memo:
+                _scramble(memo[id(tensor)], seed)
+        with _cloning_mode()() if "torch" in sys.modules else contextlib.nullcontext():
+            leaves = self._finish_tensors(memo)
+            for item in self._objects:
+                self._copy_object(item, memo)
+            args, kwargs = copy.deepcopy((self.original.args, self.original.kwargs), memo)
+        return Arguments(args, kwargs, leaves)
+
+    def _finish_tensors(self, memo: dict[int, Any]) -> tuple[Any, ...]:
         leaves = []
         for tensor in filter(_tensors.is_torch, self._tensors):
-            if id(tensor) not in memo:
-                memo[id(tensor)] = tensor.detach().clone()
+            twin = memo.get(id(tensor))
+            if twin is None:
+                twin = tensor.detach().clone()
             if self._gradients and tensor.requires_grad:
-                leaves.append(memo[id(tensor)].requires_grad_())
-                memo[id(tensor)] = _writable_alias()(leaves[-1])
-        for item in self._objects:
-            try:
-                copy.deepcopy(item, memo)
-            except Exception:  # Such as a lock or a file, which all calls have to share.
-                self._shared[id(item)] = memo[id(item)] = item
-        args, kwargs = copy.deepcopy((self.original.args, self.original.kwargs), memo)
-        return Arguments(args, kwargs, tuple(leaves))
+                leaves.append(twin.requires_grad_())
+                twin = _writable_alias()(twin)
+            elif tensor.is_leaf and tensor.grad is not None:
+                twin.grad = tensor.grad.clone()  # For an optimiser's step.
+            memo[id(tensor)] = twin
+            for name, value in vars(tensor).items():
+                vars(twin).setdefault(name, value.clone() if _tensors.is_torch(value) else value)
+        return tuple(leaves)
+
+    def _copy_object(self, item: Any, memo: dict[int, Any]) -> None:
+        try:
+            copy.deepcopy(item, memo)
+        except Exception as error:  # Such as a lock or a file.
+            if is_out_of_memory(error):
+                raise
+            self._shared[id(item)] = memo[id(item)] = item
+            if getattr(item, "__dict__", None):
+                self.uncopied.add(type(item).__name__)
+
+
+def _scramble(tensor: Any, seed: int) -> None:
+    """Through a flat view of its memory, since it may be broadcast or read-only."""
+    operand, (low, high) = _tensors.operand_of(tensor), _tensors.span_of(tensor)
+    values = np.random.default_rng(seed).standard_normal(sum(operand.reach()) + 1, np.float32)
+    if isinstance(tensor, np.ndarray):
+        typed = values.astype(tensor.dtype)
+        ctypes.memmove(low, _tensors.address_of(typed), high - low)
+    else:
+        tensor.as_strided(values.shape, (1,)).copy_(sys.modules["torch"].from_numpy(values))

@@ -1,5 +1,6 @@
 """What kjudge.Op and the Triton autotuner share: a named set of variants, and its picks."""
 
+import dataclasses
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -59,29 +60,35 @@ class ExternalOp:
     ) -> Pick:
         tensors = arguments.tensors().values()
         traced = not all(map(_tensors.has_data, tensors))
-        device = _hardware.device_named(
-            "" if traced else next(filter(None, map(_tensors.device_of, tensors)), "")
-        )
+        if traced:
+            # A problem of its own, since it cannot be tuned and a job's pick would be for good.
+            key = (key, "traced")
+            problem = dataclasses.replace(
+                problem, attributes={**problem.attributes, "traced": "true"}
+            )
+        shapes_only = any(_tensors.device_of(tensor) == "meta" for tensor in tensors)
+        device = _hardware.device_named("" if shapes_only else arguments.device())
         trials: list[Trial] = []
 
         def tune(lease: Lease) -> list[Result]:
             trials.append(Trial(self.name, make_subject(), self.tolerance, device.name, autocast))
             return trials[-1].run(lease)
 
-        can_tune = not _torch_state.is_capturing()
+        capturing = _torch_state.is_capturing()
         external = External(
             device,
             self._source,
             revisions,
-            tune if can_tune else None,
+            None if traced or capturing else tune,
             excluded,
             any_reference=self._source == "triton",
+            may_tune_later=capturing,
         )
-        if traced:
+        if shapes_only:
             return Pick((external.default_for(problem),), 0)
         picker = (self.client or default_client())._picker
         self.fresh = picker.cache.fresh
         pick = self.fresh.get(key) or picker.fetch(key, problem, Requirements(), external)
         if trials:
-            trials[-1].warn_of_failures()
+            trials[-1].warn()
         return pick

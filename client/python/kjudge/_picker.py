@@ -3,13 +3,13 @@
 import contextlib
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kjudge import _hardware
 from kjudge._cache import Pick, PickCache, Revision
 from kjudge._candidate import Candidate, ImplId, candidates_from, impl_id_from
 from kjudge._choose import Tune, TuningFailed, choose
-from kjudge._connection import Away, Connection, away_error
+from kjudge._connection import Connection, NoDaemon, away_error
 from kjudge._lock import LockFile
 from kjudge._problem import Problem, Requirements
 from kjudge._watcher import Watcher
@@ -27,6 +27,7 @@ class External:
     tune: Tune | None  # None while it must not tune.
     excluded: frozenset[str] = frozenset()
     any_reference: bool = False
+    may_tune_later: bool = False  # So an untuned pick is not kept.
 
     def default_for(self, problem: Problem) -> Candidate:
         name = next(name for name in self.revisions if name not in self.excluded)
@@ -68,7 +69,7 @@ class Picker:
             raise away_error(self.connection.address)
         try:
             yield
-        except Away:
+        except NoDaemon:
             self.watcher.note_away()
             raise
 
@@ -93,12 +94,14 @@ class Picker:
             if external is None or self.settings.strict or not has_no_answer:
                 raise
             earlier = self.cache.latest(key)
-            pick = Pick(earlier.candidates if earlier else (external.default_for(problem),), epoch)
+            candidates = earlier.candidates if earlier else (external.default_for(problem),)
+            revision = None if self.settings.lock else Revision(0, 0)
+            pick = Pick(candidates, epoch, revision, guessed=True)
             self.cache.put(key, pick)
             _warn_of_guess(problem.op, pick, self.settings.lock, error)
             return pick
-        # One that was made without tuning should not keep a later call from tuning.
-        if external is None or external.tune is not None or pick.candidates[0].verified:
+        provisional = not (pick.candidates[0].verified or pick.guessed)
+        if not (provisional and external is not None and external.may_tune_later):
             self.cache.put(key, pick)
         return pick
 
@@ -122,6 +125,10 @@ class Picker:
                 return stale
         try:
             with self.reaching_the_daemon():
+                if stale is not None and stale.guessed:
+                    before = self.cache.current()
+                    if not self._is_banned(problem.op, stale.candidates[0].name):
+                        return replace(stale, revision=before)
                 response = self._ask(problem, self.constraints(requirements, epoch), external)
         except Unreachable:
             if stale is None:
@@ -132,6 +139,14 @@ class Picker:
             raise
         revision = Revision(response.revision.instance, response.revision.count)
         return Pick(candidates_from(response.list), epoch, revision, response.watch_key)
+
+    def _is_banned(self, op: str, variant: str) -> bool:
+        request = dispatch_pb2.ListKernelsRequest(op=op)
+        try:
+            listed = self.connection.call("ListKernels", request, dispatch_pb2.ListKernelsResponse)
+        except NotFound:
+            return False
+        return any(entry.banned and entry.kernel.name == variant for entry in listed.kernels)
 
     def _ask(
         self, problem: Problem, constraints: types_pb2.Constraints, external: External | None

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kjudge._arguments import spell_value
+from kjudge._tensors import is_module
 
 _LIBRARIES = ("numpy", "torch", "triton")
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), enum.Enum)
@@ -26,10 +27,11 @@ class UnreadableSource(Exception):
 
 @functools.cache
 def _installed_version(package: str) -> str:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return ""
+    # torch's nightly and ROCm builds bring Triton under other names.
+    for name in (package, f"pytorch-{package}", f"pytorch-{package}-rocm", f"{package}-rocm"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return importlib.metadata.version(name)
+    return ""
 
 
 def _version_of(package: str) -> str:
@@ -68,6 +70,7 @@ def _source_of(code: types.CodeType) -> str | None:
 def _globals_read(function: types.FunctionType) -> Iterator[Any]:
     """Each global that it names, followed through modules as in `kernels.matmul`."""
     missing = object()
+    closure = dict(_closure_of(function))
     for code in _code_objects(function.__code__):
         value: Any = missing
         for instruction in dis.get_instructions(code):
@@ -75,6 +78,9 @@ def _globals_read(function: types.FunctionType) -> Iterator[Any]:
                 continue
             if instruction.opname == "LOAD_GLOBAL":
                 value = function.__globals__.get(instruction.argval, missing)
+            elif instruction.opname == "LOAD_DEREF":
+                held = closure.get(instruction.argval)
+                value = held if inspect.ismodule(held) else missing
             elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(value):
                 foreign = value.__name__.partition(".")[0] in _LIBRARIES
                 value = missing if foreign else vars(value).get(instruction.argval, missing)
@@ -84,7 +90,7 @@ def _globals_read(function: types.FunctionType) -> Iterator[Any]:
                 yield value
 
 
-def _closure_of(function: types.FunctionType) -> Iterator[Any]:
+def _closure_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     """Leaves out the variables that it assigns to, such as counters."""
     assigned = {
         instruction.argval
@@ -95,7 +101,14 @@ def _closure_of(function: types.FunctionType) -> Iterator[Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # An empty cell.
             if name not in assigned:
-                yield cell.cell_contents
+                yield name, cell.cell_contents
+
+
+def _methods_of(kind: type) -> dict[str, types.FunctionType]:
+    own = [b for b in kind.__mro__ if _package_of(b) not in (*_LIBRARIES, "builtins", "kjudge")]
+    members = {name: member for base in reversed(own) for name, member in vars(base).items()}
+    plain = {n: getattr(m, "__func__", getattr(m, "fget", m)) for n, m in members.items()}
+    return {name: method for name, method in plain.items() if inspect.isfunction(method)}
 
 
 def _is_triton_kernel(value: Any) -> bool:
@@ -144,13 +157,16 @@ class _Fingerprint:
             self.constant((value.args, value.keywords) if own else (), containers=True)
         elif inspect.ismethod(value):
             self.code(value.__func__, required, own)
-            self.code(value.__self__, False, own)
+            if inspect.isclass(value.__self__):
+                self._class(value.__self__)
+            else:
+                self._instance(value.__self__, {value.__name__}, False, own)
         elif _is_triton_kernel(value):
             self._triton_kernel(value, required)
         elif inspect.isfunction(value):
             self._function(value, required, own)
         elif inspect.isclass(value):
-            self._class(value, required=False)
+            self._class(value)
         else:
             self._object(value, required, own)
 
@@ -160,6 +176,8 @@ class _Fingerprint:
         if not inspect.isfunction(kernel.fn):
             self.code(kernel.fn, required, own=True)
             return
+        if hasattr(kernel, "src"):  # As it was when the kernel was made, whatever the file has now.
+            _sources[kernel.fn.__code__.co_filename, kernel.fn.__code__] = kernel.src
         self._function(kernel.fn, required, own=True, always=True)
         # Triton compiles the globals that a kernel reads into it.
         for value in _globals_read(kernel.fn):
@@ -198,7 +216,7 @@ class _Fingerprint:
         else:
             self.text(source)
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        for value in (*defaults, *_closure_of(function)):
+        for value in (*defaults, *dict(_closure_of(function)).values()):
             if own:
                 self.constant(value)
             elif callable(value):
@@ -207,15 +225,27 @@ class _Fingerprint:
             if callable(value):
                 self.code(value, required=False, own=False)
 
-    def _class(self, kind: type, required: bool) -> None:
+    def _class(self, kind: type) -> None:
         self.text(kind.__name__)
-        for base in kind.__mro__:
-            if _package_of(base) in (*_LIBRARIES, "builtins", "kjudge"):
-                continue
-            for name, member in sorted(vars(base).items()):
-                method = getattr(member, "__func__", member)
-                if inspect.isfunction(method):
-                    self.code(method, required and name in ("__call__", "forward"), own=False)
+        for _, method in sorted(_methods_of(kind).items()):
+            self.code(method, required=False, own=False)
+
+    def _instance(self, value: Any, entries: set[str], required: bool, own: bool) -> None:
+        """Only the methods and attributes that its entry points name, and not `self.rank`."""
+        self.text(type(value).__name__)
+        methods = _methods_of(type(value))
+        named, read = set(entries), set[str]()
+        while unread := sorted((named & methods.keys()) - read):
+            for name in unread:
+                self.code(methods[name], required and name in entries, own=False)
+                named.update(*(code.co_names for code in _code_objects(methods[name].__code__)))
+            read.update(unread)
+        fields = getattr(value, "__dict__", {}) if own and (read or is_module(value)) else {}
+        for name, attribute in sorted((fields | fields.get("_modules", {})).items()):
+            # A library's own module, such as torch.nn.Conv2d, is all of its settings.
+            public = not name.startswith("_") and name != "training"
+            if public and (name in named or not read):
+                self.constant(attribute)
 
     def _object(self, value: Any, required: bool, own: bool) -> None:
         if hasattr(value, "__wrapped__"):
@@ -225,18 +255,18 @@ class _Fingerprint:
             inspect.getattr_static(type(value), "__call__", None)
         ) and callable(value):
             # Compiled code. torch's is covered by torch's version.
-            if required and _package_of(value) != "torch":
+            if inspect.isclass(owner := getattr(value, "__self__", None)) and _methods_of(owner):
+                self._class(owner)  # An autograd function's `apply`.
+            elif required and _package_of(value) != "torch":
                 raise UnreadableSource
             self.text(getattr(value, "__name__", type(value).__name__))
             return
-        self._class(type(value), required)
+        if type(value).__name__ == "CustomOpDef":
+            self.constant((value._init_fn, value._backward_fn))
+            return
         if isinstance(name := getattr(value, "__name__", None), str):
             self.text(name)
-        for name, attribute in sorted(getattr(value, "__dict__", {}).items()):
-            if name == "_modules":
-                self.constant(attribute if own else (), containers=True)
-            elif own and not name.startswith("_") and name != "training":
-                self.constant(attribute)
+        self._instance(value, {"__call__", "forward"}, required, own)
 
 
 def revision_of(variant: Any, stated: str | None, *parameters: Any) -> int:

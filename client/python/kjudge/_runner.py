@@ -15,7 +15,7 @@ import numpy as np
 from kjudge import _fork, _tensors
 from kjudge._buffers import Buffer, BufferChannel
 from kjudge._candidate import dtype_name
-from kjudge._connection import RETRY_PAUSE, Away, Connection, away_error
+from kjudge._connection import RETRY_PAUSE, Connection, NoDaemon, away_error
 from kjudge._problem import Operand, Problem
 from kjudge.errors import Error, InvalidArgument
 from kjudge.v1 import buffers_pb2, dispatch_pb2, types_pb2
@@ -135,7 +135,7 @@ class Runner:
                 if not self._connection.address.is_listening():
                     raise away_error(self._connection.address)
                 return self._run_copied(inputs, start, out, like)
-            except Away:
+            except NoDaemon:
                 if time.monotonic() + RETRY_PAUSE >= deadline:
                     raise
                 time.sleep(RETRY_PAUSE)

@@ -11,6 +11,10 @@ from kjudge._copies import Arguments, Copier
 from kjudge._timing import Sample
 
 
+class BackwardFailed(Exception):
+    pass
+
+
 @dataclass
 class Outcome:
     output: Any
@@ -18,7 +22,7 @@ class Outcome:
     gradients: tuple[Any, ...] = ()
 
     def compare(self, expected: "Outcome", comparison: Comparison) -> None:
-        comparison.compare("the output", self.output, expected.output)
+        comparison.compare_output(self.output, expected.output)
         comparison.compare("after the call, argument", self.arguments, expected.arguments)
         # A gradient that should be 0 is rounding noise, on the scale of the others.
         noise_scale = largest_magnitude(expected.gradients) / 100
@@ -43,7 +47,10 @@ class Subject:
     def call(self, name: str, arguments: Arguments) -> Any:
         """What is timed."""
         output = self.variants[name](*arguments.args, **arguments.kwargs)
-        return output, self._backward(output, arguments) if arguments.gradient_leaves else ()
+        try:
+            return output, self._backward(output, arguments) if arguments.gradient_leaves else ()
+        except RuntimeError as error:
+            raise BackwardFailed(str(error)) from error
 
     def own_timing(self, name: str, arguments: Arguments) -> Sample:
         """With `has_own_timing`: the caller's own benchmark, in place of all sampling."""

@@ -31,6 +31,11 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_module(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
 def is_tensor(value: object) -> bool:
     return isinstance(value, np.ndarray) or is_torch(value)
 
@@ -114,13 +119,16 @@ def span_of(tensor: Any) -> tuple[int, int]:
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """What is inside lists, tuples, dicts and dataclasses, with paths such as "0.mask"."""
+    """What is inside lists, tuples, dicts, dataclasses and modules, with paths such as "0.mask"."""
     if isinstance(value, list | tuple):
         children: Any = enumerate(value)
     elif isinstance(value, dict):
         children = sorted(value.items(), key=lambda item: str(item[0]))
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         children = [(f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value)]
+    elif is_module(value):
+        yield path, value
+        children = (*value.named_parameters(), *value.named_buffers())
     else:
         yield path, value
         return

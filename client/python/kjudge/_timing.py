@@ -84,7 +84,7 @@ class EventTimer(HostTimer):
     def time(self, calls: Sequence[Callable[[], object]]) -> Sample:
         if self._flush is None:
             # Clearing it also keeps the device busy while the call is being launched.
-            self._flush = self._torch.empty(256 << 20, dtype=self._torch.uint8, device=self._device)
+            self._flush = self._allocate(256 << 20)
         events = [[self._backend.Event(enable_timing=True) for _ in range(2)] for _ in calls]
         for call, (start, end) in zip(calls, events, strict=True):
             self._flush.zero_()
@@ -94,6 +94,13 @@ class EventTimer(HostTimer):
         events[-1][1].synchronize()
         milliseconds = statistics.median(start.elapsed_time(end) for start, end in events)
         return Sample(max(milliseconds * 1e6, 1))
+
+    def _allocate(self, size: int) -> Any:
+        """Less, on a device that is nearly full."""
+        try:
+            return self._torch.empty(size, dtype=self._torch.uint8, device=self._device)
+        except self._torch.OutOfMemoryError:
+            return self._allocate(size // 4)
 
 
 def timer_for(device: str) -> HostTimer:

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,25 @@ def autocast_dtypes(torch: Any) -> tuple[str, ...]:
     return tuple(str(torch.get_autocast_dtype(kind)).removeprefix("torch.") for kind in kinds)
 
 
-def own_saved_tensors() -> contextlib.AbstractContextManager[object]:
-    """Activation checkpointing counts what is saved for backward, and must not see a trial's."""
-    torch = sys.modules.get("torch")
-    if torch is None or torch._C._autograd._top_saved_tensors_default_hooks(True) is None:
-        return contextlib.nullcontext()
-    hooks: contextlib.AbstractContextManager[object] = torch.autograd.graph.saved_tensors_hooks(
-        lambda tensor: tensor.detach(), lambda tensor: tensor
-    )
-    return hooks
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """Hides a trial from activation checkpointing, which would replay its tensors."""
+    with contextlib.ExitStack() as stack:
+        if (torch := sys.modules.get("torch")) is not None:
+            stack.enter_context(torch.utils._python_dispatch._disable_current_modes())
+            if torch._C._autograd._top_saved_tensors_default_hooks(True) is not None:
+                keep = torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda t: t)
+                stack.enter_context(keep)
+        yield
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     named = type(error).__name__ == "OutOfMemoryError"
-    return isinstance(error, MemoryError) or named or "can't allocate memory" in str(error)
+    return (
+        isinstance(error, MemoryError)
+        or named
+        or any(words in str(error) for words in ("can't allocate memory", "out of memory"))
+    )
 
 
 class RandomState:

@@ -6,7 +6,7 @@ import time
 
 from kjudge import _fork
 from kjudge._cache import PickCache, Revision
-from kjudge._connection import Away, Call, Connection
+from kjudge._connection import Call, Connection, NoDaemon
 from kjudge.errors import Error
 from kjudge.v1 import dispatch_pb2
 
@@ -19,8 +19,9 @@ class Watcher:
         self._closed = False
         self._away = False
         self._frozen = False
+        self._lock = threading.RLock()
         self._started = False
-        self.after_fork()
+        self._call: Call[dispatch_pb2.Invalidation] | None = None
         _fork.register(self)
 
     def start(self) -> None:
@@ -49,7 +50,7 @@ class Watcher:
     def after_fork(self) -> None:
         self._lock = threading.RLock()
         self._started = False
-        self._call: Call[dispatch_pb2.Invalidation] | None = None
+        self._call = None
 
     def _hang_up(self) -> None:
         self._cache.stop_watching()
@@ -62,7 +63,7 @@ class Watcher:
             pause = 0.05
             try:
                 self._follow()
-            except Away:
+            except NoDaemon:
                 pass
             except (Error, OSError):
                 pause = 5

@@ -1,5 +1,6 @@
 """`autotune`, in place of `triton.autotune`: one process tunes, and all use its winner."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -10,7 +11,7 @@ from typing import Any
 
 import torch
 import triton
-from triton import knobs
+from triton import TritonError, knobs
 from triton.runtime.autotuner import Autotuner, Config
 
 from kjudge import _tensors
@@ -123,7 +124,11 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
             raise InvalidArgument(f"{name} has more configs than the limit of {MOST_VARIANTS}")
         self._op = ExternalOp(name, "triton", client, tolerance)
         self._stated = revision
-        self._keys = frozenset(self.keys)
+        # A config that compiles with one value of a constexpr may not with another.
+        hints = self.base_fn.__annotations__
+        constexprs = [name for name, hint in hints.items() if "constexpr" in str(hint)]
+        self._keys = frozenset((*self.keys, *constexprs))
+        self._stand_ins: dict[Hashable, Config] = {}
         self._declared = _named(self.configs)
         self._name_of = {_identity(c): name for name, c in reversed(self._declared.items())}
         self._by_name = dict(self._declared)  # With any that pruning has made up.
@@ -159,11 +164,38 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
             frozen = tuple(key)
             pick = self._op.fresh.get(frozen) or self._fetch(frozen, args, kwargs)
             config = self._by_name[pick.candidates[0].name]
+            if not pick.candidates[0].verified:
+                return self._launch_first_that_fits(frozen, config, args, kwargs)
+        return self._launch(config, args, kwargs)
+
+    def _launch(self, config: Config, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.best_config = config
         chosen = config.all_kwargs()
         if config.pre_hook is not None:
             config.pre_hook(dict(zip(self.arg_names, args, strict=False)) | kwargs | chosen)
         return self.fn.run(*args, **kwargs, **chosen)
+
+    def _launch_first_that_fits(
+        self, key: Hashable, default: Config, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """An untuned default may not compile. Every rank then passes it over alike."""
+        try:
+            return self._launch(self._stand_ins.get(key, default), args, kwargs)
+        except TritonError:
+            for config in self._eligible(args, kwargs):
+                with contextlib.suppress(TritonError):
+                    if config is not default:
+                        result = self._launch(config, args, kwargs)
+                        self._stand_ins[key] = config
+                        return result
+            raise
+
+    def _eligible(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Config]:
+        self.nargs: Any = dict(zip(self.arg_names, args, strict=False))  # Where pruning reads them.
+        try:
+            return list(self.prune_configs(kwargs))
+        finally:
+            self.nargs = None
 
     def _describe(self, named: Mapping[str, Any]) -> ProblemBuilder:
         """Shapes count only through `key`, so each tensor stands as a scalar with a layout."""
@@ -185,13 +217,8 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
         return builder
 
     def _fetch(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
-        positional = dict(zip(self.arg_names, args, strict=False))
-        problem = self._describe(positional | kwargs).build()
-        self.nargs: Any = positional  # Where prune_configs reads them.
-        try:
-            eligible = self.prune_configs(kwargs)
-        finally:
-            self.nargs = None
+        builder = self._describe(dict(zip(self.arg_names, args, strict=False)) | kwargs)
+        eligible = self._eligible(args, kwargs)
         if conflicts := kwargs.keys() & {name for config in eligible for name in config.kwargs}:
             raise ValueError(
                 f"Conflicting meta-parameters: {', '.join(sorted(conflicts))} are set by the "
@@ -202,11 +229,14 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
             # A job's ranks must declare one set of variants for an op, so this set is another op.
             offered = _named(eligible)
             self._by_name = offered | self._by_name
+            problem = builder.build()
             problem = dataclasses.replace(problem, op=f"{problem.op}.{digest(' '.join(offered))}")
             revisions = self._revisions_of(offered)
         else:
             offered = {name: config for name, config in self._declared.items() if name in names}
-            revisions = self._revisions
+            if len(offered) < len(self._declared):  # Pruning may read more than the key.
+                builder.add_attribute("pruned", "x" + digest(" ".join(offered)))
+            problem, revisions = builder.build(), self._revisions
         arguments = Arguments(args, kwargs)
         pick = self._op.fetch(
             key,

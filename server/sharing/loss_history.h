@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "kernels/core/impl_id.h"
+#include "server/sharing/lease_table.h"
+
+namespace kjudge {
+
+// What this run of the daemon has seen of lost leases, beyond what the store keeps for each
+// variant and problem. It forgets when it is full.
+class LossHistory {
+ public:
+  void NoteLapse(const std::string& contest) {
+    if (lapsed_.size() >= kCapacity) lapsed_.clear();
+    lapsed_.insert(contest);
+  }
+  bool HasLapsed(const std::string& contest) const { return lapsed_.contains(contest); }
+
+  // Returns whether the variant had already lost a lease, on any problem, when this one was
+  // granted. Leases that are lost together, as when a job is cancelled, count once.
+  bool NoteLoss(const ImplId& variant, LeaseTable::Time granted, LeaseTable::Time now) {
+    if (first_losses_.size() >= kCapacity) first_losses_.clear();
+    return first_losses_.try_emplace(variant, now).first->second < granted;
+  }
+
+  void Forget(const std::string& contest) { lapsed_.erase(contest); }
+  void Forget(const ImplId& variant) { first_losses_.erase(variant); }
+
+ private:
+  static constexpr size_t kCapacity = 16'384;
+
+  std::set<std::string> lapsed_;
+  std::map<ImplId, LeaseTable::Time> first_losses_;
+};
+
+}  // namespace kjudge

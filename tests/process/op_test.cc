@@ -1,0 +1,203 @@
+#include "client/local/op.h"
+
+#include <fstream>
+#include <future>
+
+#include "absl/strings/str_replace.h"
+#include "client/connection.h"
+#include "tests/support/allocation_count.h"
+#include "tests/support/client_helpers.h"
+#include "tests/support/daemon_process.h"
+#include "tests/support/matchers.h"
+
+namespace kjudge {
+namespace {
+
+class OpTest : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_OK(daemon_.Start()); }
+
+  OpVariant Scaling(const std::string& name, int milliseconds, float factor = 2) {
+    return {
+        name, "1",
+        [=, this](const CheckedProblem&, std::span<const InputBuffer> inputs, OutputBuffer output) {
+          ++calls_;
+          std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+          const auto* x = reinterpret_cast<const float*>(inputs[0].data());
+          auto* y = reinterpret_cast<float*>(output.data());
+          for (size_t i = 0; i < output.size() / sizeof(float); ++i) y[i] = factor * x[i];
+          return absl::OkStatus();
+        }};
+  }
+
+  Op OpOf(std::vector<OpVariant> variants, const ClientOptions& options = {}) const {
+    return Op::Create(daemon_.Connect(options), "test.double", std::move(variants)).value();
+  }
+  Op SlowThenFast(const ClientOptions& options = {}) {
+    return OpOf({Scaling("slow", 20), Scaling("fast", 0)}, options);
+  }
+
+  // The pick's name once its result is checked, or the error.
+  static std::string Use(const Op& op, size_t size = 3) {
+    const std::vector<float> x(size, 1.5);
+    std::vector<float> y(size);
+    const Query query = QueryOf(absl::StrCat("test.double f32:", size));
+    const absl::Status status = op.Run(query, std::array{BytesIn(x)}, BytesOut(y));
+    if (!status.ok()) return status.ToString();
+    EXPECT_THAT(y, testing::Each(3));
+    return op.Pick(query, std::array{BytesIn(x)}, BytesOut(y).size()).value().name;
+  }
+
+  DaemonProcess daemon_;
+  std::atomic<int> calls_ = 0;
+};
+
+TEST_F(OpTest, ClientsWhoseTimingsDisagreeTuneOnceAndAgree) {
+  std::vector<std::future<std::string>> picks;
+  for (int rank = 0; rank < 8; ++rank) {
+    const Op op =
+        OpOf({Scaling("left", rank % 2 * 10), Scaling("right", (rank + 1) % 2 * 10)}, {.job = "j"});
+    picks.push_back(std::async(std::launch::async, [op] { return Use(op); }));
+  }
+  std::set<std::string> names;
+  for (auto& pick : picks) names.insert(pick.get());
+  EXPECT_THAT(names, testing::ElementsAre(testing::AnyOf("left", "right")));
+  const Client client = daemon_.Connect();
+  EXPECT_EQ(
+      client.connection().Call(&Connection::Stub::GetStatus, v1::GetStatusRequest())->tuning_runs(),
+      1);
+}
+
+TEST_F(OpTest, VariantsThatAreWrongThrowOrChangeAnInputLose) {
+  const auto idle = [](const auto&, auto, auto) { return absl::OkStatus(); };
+  const auto throwing = [](const auto&, auto, auto) -> absl::Status {
+    throw std::runtime_error("not today");
+  };
+  const auto clobbering = [fast = Scaling("", 0).run](const auto& problem, auto inputs,
+                                                      auto output) {
+    absl::Status status = fast(problem, inputs, output);
+    const_cast<std::byte&>(inputs[0][0]) ^= std::byte{1};
+    return status;
+  };
+  EXPECT_EQ(Use(OpOf({Scaling("slow", 5),
+                      Scaling("wrong", 0, 2.01F),
+                      {"idle", "1", idle},
+                      {"throwing", "1", throwing},
+                      {"clobbering", "1", clobbering}})),
+            "slow");
+  const CheckedProblem problem = ProblemOf("test.double f32:3");
+  const auto because = [](const char* words) {
+    return testing::Field(&Rejection::reason, testing::HasSubstr(words));
+  };
+  EXPECT_THAT(daemon_.Connect().Rank({&problem, 1})->at(0).rejected,
+              testing::ElementsAre(because("differs"), because("differs"), because("not today"),
+                                   because("changed an input")));
+}
+
+TEST_F(OpTest, TheReferencesErrorIsTheCallersEvenIfItLooksLikeAnOutage) {
+  const auto failing = [](const auto&, auto, auto) { return absl::UnavailableError("no licence"); };
+  const Op op = OpOf({{"failing", "1", failing}, Scaling("fast", 0)});
+  for (int i = 0; i < 3; ++i) EXPECT_THAT(Use(op), testing::HasSubstr("no licence"));
+  EXPECT_EQ(calls_, 0);
+}
+
+TEST_F(OpTest, AWarmCallMakesNoCallAndAllocatesNothing) {
+  const Op op = SlowThenFast({.on_unreachable = OnUnreachable::kStrict});
+  const std::vector<float> x(3);
+  std::vector<float> y(3);
+  const Query query = QueryOf("test.double f32:3");
+  const auto is_warm = [&] {
+    const int64_t before = AllocationCount();
+    return op.Run(query, std::array{BytesIn(x)}, BytesOut(y)).ok() && AllocationCount() == before;
+  };
+  ASSERT_TRUE(Eventually(is_warm));
+  kill(daemon_.pid(), SIGSTOP);
+  EXPECT_TRUE(is_warm());
+  kill(daemon_.pid(), SIGCONT);
+}
+
+TEST_F(OpTest, AJobsPickMovesWithItsEpochOrABan) {
+  const Client client = daemon_.Connect({.job = "j"});
+  const Op op =
+      Op::Create(client, "test.double", {Scaling("slow", 20), Scaling("fast", 0)}).value();
+  EXPECT_EQ(Use(op), "fast");
+  ASSERT_OK(client.Pin(ProblemOf("test.double f32:3"), "slow"));
+  EXPECT_EQ(Use(op), "fast");
+  client.SetEpoch(1);
+  EXPECT_EQ(Use(op), "slow");
+  ASSERT_OK(daemon_.Connect().Ban("test.double", "slow"));
+  EXPECT_TRUE(Eventually([&] { return Use(op) == "fast"; }));
+
+  OpVariant edited = Scaling("fast", 0);
+  edited.revision = "2";
+  EXPECT_THAT(Use(OpOf({Scaling("slow", 20), edited}, {.job = "j"})),
+              testing::HasSubstr("fast has revision"));
+  EXPECT_THAT(client.Jobs().value(), testing::ElementsAre("j"));
+  ASSERT_OK(client.DeleteJob("j"));
+  EXPECT_THAT(client.Jobs().value(), testing::IsEmpty());
+}
+
+TEST_F(OpTest, FallbackKeepsItsDefaultForTheEpochAndStrictFails) {
+  constexpr std::chrono::seconds kTimeout{2};
+  const Client client = daemon_.Connect({.timeout = kTimeout});
+  const Op lenient =
+      Op::Create(client, "test.double", {Scaling("slow", 20), Scaling("fast", 0)}).value();
+  const Op strict = SlowThenFast({.timeout = kTimeout, .on_unreachable = OnUnreachable::kStrict});
+  EXPECT_EQ(Use(lenient), "fast");
+  EXPECT_EQ(Use(strict), "fast");
+  kill(daemon_.pid(), SIGSTOP);
+  EXPECT_THAT(Use(strict, 4), testing::HasSubstr("UNAVAILABLE: no daemon answers"));
+  daemon_.Stop(SIGKILL);
+  EXPECT_EQ(Use(strict), "fast");
+  EXPECT_EQ(Use(lenient, 4), "slow");
+  EXPECT_EQ(Use(lenient, 5), "slow");
+
+  ASSERT_OK(daemon_.Start());
+  EXPECT_EQ(Use(strict, 4), "fast");
+  size_t size = 10;
+  EXPECT_TRUE(Eventually([&] { return Use(lenient, ++size) == "fast"; }));
+  EXPECT_EQ(Use(lenient, 4), "slow");
+  client.SetEpoch(1);
+  EXPECT_EQ(Use(lenient, 4), "fast");
+  client.SetEpoch(0);
+  ASSERT_OK(daemon_.Connect().Ban("test.double", "slow"));
+  EXPECT_TRUE(Eventually([&] { return Use(lenient, 5) == "fast"; }));
+}
+
+TEST_F(OpTest, ALockFileGivesItsPicksWithNoDaemonAndRefusesOtherCodeOrHardware) {
+  EXPECT_EQ(Use(SlowThenFast({.job = "j"})), "fast");
+  const TemporaryDirectory directory;
+  const std::string path = directory / "lock";
+  const std::string text = daemon_.Connect().ExportJob("j").value();
+  daemon_.Stop();
+  std::ofstream(path) << text;
+  calls_ = 0;
+  EXPECT_EQ(Use(SlowThenFast({.lock_file = path})), "fast");
+  EXPECT_EQ(Use(SlowThenFast({.lock_file = path}), 4), "slow");
+  EXPECT_EQ(calls_, 2);
+  EXPECT_THAT(Use(SlowThenFast({.lock_file = path, .on_unreachable = OnUnreachable::kStrict}), 4),
+              testing::HasSubstr("has no pick for test.double f32:4"));
+  EXPECT_THAT(Use(OpOf({Scaling("slow", 20)}, {.lock_file = path})),
+              testing::HasSubstr("fast is missing"));
+  std::ofstream(path) << absl::StrReplaceAll(text, {{"cpu/", "cpu/other-"}});
+  EXPECT_THAT(Use(SlowThenFast({.lock_file = path})), testing::HasSubstr("other hardware"));
+}
+
+TEST_F(OpTest, BadOpsAndCallsAreRefused) {
+  const Client client = daemon_.Connect();
+  const OpVariant good = Scaling("a", 0);
+  EXPECT_ERROR(Op::Create(client, "double", {good}), kInvalidArgument, "needs a dot");
+  EXPECT_ERROR(Op::Create(client, "a.b", {}), kInvalidArgument, "at least one variant");
+  EXPECT_ERROR(Op::Create(client, "a.b", {good, good}), kInvalidArgument, "two variants named");
+  EXPECT_ERROR(Op::Create(client, "a.b", {{"a", "", good.run}}), kInvalidArgument,
+               "needs a revision");
+  const Op op = Op::Create(client, "a.b", {good}).value();
+  const std::vector<float> x(3);
+  EXPECT_ERROR(op.Pick(QueryOf("a.c f32:3"), std::array{BytesIn(x)}, 12), kInvalidArgument,
+               "this op is a.b");
+  EXPECT_ERROR(op.Pick(QueryOf("a.b f32:4"), std::array{BytesIn(x)}, 16), kInvalidArgument,
+               "outside its buffer");
+}
+
+}  // namespace
+}  // namespace kjudge

@@ -1,0 +1,125 @@
+"""Clients while the daemon is away, and when it returns."""
+
+import signal
+import time
+
+import numpy as np
+import pytest
+from harness import eventually
+
+import kjudge
+
+
+def test_fallback_keeps_cached_picks_and_takes_the_default_for_the_epoch(daemon, ranks):
+    daemon.start()
+    rank = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=2)
+    assert rank.pick() == "right"
+    daemon.stop(signal.SIGKILL)
+    assert rank.ask()["warnings"] == []
+    answer = rank.ask(9)
+    assert answer["name"] == "left"
+    assert "no daemon answers" in answer["warnings"][0]
+
+    daemon.start()
+    assert rank.pick(10) == "right"
+    assert rank.pick(9) == "left"
+    rank.set_epoch(1)
+    assert rank.pick(9) == "right"
+    daemon.cli("ban test.double right")
+    eventually(lambda: rank.pick(9) == "left")
+
+
+def test_fallback_waits_for_a_missing_daemon_only_once(daemon, ranks):
+    daemon.start()
+    rank = ranks.one(1, TIMEOUT=2)
+    assert rank.pick() == "right"
+    for how in (signal.SIGSTOP, signal.SIGKILL):
+        daemon.process.send_signal(how)
+        started = time.monotonic()
+        assert {rank.pick(size + 100 * how) for size in range(30)} == {"left"}
+        assert time.monotonic() - started < 30  # Of the 60 that waiting each time would take.
+    daemon.stop(signal.SIGKILL)
+
+
+def test_a_new_epoch_without_a_daemon_keeps_the_last_pick_unless_strict(daemon, ranks):
+    daemon.start()
+    lenient = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=2)
+    strict = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=2, KJUDGE_ON_UNREACHABLE="strict")
+    assert lenient.pick() == strict.pick() == "right"
+    daemon.stop()
+    for rank in (lenient, strict):
+        rank.set_epoch(1)
+    assert lenient.pick() == "right"
+    assert strict.ask()["error"] == "Unreachable"
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_strict_raises_at_its_deadline_and_recovers(daemon, ranks, how):
+    daemon.start()
+    rank = ranks.one(1, TIMEOUT=2, KJUDGE_ON_UNREACHABLE="strict")
+    assert rank.pick() == "right"
+    daemon.process.send_signal(how)
+    started = time.monotonic()
+    answer = rank.ask(9)
+    assert 1.5 < time.monotonic() - started < 20
+    assert answer["error"] == "Unreachable"
+    assert daemon.address in answer["message"]
+    assert rank.pick() == "right"
+    daemon.restart(signal.SIGKILL)
+    assert rank.pick(9) == "right"
+
+
+def test_a_rank_that_is_waiting_for_a_tuner_notices_a_frozen_daemon(daemon, ranks):
+    daemon.start("--lease-timeout", 3600)
+    ranks.one(0, "left hang").send()
+    eventually(lambda: "hang" in [call.variant for call in ranks.calls()])
+    waiter = ranks.one(1, "left hang", TIMEOUT=1, KJUDGE_ON_UNREACHABLE="strict").send()
+    time.sleep(4)  # Well past its timeout, which applies only to silence.
+    assert waiter.is_waiting()
+    daemon.process.send_signal(signal.SIGSTOP)
+    assert waiter.answer()["error"] == "Unreachable"
+    daemon.stop(signal.SIGKILL)
+
+
+def test_a_ban_made_while_a_client_was_cut_off_reaches_it(daemon, ranks):
+    daemon.start()
+    rank = ranks.one(1)
+    assert rank.pick() == "right"
+    rank.process.send_signal(signal.SIGSTOP)
+    daemon.restart()
+    daemon.cli("ban test.double right")
+    daemon.restart()
+    rank.process.send_signal(signal.SIGCONT)
+    eventually(lambda: rank.pick() == "left")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_run_raises_without_a_daemon_and_its_buffers_outlive_a_restart(daemon, how):
+    daemon.start()
+    with kjudge.Client(daemon.address, timeout=2) as client:
+        x, y = client.empty(5), client.empty(5)
+        x[:] = 3
+        client.run("neg", x, out=y)
+        daemon.process.send_signal(how)
+        with pytest.raises(kjudge.Unreachable, match="no daemon answers"):
+            client.run("neg", x, out=y)
+        daemon.restart(signal.SIGKILL)
+        x[:] = 4
+
+        def runs():
+            try:
+                return client.run("neg", x, out=y) is y
+            except kjudge.Unreachable:
+                return False
+
+        eventually(runs)
+        np.testing.assert_array_equal(y, -x)
+
+
+def test_a_ban_moves_a_fallback_too(daemon, ranks):
+    rank = ranks.one(1, TIMEOUT=0.5)
+    assert rank.pick() == "left"
+    daemon.start()
+    assert ranks.one(0).pick() == rank.pick() == "left"
+    daemon.cli("ban test.double left")
+    eventually(lambda: rank.pick() == "right")
