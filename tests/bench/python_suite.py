@@ -93,7 +93,12 @@ def tuning_rows(address):
 
 
 @triton.jit
-def kernel(a, b, c, N, BLOCK: tl.constexpr):
+def narrow_kernel(a, b, c, N, BLOCK: tl.constexpr):
+    pass
+
+
+@triton.jit
+def wide_kernel(a, b, c, d, e, f, g, h, N, BLOCK: tl.constexpr):
     pass
 
 
@@ -116,31 +121,36 @@ def added_ns(pairs):
     return {name: statistics.median(times) for name, times in rounds.items()}
 
 
-def warm_rows(address):
+def warm_rows_for(client, kernel):
     kernel.run = nothing  # Only what is added to a launch is timed.
     options = {
         "configs": [triton.Config({"BLOCK": size}) for size in (16, 32)],
         "key": ["N"],
         "do_bench": lambda launch, quantiles: [1.0] * 3,
     }
-    a, b, c = torch.zeros(3, 64, 64)
-    with kjudge.Client(address, job="warm") as client:
-        theirs = triton.autotune(**options)(kernel)
-        ours = kjudge.triton.autotune(**options, client=client)(kernel)
-        op = kjudge.Op("bench.warm", {"a": nothing, "b": nothing}, client=client)
+    count = len(kernel.arg_names) - 2
+    arguments = (*torch.zeros(count, 64, 64), 64)
+    op = kjudge.Op("bench.warm", {"a": nothing, "b": nothing}, client=client)
 
-        def launching(target):
-            return lambda: target.run(a, b, c, 64, grid=(1,), warmup=False)
+    def launching(target):
+        return lambda: target.run(*arguments, grid=(1,), warmup=False)
 
-        added = added_ns(
-            {
-                "baseline": (launching(theirs), launching(kernel)),
-                "warm_op": (lambda: op(a, b, c, 64), lambda: nothing(a, b, c, 64)),
-                "warm_autotune": (launching(ours), launching(kernel)),
-            }
-        )
+    theirs = triton.autotune(**options)(kernel)
+    ours = kjudge.triton.autotune(**options, client=client)(kernel)
+    added = added_ns(
+        {
+            "baseline": (launching(theirs), launching(kernel)),
+            f"warm_op_{count}": (lambda: op(*arguments), lambda: nothing(*arguments)),
+            f"warm_autotune_{count}": (launching(ours), launching(kernel)),
+        }
+    )
     baseline = {"baseline": "triton.autotune", "baseline_ns": added.pop("baseline")}
     return [{"name": name, "ours_ns": ours_ns} | baseline for name, ours_ns in added.items()]
+
+
+def warm_rows(address):
+    with kjudge.Client(address, job="warm") as client:
+        return warm_rows_for(client, narrow_kernel) + warm_rows_for(client, wide_kernel)
 
 
 def show(row):

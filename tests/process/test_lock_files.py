@@ -96,6 +96,7 @@ def test_the_first_formats_sample_is_read(daemon, tmp_path):
         (lambda text: text[:-40], "not a whole lock file"),
         (lambda text: text.decode().encode("utf-16"), "UTF-8"),
         (lambda text: text.replace(b'"kjudge_lock": 1', b'"kjudge_lock": 2'), "newer kjudge"),
+        (lambda text: text.replace(b'lock": 1', b'lock": NaN'), "not a whole lock file"),
         (lambda text: text.replace(b'"hardware"', b'"hardwear"'), "lock"),
     ],
 )

@@ -107,20 +107,6 @@ class ProblemBuilder:
         return Problem(self._op, tuple(self._operands), self._attributes | rest)
 
 
-def _torch_key(tensor: Any) -> Hashable:
-    try:
-        return (
-            tensor.dtype,
-            tensor.shape,
-            tensor.stride(),
-            tensor.storage_offset() & 63,  # Its alignment follows from that.
-            tensor.device,
-            tensor.requires_grad,
-        )
-    except RuntimeError:  # Sparse and nested tensors have no strides.
-        return _odd_tensor_key(tensor)
-
-
 def _odd_tensor_key(tensor: Any) -> Hashable:
     return type(tensor).__name__, tensor.dtype, _tensors.operand_of(tensor), tensor.requires_grad
 
@@ -135,21 +121,22 @@ def _float_key(value: float) -> Hashable:
 
 def _nested_key(value: Any) -> Hashable:
     return tuple(
-        (path, spell_value(leaf) if _tensors.is_module(leaf) else key_of((leaf,))[0])
+        (path, spell_value(leaf) if _tensors.is_module(leaf) else tuple(key_of((leaf,))))
         for path, leaf in _tensors.leaves(value)
     )
 
 
 def _reader_for(value: Any) -> Callable[[Any], Hashable]:
     kind: Any = type(value)
-    torch = sys.modules.get("torch")
     if isinstance(value, np.ndarray):
         return _numpy_key
-    if torch is not None and isinstance(value, torch.Tensor):
-        return _torch_key if kind in (torch.Tensor, torch.nn.Parameter) else _odd_tensor_key
+    if _tensors.is_torch(value):
+        torch = sys.modules["torch"]
+        _plain_tensors.update((torch.Tensor, torch.nn.Parameter))
+        return _odd_tensor_key
     if kind is float:
         return _float_key
-    if kind in (int, bool, str, type(None)):
+    if kind in (bool, str, type(None)):
         return lambda value: (kind, value)
     if isinstance(value, list | tuple):
         return lambda items: tuple(key_of(items))
@@ -159,13 +146,31 @@ def _reader_for(value: Any) -> Callable[[Any], Hashable]:
 
 
 _readers: dict[type, Callable[[Any], Hashable]] = {}
+_plain_tensors: set[type] = set()
 
 
 def key_of(values: Iterable[Any]) -> list[Hashable]:
-    key = []
+    """Most of a warm call's time is here, so the common kinds are read in line."""
+    key: list[Hashable] = []
     for value in values:
-        reader = _readers.get(type(value))
-        if reader is None:
-            reader = _readers[type(value)] = _reader_for(value)
-        key.append(reader(value))
+        kind = type(value)
+        if kind in _plain_tensors:
+            try:
+                key += (
+                    value.dtype,
+                    value.shape,
+                    value.is_contiguous() or value.stride(),
+                    value.storage_offset() & 63,  # Its alignment follows from that.
+                    value.get_device(),  # Quicker to compare than its `device`.
+                    value.requires_grad,
+                )
+            except RuntimeError:  # Sparse and nested tensors have no strides.
+                key.append(_odd_tensor_key(value))
+        elif kind is int:
+            key.append(value)
+        elif kind in _readers:
+            key.append(_readers[kind](value))
+        else:
+            _readers[kind] = _reader_for(value)
+            key += key_of((value,))
     return key

@@ -103,7 +103,7 @@ class Connection:
     def __init__(self, address: Address, timeout: float) -> None:
         self.address = address
         self.timeout = timeout
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # The collector may close a client on any thread.
         self._relay: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._calls: weakref.WeakSet[Call[Message]] = weakref.WeakSet()
         self._closed = False
@@ -167,7 +167,7 @@ class Connection:
             self._stop_relay()
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         # Held open here, these would keep the parent's lease alive after its death.
         for call in list(self._calls):
             call.close()

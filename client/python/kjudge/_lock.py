@@ -32,19 +32,18 @@ def _read(path: str) -> sharing_pb2.Job:
     )
     try:
         document = json.loads(content.decode("utf-8-sig"))
-        version = document["kjudge_lock"]
-        if version <= _VERSION:
-            lock = json_format.ParseDict(
-                document, sharing_pb2.LockFile(), ignore_unknown_fields=True
-            )
-    except (ValueError, TypeError, KeyError, RecursionError, json_format.ParseError):
+        version = int(document["kjudge_lock"])
+        lock = sharing_pb2.LockFile()
+        if version == _VERSION:
+            json_format.ParseDict(document, lock, ignore_unknown_fields=True)
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError, json_format.ParseError):
         raise broken from None
     if version > _VERSION:
         raise InvalidArgument(
             f"{path}: the lock file has format version {version}, from a newer kjudge"
         )
     whole = all(p.name and p.problem and p.hardware and p.impl_id.op for p in lock.job.picks)
-    if version != _VERSION or not lock.HasField("job") or not whole:
+    if not lock.HasField("job") or not whole:
         raise broken
     return lock.job
 

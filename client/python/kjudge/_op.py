@@ -94,17 +94,19 @@ class Op(Generic[P, R]):
         return rebuild, (self.name, self._variants)
 
     def _pick(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
-        keyed, keywords = (args, kwargs) if not self._ignored else self._relevant(args, kwargs)
+        keyed, keywords = self._relevant(args, kwargs) if self._ignored else (args, kwargs)
         parts = key_of(keyed)
         if keywords:
-            parts += (*keywords, *key_of(keywords.values()))
+            parts += key_of(keywords.values())
+            parts.append(tuple(keywords))
+        op = self._op
         torch = sys.modules.get("torch")
-        if torch is not None:
-            parts.append(torch.is_grad_enabled())
-            if torch._C._is_any_autocast_enabled():
-                parts.append(_torch_state.autocast_dtypes(torch))
-        key = (self._op.token, len(keyed), *parts)
-        return self._op.fresh.get(key) or self._fetch(key, args, kwargs)
+        gradients = torch and torch.is_grad_enabled()
+        casts = (
+            torch and torch._C._is_any_autocast_enabled() and _torch_state.autocast_dtypes(torch)
+        )
+        key = (op.token, gradients, casts, len(keyed), *parts)
+        return op.fresh.get(key) or self._fetch(key, args, kwargs)
 
     def _relevant(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

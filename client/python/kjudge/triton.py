@@ -44,6 +44,13 @@ def _layout_class(strides: tuple[int, ...], long: tuple[bool, ...]) -> str:
     return ("axes" if dense else "strided") + "".join(map(str, axes))
 
 
+def _wrapper_key(wrapper: Any) -> Hashable:
+    """For a tensor descriptor, or a tensor that is read as another dtype."""
+    if not isinstance(wrapper.base, torch.Tensor):
+        return None
+    return wrapper.base.dtype, wrapper.base.device, str(getattr(wrapper, "dtype", ""))
+
+
 def _named(configs: Sequence[Config]) -> dict[str, Config]:
     named: dict[str, Config] = {}
     for config in configs:
@@ -147,26 +154,26 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
         }
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        config = self.configs[0]
-        if len(self.configs) > 1:
-            key: list[Hashable] = [self._op.token]
-            keys = self._keys
-            for pairs in (zip(self.arg_names, args, strict=False), kwargs.items()):
-                for name, value in pairs:
-                    if isinstance(value, torch.Tensor):
-                        key += (name, value.dtype, value.device, _layout_of(value))
-                        if name in keys:
-                            key.append(value.shape)
-                    elif name in keys:
-                        key += (name, value if type(value) is int else key_of((value,))[0])
-                    elif hasattr(value, "dtype") or hasattr(value, "base"):
-                        key += (name, str(getattr(value, "dtype", None) or value.base.dtype))
-            frozen = tuple(key)
-            pick = self._op.fresh.get(frozen) or self._fetch(frozen, args, kwargs)
-            config = self._by_name[pick.candidates[0].name]
-            if not pick.candidates[0].verified:
-                return self._launch_first_that_fits(frozen, config, args, kwargs)
-        return self._launch(config, args, kwargs)
+        if len(self.configs) == 1:
+            return self._launch(self.configs[0], args, kwargs)
+        op, keys, tensor = self._op, self._keys, torch.Tensor
+        parts: list[Hashable] = [op.token, *kwargs]
+        for name, value in (*zip(self.arg_names, args), *kwargs.items()):  # noqa: B905
+            if name in keys:
+                parts.append(value if type(value) is int else tuple(key_of((value,))))
+            elif isinstance(value, tensor):
+                parts += (
+                    value.dtype,
+                    value.get_device(),
+                    value.is_contiguous() or _layout_of(value),
+                )
+            else:
+                parts.append(_wrapper_key(value) if hasattr(value, "base") else None)
+        key = tuple(parts)
+        pick = (op.fresh.get(key) or self._fetch(key, args, kwargs)).candidates[0]
+        if pick.verified:
+            return self._launch(self._by_name[pick.name], args, kwargs)
+        return self._launch_first_that_fits(key, self._by_name[pick.name], args, kwargs)
 
     def _launch(self, config: Config, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.best_config = config
