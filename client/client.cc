@@ -112,8 +112,7 @@ absl::StatusOr<Candidate> Client::Run(const Query& query, std::span<const InputB
   if (!options.kernel.empty()) return RunOnce(query, inputs, output, options, nullptr);
   if (lock == nullptr) {
     // The daemon runs the job's pick, once that is stored. With none, it may have the reference.
-    const absl::Status picked =
-        picker_->job().name.empty() ? absl::OkStatus() : Pick(query).status();
+    absl::Status picked = picker_->job().name.empty() ? absl::OkStatus() : Pick(query).status();
     if (!picked.ok() && !absl::IsNotFound(picked)) return picked;
     return RunOnce(query, inputs, output, options, nullptr);
   }

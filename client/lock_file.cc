@@ -58,10 +58,11 @@ absl::Status LockFile::Load(const std::string& text) {
 }
 
 absl::StatusOr<std::string> LockFile::Format(v1::Job job) {
-  auto& picks = *job.mutable_picks();
-  picks.erase(std::remove_if(picks.begin(), picks.end(),
-                             [](const v1::JobPick& pick) { return !pick.ruled_out().empty(); }),
-              picks.end());
+  google::protobuf::RepeatedPtrField<v1::JobPick> all;
+  all.Swap(job.mutable_picks());
+  for (v1::JobPick& pick : all) {
+    if (pick.ruled_out().empty()) *job.add_picks() = std::move(pick);
+  }
   // Equal picks give equal files.
   job.clear_created_unix_seconds();
   job.clear_used_unix_seconds();

@@ -111,7 +111,8 @@ class TextPrinter final : public Printer {
       KJ_ASSIGN_OR_RETURN(const KernelInfo kernel, FromProto(entry.kernel()));
       table.Add({kernel.name, entry.device(), FormatImplId(kernel.id),
                  std::string(NameOf(Classify(kernel.id))),
-                 absl::StrFormat("%.2g", kernel.error_bound), StateOf(entry)});
+                 IsExternalOp(kernel.id.op) ? "-" : absl::StrFormat("%.2g", kernel.error_bound),
+                 StateOf(entry)});
     }
     table.Print(std::cout);
     return absl::OkStatus();

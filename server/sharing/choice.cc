@@ -75,9 +75,9 @@ absl::StatusOr<Choice::Standing> Choice::Consider() {
   if (std::exchange(introduced_, true)) return standing;
   if (!contest_ || ask_.declaration) KJ_RETURN_IF_ERROR(OpenJob());
   if (ask_.declaration) {
-    const absl::Status stored =
-        PlanAndWrite(*ledger_, &Ledger::WriteOrHold,
-                     [&](const Index& index) { return DeclarationChanges(index, declared_); });
+    absl::Status stored = PlanAndWrite(*ledger_, &Ledger::WriteOrHold, [&](const Index& index) {
+      return DeclarationChanges(index, declared_);
+    });
     if (absl::IsInvalidArgument(stored)) return stored;
   }
   return standing;
@@ -108,7 +108,7 @@ absl::StatusOr<Answer> Choice::Conclude(Standing standing) {
     if (stored.decided) answer = std::move(stored.answer);
   }
   candidates.resize(std::min(candidates.size(), kCandidatesSent));
-  answer.list.rejected.clear();
+  answer.list.rejected.resize(std::min(answer.list.rejected.size(), kCandidatesSent));
   return std::move(answer);
 }
 
@@ -137,7 +137,8 @@ absl::Status Choice::CheckThreadBudget(const Candidate& pick) const {
     return Error(absl::StatusCode::kFailedPrecondition, "job ", ask_.job.name, " picked ",
                  pick.name, ", which needs ", kernel->threads,
                  " threads, and this rank's budget is ", own,
-                 "; a job has one thread budget, set by its first request");
+                 "; a job has one thread budget, set by its first request, so use a new job or set "
+                 "OMP_NUM_THREADS, which torchrun lowers to 1");
   }
   return absl::OkStatus();
 }

@@ -17,7 +17,8 @@ namespace {
 struct VariantRecord {
   VariantRecord(const KernelInfo& variant, const CombinedTimings& timings,
                 const Standings& standings)
-      : timing(FindTiming(timings, variant.id)),
+      : name(&variant.name),
+        timing(FindTiming(timings, variant.id)),
         timed(timing != nullptr && timing->timed),
         banned(standings.IsBanned(variant.id.op, variant.name)),
         unusable(timed ? nullptr : standings.AnyQuarantineOf(variant.id)) {
@@ -29,6 +30,7 @@ struct VariantRecord {
     }
   }
 
+  const std::string* name;
   const CombinedTiming* timing;
   bool timed;
   bool banned;
@@ -48,31 +50,29 @@ absl::StatusOr<const KernelInfo*> Contest::Variant(const std::string& name) cons
 
 absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index) const {
   const CombinedTimings timings = Combine(index.Observations(catalogue->class_name(), problem));
-  LeaseOrder order;
-  const std::string* passed_over = nullptr;
-  bool new_reference = false;
+  std::vector<VariantRecord> records;
+  for (const KernelInfo& variant : catalogue->kernels())
+    records.emplace_back(variant, timings, index.standings());
+  const auto reference = std::ranges::find(records, nullptr, &VariantRecord::unusable);
+  if (reference == records.end()) return LeaseOrder{};
+  // Verdicts against an earlier reference are taken again, whichever way they went.
+  const bool new_reference = !reference->timed && !reference->banned;
+  LeaseOrder order{.reference = *reference->name};
   int64_t anchor_ns = kUnbounded;
-  for (const KernelInfo& variant : catalogue->kernels()) {
-    const VariantRecord record(variant, timings, index.standings());
-    if (order.reference.empty() && record.unusable == nullptr) {
-      order.reference = variant.name;
-      new_reference = !record.timed && !record.banned;
-    } else if (order.reference.empty() && passed_over == nullptr) {
-      passed_over = record.unusable;
+  for (const VariantRecord& record : records) {
+    const bool usable = record.unusable == nullptr;
+    if (record.banned || (!usable && !(record.wrong && new_reference))) continue;
+    if (!usable || !record.timed) {
+      order.entrants.push_back(*record.name);
+      continue;
     }
-    if (record.banned) continue;
-    // Verdicts against an earlier reference are taken again, whichever way they went.
-    if (record.unusable != nullptr ? record.wrong && new_reference : !record.timed) {
-      order.entrants.push_back(variant.name);
-    } else if (record.unusable == nullptr) {
-      if (new_reference) order.rechecks.push_back(variant.name);
-      // The reference has to run anyway.
-      const int64_t cost = variant.name == order.reference ? 0 : record.timing->kernel_ns;
-      if (cost >= anchor_ns) continue;
-      anchor_ns = cost;
-      order.anchor = variant.name;
-    }
+    if (new_reference) order.rechecks.push_back(*record.name);
+    // The reference has to run anyway.
+    const int64_t cost = &record == &*reference ? 0 : record.timing->kernel_ns;
+    if (cost < anchor_ns) order.anchor = *record.name;
+    anchor_ns = std::min(anchor_ns, cost);
   }
+  const std::string* passed_over = records[0].unusable;
   if (order.entrants.empty() || passed_over == nullptr || any_reference) return order;
   const KernelInfo& first = catalogue->kernels()[0];
   return Error(absl::StatusCode::kFailedPrecondition, "nothing can be checked for ", problem,

@@ -1,5 +1,7 @@
 #include "server/sharing/lease_table.h"
 
+#include <algorithm>
+
 namespace kjudge {
 
 uint64_t LeaseTable::HolderOf(const std::string& contest) const {
@@ -43,10 +45,10 @@ bool LeaseTable::HasLapsed(uint64_t fence, Time now) const {
   const auto lease = leases_.find(fence);
   if (lease == leases_.end() || now - lease->second.renewed < lease->second.term) return false;
   // Its holder may be at work under an inner lease with a longer term.
-  for (const auto& [inner_fence, inner] : leases_) {
-    if (IsWithin(inner.claim, fence) && now - inner.renewed < inner.term) return false;
-  }
-  return true;
+  return std::ranges::none_of(leases_, [&](const auto& entry) {
+    const Lease& inner = entry.second;
+    return IsWithin(inner.claim, fence) && now - inner.renewed < inner.term;
+  });
 }
 
 void LeaseTable::Release(uint64_t fence) { leases_.erase(fence); }

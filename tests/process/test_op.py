@@ -378,10 +378,43 @@ def test_it_works_in_forked_children_and_in_their_parent_afterwards(client, make
     assert [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]
 
 
-def test_a_model_that_holds_an_op_can_be_copied_and_pickled(make_op):
-    op = make_op(only=double)
-    assert copy.deepcopy({"attention": op})["attention"] is op
-    assert pickle.loads(pickle.dumps(op)).pick(np.ones(4)) == op.pick(np.ones(4))
+class Layer(torch.nn.Module):
+    def __init__(self, make_op):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(4))
+        self.norm = torch.nn.BatchNorm1d(4)
+        self.op = make_op(slow=self.slow, frozen=self.frozen, fast=self.fast)
+
+    def slow(self, x):
+        time.sleep(0.005)
+        return self.fast(x)
+
+    def fast(self, x):
+        return self.norm(x) * self.weight
+
+    def frozen(self, x):
+        return self.norm(x) * self.weight.detach()
+
+
+def test_a_module_whose_methods_are_the_variants_is_protected_and_checked(serving, make_op):
+    layer, x = Layer(make_op), torch.randn(8, 4)
+    layer.op(x).square().sum().backward()
+    assert layer.norm.num_batches_tracked == 1
+    assert layer.weight.grad.all()
+    pick = layer.op.pick(x)
+    assert pick.name == "fast"
+    assert "gradient" in serving.json("explain", pick.problem)["rejected"][0]["reason"]
+    assert "self=Layer.eval" in layer.eval().op.pick(x).problem
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+def test_a_copy_of_a_model_runs_on_its_own_weights(make_op, duplicate):
+    layer, x = Layer(make_op), torch.randn(8, 4)
+    twin = duplicate(layer)
+    twin.weight.data.zero_()
+    assert layer.op(x).any()
+    assert not twin.op(x).any()
+    assert twin.op.pick(x) == layer.op.pick(x)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_a_librarys_version_changes_every_revision(tmp_path, monkeypatch, librar
 
 @pytest.mark.parametrize("variant", [eval("lambda x: x"), abs])
 def test_unreadable_source_needs_a_revision(client, variant):
-    with pytest.raises(kjudge.InvalidArgument, match=r"source of fast in a\.b .* give revision="):
+    with pytest.raises(kjudge.InvalidArgument, match=r"source of 'fast' in a\.b .* give revision="):
         kjudge.Op("a.b", {"fast": variant})
     ops = [kjudge.Op("a.b", {"fast": variant}, revision=r, client=client) for r in ("1", "1", "2")]
     first, same, other = (op.pick(torch.ones(2)).impl_id for op in ops)

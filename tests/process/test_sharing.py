@@ -108,6 +108,7 @@ def test_a_variant_that_kills_its_process_takes_down_two_ranks_and_no_more(daemo
     answers = ask_together(crowd)
     survivors = [rank for rank, answer in zip(crowd, answers, strict=True) if answer]
     assert [answer["name"] for answer in answers if answer] == ["left"] * 4
+    assert all("kjudge unban test.double crash" in a["warnings"][0] for a in answers if a)
     assert "two leases were lost" in rejected(daemon)["crash"]
     assert [answer["name"] for answer in ask_together(survivors, 9)] == ["left"] * 4
     assert "quarantined" in rejected(daemon, "test.double f32:9")["crash"]

@@ -54,6 +54,8 @@ def _text_of(value: Any) -> str:
             return spell_value(value.value)
         if kind.__name__ == "device":
             return str(value.type)  # The ordinal differs between ranks.
+    if _tensors.is_module(value) and not value.training:
+        return f"{kind.__name__}.eval"
     named = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
     if named or kind.__module__.startswith("triton."):
         return str(getattr(value, "__name__", kind.__name__))

@@ -7,7 +7,6 @@ import operator
 import os
 import sys
 import threading
-import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -25,7 +24,8 @@ from kjudge._lock import LockFile, format_lock
 from kjudge._picker import Picker, Settings
 from kjudge._problem import Operand, Problem, Requirements, check_name
 from kjudge._runner import Runner
-from kjudge.errors import InvalidArgument, KjudgeWarning, NotFound, Refused
+from kjudge._warn import warn
+from kjudge.errors import InvalidArgument, NotFound, Refused
 from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
 
 
@@ -278,11 +278,7 @@ def _problem_of(op: str, operands: Sequence[Operand], attributes: dict[str, Any]
 def _warn_of_lost_gradients(op: str, tensors: Sequence[Any]) -> None:
     wanted = any(getattr(tensor, "requires_grad", False) for tensor in tensors)
     if wanted and sys.modules["torch"].is_grad_enabled():
-        warnings.warn(
-            f"no gradient flows through run({op!r}); call it inside a torch.autograd.Function",
-            KjudgeWarning,
-            stacklevel=3,
-        )
+        warn(f"no gradient flows through run({op!r}); call it inside a torch.autograd.Function")
 
 
 _default: Client | None = None

@@ -38,7 +38,7 @@ class ExternalOp:
             return revision_of(code, stated, *parameters)
         except UnreadableSource:
             raise InvalidArgument(
-                f"the source of {name} in {self.name} cannot be read, so an edit would go "
+                f"the source of {name!r} in {self.name} cannot be read, so an edit would go "
                 "unnoticed; give revision=, and change it when the code changes"
             ) from None
 
@@ -71,7 +71,9 @@ class ExternalOp:
         trials: list[Trial] = []
 
         def tune(lease: Lease) -> list[Result]:
-            trials.append(Trial(self.name, make_subject(), self.tolerance, device.name, autocast))
+            trials.append(
+                Trial(problem.line(), make_subject(), self.tolerance, device.name, autocast)
+            )
             return trials[-1].run(lease)
 
         capturing = _torch_state.is_capturing()
@@ -90,5 +92,5 @@ class ExternalOp:
         self.fresh = picker.cache.fresh
         pick = self.fresh.get(key) or picker.fetch(key, problem, Requirements(), external)
         if trials:
-            trials[-1].warn()
+            trials[-1].give_warnings()
         return pick

@@ -1,11 +1,13 @@
 """kjudge.Op: the caller's own variants of one computation."""
 
+import copy
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from kjudge import _torch_state
+from kjudge import _tensors, _torch_state
 from kjudge._arguments import ProblemBuilder, key_of
 from kjudge._cache import Pick
 from kjudge._candidate import Candidate
@@ -51,6 +53,7 @@ class Op(Generic[P, R]):
     ) -> None:
         self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check))
         self._variants = _checked_variants(name, variants)
+        self._owner = _module_owning(self._variants.values())
         self._stated = _stated_revisions(revision, self._variants)
         self._ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
         # Only to refuse unreadable source now: closures may be complete only by the first call.
@@ -77,8 +80,12 @@ class Op(Generic[P, R]):
     def __repr__(self) -> str:
         return f"kjudge.Op({self.name!r}, {list(self._variants)})"
 
-    def __deepcopy__(self, memo: object) -> "Op[P, R]":
-        return self
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Op[P, R]":
+        """Variants that are methods go to the copy of their object."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._variants, twin._owner = copy.deepcopy((self._variants, self._owner), memo)
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         tolerance = self._op.tolerance
@@ -99,6 +106,8 @@ class Op(Generic[P, R]):
         if keywords:
             parts += key_of(keywords.values())
             parts.append(tuple(keywords))
+        if self._owner is not None:
+            parts.append(self._owner.training)
         op = self._op
         torch = sys.modules.get("torch")
         gradients = torch and torch.is_grad_enabled()
@@ -122,6 +131,12 @@ class Op(Generic[P, R]):
         for name, value in sorted(keywords.items()):
             builder.add_argument(name, value, by_keyword=True)
 
+        variants: Mapping[str, Callable[..., Any]] = self._variants
+        if self._owner is not None:
+            # As an argument, the module is copied and has its gradients checked.
+            builder.add_argument("self", self._owner, by_keyword=False)
+            args = (*args, self._owner)
+            variants = {name: _unbound(method) for name, method in variants.items()}
         arguments = Arguments(args, kwargs)
         torch = sys.modules.get("torch")
         wanted = [getattr(t, "requires_grad", False) for t in arguments.tensors().values()]
@@ -133,7 +148,7 @@ class Op(Generic[P, R]):
             builder.add_attribute("autocast", ",".join(autocast))
 
         def make_subject() -> Subject:
-            return Subject(self._variants, Copier(arguments, for_kernel=False, gradients=gradients))
+            return Subject(variants, Copier(arguments, for_kernel=False, gradients=gradients))
 
         problem = builder.build()
         return self._op.fetch(
@@ -154,10 +169,21 @@ class Op(Generic[P, R]):
         }
 
 
+def _module_owning(variants: Iterable[Any]) -> Any:
+    """The torch module that all are methods of, if there is one."""
+    first, *rest = (variant.__self__ if inspect.ismethod(variant) else None for variant in variants)
+    return first if _tensors.is_module(first) and all(other is first for other in rest) else None
+
+
+def _unbound(method: Any) -> Callable[..., Any]:
+    """Takes its object after the other positional arguments."""
+    return lambda *args, **kwargs: method.__func__(args[-1], *args[:-1], **kwargs)
+
+
 def _checked_variants(op: str, variants: Mapping[str, Callable[P, R]]) -> dict[str, Callable[P, R]]:
     if not isinstance(variants, Mapping) or not 1 <= len(variants) <= MOST_VARIANTS:
         raise InvalidArgument(
-            f"{op} needs a dict of functions by name, from 1 to the limit of {MOST_VARIANTS}"
+            f"{op} needs its variants as a dict of functions by name, 1 to {MOST_VARIANTS} of them"
         )
     for name, variant in variants.items():
         check_name("a variant's name", name)

@@ -1,7 +1,6 @@
 """Gets picks from the daemon or a lock file, and decides what to do when neither has one."""
 
 import contextlib
-import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -12,8 +11,9 @@ from kjudge._choose import Tune, TuningFailed, choose
 from kjudge._connection import Connection, NoDaemon, away_error
 from kjudge._lock import LockFile
 from kjudge._problem import Problem, Requirements
+from kjudge._warn import warn
 from kjudge._watcher import Watcher
-from kjudge.errors import KjudgeWarning, NotFound, Refused, Unreachable
+from kjudge.errors import NotFound, Refused, Unreachable
 from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
 
 
@@ -66,12 +66,12 @@ class Picker:
     def reaching_the_daemon(self) -> Iterator[None]:
         """Unless the client is strict, it waits for a daemon that is away only once."""
         if not self.settings.strict and self.watcher.is_away():
-            raise away_error(self.connection.address)
+            raise Unreachable(str(away_error(self.connection.address)))
         try:
             yield
-        except NoDaemon:
+        except NoDaemon as error:
             self.watcher.note_away()
-            raise
+            raise Unreachable(str(error)) from None
 
     def fetch(
         self,
@@ -137,6 +137,12 @@ class Picker:
         except (NotFound, Refused):
             self.cache.forget(key)
             raise
+        for rejection in response.list.rejected:
+            if "leases were lost" in rejection.reason:
+                warn(
+                    f"{problem.op} does without {rejection.name}, since two processes died or hung "
+                    f"in it; to try it again, run: kjudge unban {problem.op} {rejection.name}"
+                )
         revision = Revision(response.revision.instance, response.revision.count)
         return Pick(candidates_from(response.list), epoch, revision, response.watch_key)
 
@@ -213,8 +219,4 @@ def _look_up(
 def _warn_of_guess(op: str, pick: Pick, lock: LockFile | None, error: Exception) -> None:
     # Without the shape, so that Python shows it once for each op.
     cause = f"the lock file {lock.path} has no pick for it" if lock else error
-    warnings.warn(
-        f"{op} falls back to {pick.candidates[0].name} for a problem, in this epoch: {cause}",
-        KjudgeWarning,
-        stacklevel=2,
-    )
+    warn(f"{op} falls back to {pick.candidates[0].name} for a problem, in this epoch: {cause}")

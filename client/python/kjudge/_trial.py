@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +21,7 @@ from kjudge._compare import (
 from kjudge._copies import Arguments
 from kjudge._subject import BackwardFailed, Outcome, Subject
 from kjudge._timing import Sample, Times, schedule, timer_for
-from kjudge.errors import KjudgeWarning
+from kjudge._warn import warn
 from kjudge.v1 import types_pb2
 
 _SAMPLE_NS = 1e6
@@ -37,13 +36,13 @@ class _ReferenceRefused(Exception):
 class Trial:
     def __init__(
         self,
-        op: str,
+        problem: str,
         subject: Subject,
         tolerance: Tolerance,
         device: str,
         autocast: tuple[str, ...],
     ) -> None:
-        self._op = op
+        self._problem = problem
         self._subject = subject
         self._tolerance = tolerance
         self._device = device
@@ -87,7 +86,7 @@ class Trial:
         ]
         return [*self._failures.values(), *timings]
 
-    def warn(self) -> None:
+    def give_warnings(self) -> None:
         """For after the lease, since a warning may be turned into an error."""
         expected_of_configs = types_pb2.FAILURE_ERROR if self._subject.any_reference else None
         failures = [f for f in self._failures.values() if f.failure != expected_of_configs]
@@ -95,7 +94,7 @@ class Trial:
         for kind in self._subject.copier.uncopied:
             texts.append(f"its {kind} argument cannot be copied, so tuning may have changed it")
         for text in (*self._warnings, *texts):
-            warnings.warn(f"{self._op}: {text}", KjudgeWarning, stacklevel=2)
+            warn(f"{self._problem}: {text}")
 
     def _check_and_time(
         self, lease: Lease, random_state: _torch_state.RandomState

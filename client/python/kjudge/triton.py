@@ -147,7 +147,7 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
     def _revisions_of(self, configs: Mapping[str, Config]) -> dict[str, int]:
         # The interpreter's times say nothing of compiled code's.
         shared = (self._op.check_parameters(), bool(knobs.runtime.interpret))
-        kernel = self._op.revision("the kernel", self.fn, self._stated, shared)
+        kernel = self._op.revision(self.base_fn.__name__, self.fn, self._stated, shared)
         return {
             name: self._op.revision(name, None, str(kernel), config.pre_hook)
             for name, config in configs.items()
