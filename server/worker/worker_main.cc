@@ -38,6 +38,16 @@ void TellShortagesFromCrashes() {
   });
 }
 
+// Runs tend to follow each other. A worker that sleeps between them often wakes on another core,
+// away from the caches that hold its operands.
+void LingerForNextRun() {
+  const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+  pollfd socket{.fd = kWorkerSocket, .events = POLLIN};
+  while (poll(&socket, 1, 0) == 0 && std::chrono::steady_clock::now() < until) {
+    std::this_thread::yield();
+  }
+}
+
 class WorkerLoop {
  public:
   WorkerLoop(const std::vector<DeviceFactory>& devices, const std::string& name)
@@ -56,6 +66,8 @@ class WorkerLoop {
       reply.set_code(static_cast<int>(status.code()));
       reply.set_message(std::string(status.message()));
       if (!SendFrame(kWorkerSocket, reply)) return;
+      attached.clear();
+      if (request.has_run()) LingerForNextRun();
     }
   }
 
