@@ -154,7 +154,9 @@ def test_buffers_are_freed_everywhere_when_their_client_goes(daemon):
 
 
 def test_a_handle_outlives_its_worker_and_a_kernel_cannot_write_its_input(daemon):
-    daemon.start_faulty("clobber-late")
+    # The write is meant to fault, and ASan would report that as a finding of its own.
+    sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0"
+    daemon.start_faulty("clobber-late", env={"ASAN_OPTIONS": sanitizer})
     link, file = Link(daemon), memfd()
     values, handle = floats_in(file), link.share(file)
     assert link.negate((handle, 0, 16), (handle, 64, 16)).code == 0
