@@ -6,7 +6,7 @@ build_packages=(
   g++ cmake ninja-build ccache pkg-config
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
   libspdlog-dev libsqlite3-dev libcli11-dev libxxhash-dev nlohmann-json3-dev
-  libdnnl-dev ocl-icd-opencl-dev libblis-openmp-dev libxsmm-dev libhwy-dev
+  libdnnl-dev ocl-icd-opencl-dev libblis-openmp-dev libxsmm-dev libhwy-dev libsleef-dev
 )
 
 install_missing() {

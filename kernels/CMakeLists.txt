@@ -12,6 +12,8 @@ add_library(kjudge_core
   core/mapping.cc
   core/op.cc
   core/operand.cc
+  core/ops/attention.cc
+  core/ops/conv2d.cc
   core/ops/elementwise.cc
   core/ops/external.cc
   core/ops/matmul.cc
@@ -41,7 +43,13 @@ target_link_libraries(kjudge_ranking PUBLIC kjudge_core)
 add_library(kjudge_runtime runtime/bound_kernel.cc)
 target_link_libraries(kjudge_runtime PUBLIC kjudge_core)
 
-add_library(kjudge_reference reference/element.cc reference/ops.cc reference/reference.cc)
+add_library(kjudge_reference
+  reference/element.cc
+  reference/elementwise.cc
+  reference/products.cc
+  reference/reductions.cc
+  reference/reference.cc
+  reference/rows.cc)
 target_link_libraries(kjudge_reference PUBLIC kjudge_core)
 
 add_library(kjudge_judge

@@ -12,6 +12,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(hwy CONFIG REQUIRED)
+pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
 find_package(dnnl CONFIG REQUIRED)
 pkg_check_modules(libxsmm REQUIRED IMPORTED_TARGET libxsmm)
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "kernels/core/text.h"
+#include "absl/strings/ascii.h"
 
 namespace kjudge {
 namespace {
@@ -26,6 +27,20 @@ struct AttributeFormatter {
 
 absl::Status NotOfType(const Attribute& value, absl::string_view wanted) {
   return Invalid("must be ", wanted, ", got ", Quoted(FormatAttribute(value)));
+}
+
+// Takes 3x1, as operands spell it, besides 3,1.
+absl::StatusOr<Attribute> AsShape(const Attribute& value) {
+  const std::string text = absl::AsciiStrToLower(FormatAttribute(value));
+  if (text.empty() || text == "scalar") return Attribute(std::string("scalar"));
+  Dims shape;
+  for (const absl::string_view item : absl::StrSplit(text, absl::ByAnyChar(",x"))) {
+    if (std::holds_alternative<double>(value) || !absl::SimpleAtoi(item, &shape.emplace_back()) ||
+        shape.back() < 0) {
+      return NotOfType(value, "sizes separated by commas, or scalar");
+    }
+  }
+  return Attribute(std::move(shape));
 }
 
 }  // namespace
@@ -63,6 +78,10 @@ absl::StatusOr<Attribute> Coerce(const Attribute& value, AttributeType type) {
       if (integer != nullptr) return Attribute(Dims{*integer});
       if (std::holds_alternative<Dims>(value)) return value;
       return NotOfType(value, "integers separated by commas");
+    case AttributeType::kShape:
+      return AsShape(value);
+    case AttributeType::kWord:
+      return Attribute(absl::AsciiStrToLower(FormatAttribute(value)));
     case AttributeType::kDType:
       break;
   }

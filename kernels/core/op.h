@@ -7,7 +7,16 @@
 
 namespace kjudge {
 
-enum class OpClass : uint8_t { kElementwise, kReduction, kRow, kMatmul, kMove, kExternal };
+enum class OpClass : uint8_t {
+  kElementwise,
+  kReduction,
+  kRow,
+  kMatmul,
+  kAttention,
+  kConvolution,
+  kMove,
+  kExternal,
+};
 
 struct AttributeSpec {
   absl::string_view name;
@@ -26,6 +35,8 @@ struct OpDefinition {
   // Small awkward operands that a kernel must get right before it serves anyone. $0, $1 and $2
   // stand for the input dtypes, and $out for the output's.
   std::vector<absl::string_view> edge_cases;
+  // For a kernel whose limits exclude all of those.
+  std::vector<absl::string_view> large_edge_cases;
 };
 
 const std::vector<OpDefinition>& BuiltInOps();

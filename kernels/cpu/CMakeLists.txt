@@ -1,9 +1,15 @@
 # Each of these includes itself once for each instruction set.
 set(simd_sources
-  simd/convert_math.cc
-  simd/map_math.cc
+  simd/attention_math.cc
+  simd/binary_math.cc
+  simd/conv_math.cc
+  simd/few_row_math.cc
+  simd/gemm_math.cc
+  simd/move_math.cc
+  simd/reduce_math.cc
   simd/row_math.cc
-  simd/sum_math.cc
+  simd/tile_math.cc
+  simd/unary_math.cc
   simd/target.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -11,29 +17,38 @@ add_library(kjudge_cpu
   calibrate.cc
   cpu_device.cc
   cpu_info.cc
-  float_blocks.cc
+  epilogue.cc
   gemm.cc
-  strided_copy.cc
+  map_kernels.cc
+  map_plan.cc
+  packed_gemm.cc
+  workspace.cc
   ${simd_sources})
 # A kernel's code must depend only on what its revision is made from.
 option(KJUDGE_KERNELS_APART "Compile each kernel alone; off only for linting" ON)
 if(KJUDGE_KERNELS_APART)
   set_target_properties(kjudge_cpu PROPERTIES UNITY_BUILD OFF)
 endif()
-target_compile_options(kjudge_cpu PRIVATE -O3)
+# Floating-point flags are never read, so comparisons may be turned into vector selects.
+target_compile_options(kjudge_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 # CPUs that lack SSE4 take the scalar code, which saves compiling every kernel for SSSE3 too.
 target_compile_definitions(kjudge_cpu PRIVATE
-  HWY_DISABLED_TARGETS=HWY_SSSE3 KJUDGE_HIGHWAY_VERSION="${hwy_VERSION}")
+  HWY_DISABLED_TARGETS=HWY_SSSE3 KJUDGE_SIMD_VERSIONS="${hwy_VERSION}+${sleef_VERSION}")
 kjudge_kernel_sources(kjudge_cpu
+  attention.cc
+  binary.cc
   blis_gemm.cc
-  cast.cc
-  copy.cc
-  elementwise.cc
+  conv_direct.cc
+  conv_im2col.cc
+  few_rows.cc
   libxsmm_gemm.cc
+  moves.cc
   onednn_gemm.cc
+  reductions.cc
   rows.cc
-  sum.cc)
+  simd_gemm.cc
+  unary.cc)
 # BLIS follows libxsmm, whose fallback paths refer to BLAS symbols.
 target_link_libraries(kjudge_cpu
   PUBLIC kjudge_runtime
-  PRIVATE OpenMP::OpenMP_CXX hwy::hwy DNNL::dnnl PkgConfig::libxsmm BLIS::blis)
+  PRIVATE OpenMP::OpenMP_CXX hwy::hwy PkgConfig::sleef DNNL::dnnl PkgConfig::libxsmm BLIS::blis)

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/cpu/parallel.h"
-#include "kernels/cpu/simd/map_math.h"
+#include "kernels/cpu/simd/binary_math.h"
 #include "kernels/cpu/simd/target.h"
 
 namespace kjudge {
@@ -26,11 +26,11 @@ class Calibration {
 
   // Adds one half of `data` to the other in place, `passes` times.
   double BytesPerNs(std::span<float> data, int threads, int passes) {
-    const MapFunction add = BestMapMath().add;
+    const MapFunction add = FindMap(BinaryMath(), "add", DType::kF32);
     const int64_t half = std::ssize(data) / 2;
     const double nanoseconds = MedianNs([&] {
       ParallelFor(threads, half, 64, [&](int64_t begin, int64_t end) {
-        const std::array<const float*, 2> inputs = {&data[begin], &data[half + begin]};
+        const std::array<const void*, 2> inputs = {&data[begin], &data[half + begin]};
         for (int pass = 0; pass < passes; ++pass) add(inputs.data(), &data[begin], end - begin);
       });
     });

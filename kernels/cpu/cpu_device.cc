@@ -8,7 +8,8 @@
 #include "kernels/cpu/calibrate.h"
 #include "kernels/cpu/cpu_info.h"
 #include "kernels/cpu/kernel_lists.h"
-#include "kernels/cpu/strided_copy.h"
+#include "kernels/cpu/map_plan.h"
+#include "kernels/cpu/simd/move_math.h"
 
 namespace kjudge {
 namespace {
@@ -25,14 +26,12 @@ class CpuDevice final : public Device {
  public:
   CpuDevice() {
     for (const int threads : ThreadCounts(cpus_)) {
-      AddOneDnnKernels(threads, registry());
-      AddBlisKernels(threads, registry());
-      AddLibxsmmKernels(threads, registry());
-      AddElementwiseKernels(threads, registry());
-      AddSumKernels(threads, registry());
-      AddRowKernels(threads, registry());
-      AddCastKernels(threads, registry());
-      AddCopyKernels(threads, registry());
+      for (const auto add : {AddOneDnnKernels, AddBlisKernels, AddLibxsmmKernels,
+                             AddSimdGemmKernels, AddFewRowKernels, AddUnaryKernels,
+                             AddBinaryKernels, AddMoveKernels, AddReductionKernels, AddRowKernels,
+                             AddAttentionKernels, AddIm2colKernels, AddDirectConvKernels}) {
+        add(threads, registry());
+      }
     }
   }
 
@@ -57,7 +56,8 @@ class CpuDevice final : public Device {
   }
 
   void CopyToContiguous(const Operand& view, const void* first, void* copy) const override {
-    StridedCopy(view).Run(first, copy, 1);
+    const MapPlan plan({&view, 1}, view, CastMath(view.dtype, view.dtype), 1);
+    plan({.inputs = {&first, 1}, .output = copy}).IgnoreError();  // A map cannot fail.
   }
 
  private:

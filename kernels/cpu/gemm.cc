@@ -34,7 +34,7 @@ KernelInfo GemmVariant(const Origin& origin, absl::string_view algorithm, int th
   KernelInfo info = CpuVariant(origin, "matmul", DTypes(3, DType::kF32), algorithm, threads);
   info.layout_limits = {{.input = 0, .layout = Layout::kBlasMatrix},
                         {.input = 1, .layout = Layout::kBlasMatrix}};
-  info.error_bound = 1e-5;
+  info.error_bound = ErrorBound(DType::kF32, kProductRoundings);
   return info;
 }
 

@@ -9,10 +9,15 @@ namespace kjudge {
 void AddOneDnnKernels(int threads, Registry& registry);
 void AddBlisKernels(int threads, Registry& registry);
 void AddLibxsmmKernels(int threads, Registry& registry);
-void AddElementwiseKernels(int threads, Registry& registry);
-void AddSumKernels(int threads, Registry& registry);
+void AddSimdGemmKernels(int threads, Registry& registry);
+void AddFewRowKernels(int threads, Registry& registry);
+void AddUnaryKernels(int threads, Registry& registry);
+void AddBinaryKernels(int threads, Registry& registry);
+void AddMoveKernels(int threads, Registry& registry);
+void AddReductionKernels(int threads, Registry& registry);
 void AddRowKernels(int threads, Registry& registry);
-void AddCastKernels(int threads, Registry& registry);
-void AddCopyKernels(int threads, Registry& registry);
+void AddAttentionKernels(int threads, Registry& registry);
+void AddIm2colKernels(int threads, Registry& registry);
+void AddDirectConvKernels(int threads, Registry& registry);
 
 }  // namespace kjudge

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "kernels/cpu/simd/storage.h"
 #include "kernels/runtime/kernel.h"
 
 namespace kjudge {
@@ -30,15 +31,24 @@ inline KernelInfo CpuVariant(const Origin& origin, absl::string_view op, DTypes 
 }
 
 inline Origin SimdOrigin(uint64_t source_hash) {
-  return {"simd", source_hash, KJUDGE_HIGHWAY_VERSION};
+  return {"simd", source_hash, KJUDGE_SIMD_VERSIONS};
 }
 
-// The dtypes that compute in f32.
-inline constexpr std::array kArithmeticDTypes = {DType::kF32, DType::kF16, DType::kBF16};
+inline constexpr std::array kFloatDTypes = {DType::kF32, DType::kF64, DType::kF16, DType::kBF16};
 
-// The bound of a result that has `f32_error` and is then rounded to `dtype`.
-inline double ErrorBound(DType dtype, double f32_error) {
-  return f32_error + RoundingErrorOf(dtype);
+// The bound of a result that is off by `roundings` of its compute type, and is then stored.
+inline double ErrorBound(DType dtype, double roundings) {
+  const DType compute = ComputeDType(dtype);
+  const bool narrowed = compute != dtype && roundings > 0;
+  return (roundings * RoundingErrorOf(compute)) + (narrowed ? RoundingErrorOf(dtype) : 0);
+}
+
+// Of a sum of up to about 2,000 products.
+inline constexpr double kProductRoundings = 160;
+
+// The device's rate is for f32, and a vector holds half as many doubles.
+inline double EfficiencyAt(DType dtype, double f32_efficiency) {
+  return BitsOf(dtype) == 64 ? f32_efficiency / 2 : f32_efficiency;
 }
 
 }  // namespace kjudge

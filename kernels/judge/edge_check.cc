@@ -5,23 +5,33 @@
 #include "kernels/core/spelling.h"
 
 namespace kjudge {
+namespace {
 
-std::vector<CheckedProblem> EdgeProblemsFor(const KernelInfo& kernel) {
-  const absl::StatusOr<const OpDefinition*> op = FindOp(kernel.id.op);
-  if (!op.ok()) return {};
+std::vector<CheckedProblem> AdmittedCases(const KernelInfo& kernel,
+                                          const std::vector<absl::string_view>& cases) {
   const DTypes& dtypes = kernel.id.dtypes;
   std::vector<std::pair<std::string, absl::string_view>> names = {{"$out", NameOf(dtypes.back())}};
   for (size_t i = 0; i + 1 < dtypes.size(); ++i)
     names.emplace_back(absl::StrCat("$", i), NameOf(dtypes[i]));
 
   std::vector<CheckedProblem> problems;
-  for (const absl::string_view operands : (*op)->edge_cases) {
+  for (const absl::string_view operands : cases) {
     absl::StatusOr<CheckedProblem> problem =
         ParseProblem(absl::StrCat(kernel.id.op, " ", absl::StrReplaceAll(operands, names)));
     if (problem.ok() && problem->dtypes() == dtypes && WithinLimits(kernel, *problem)) {
       problems.push_back(*std::move(problem));
     }
   }
+  return problems;
+}
+
+}  // namespace
+
+std::vector<CheckedProblem> EdgeProblemsFor(const KernelInfo& kernel) {
+  const absl::StatusOr<const OpDefinition*> op = FindOp(kernel.id.op);
+  if (!op.ok()) return {};
+  std::vector<CheckedProblem> problems = AdmittedCases(kernel, (*op)->edge_cases);
+  if (problems.empty()) problems = AdmittedCases(kernel, (*op)->large_edge_cases);
   return problems;
 }
 

@@ -22,11 +22,12 @@ std::vector<int64_t> IndicesToCheck(const CheckedProblem& problem, uint64_t seed
   if (count == 0) return {};
   const double cost_each = (problem.inference().flops / static_cast<double>(count)) + 16;
   const int64_t affordable = std::max<int64_t>(SaturatingRound(kBudget / cost_each), 32);
-  // A row op's reference reads a whole row for any output of it.
-  const int64_t run = problem.definition().op_class == OpClass::kRow
+  // These references do a whole row's work for any output of it.
+  const OpClass op_class = problem.definition().op_class;
+  const int64_t run = op_class == OpClass::kRow || op_class == OpClass::kAttention
                           ? std::min<int64_t>(RowShapeOf(problem.output()).width, 4096)
                           : 4;
-  const int64_t runs = affordable / run;
+  const int64_t runs = std::max<int64_t>(affordable / run, 1);
   std::vector<int64_t> indices;
   const auto add = [&indices](int64_t first, int64_t length) {
     for (int64_t i = 0; i < length; ++i) indices.push_back(first + i);

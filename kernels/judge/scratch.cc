@@ -1,6 +1,7 @@
 #include "kernels/judge/scratch.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -11,8 +12,9 @@
 namespace kjudge {
 namespace {
 
-// Floats lie in (-2, 2); integers take any bits. A long buffer repeats with a prime period, which
-// lines up with no likely extent.
+// Floats lie in (-2, 2), and integers take any bits. One element in eight is from a few small
+// values, so that comparisons and conditions come out both ways. A long buffer repeats with a prime
+// period, which lines up with no likely extent.
 void FillSeeded(DType dtype, std::span<std::byte> bytes, uint64_t seed) {
   constexpr int64_t kPeriod = 65'521;
   const int64_t size = BytesOf(dtype);
@@ -20,11 +22,15 @@ void FillSeeded(DType dtype, std::span<std::byte> bytes, uint64_t seed) {
   std::mt19937_64 random(seed);
   for (int64_t i = 0; i < fresh; ++i) {
     const uint64_t bits = random();
+    const bool small = bits % 8 == 0;
+    const uint64_t choice = (bits >> 3) % 4;
     if (IsFloat(dtype)) {
       StoreElement(dtype, bytes.data(), i,
-                   static_cast<Wide>(static_cast<int64_t>(bits)) * 0x1p-62L);
+                   small ? static_cast<Wide>(choice) - 1.5L
+                         : static_cast<Wide>(static_cast<int64_t>(bits)) * 0x1p-62L);
     } else {
-      const uint64_t value = dtype == DType::kBool ? bits & 1 : bits;
+      const uint64_t any = small ? choice - 1 : std::rotr(bits, 3);
+      const uint64_t value = dtype == DType::kBool ? any & 1 : any;
       std::memcpy(&bytes[i * size], &value, size);
     }
   }

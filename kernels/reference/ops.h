@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cmath>
 #include <vector>
 
+#include "kernels/core/ops/matmul.h"
 #include "kernels/reference/reference.h"
 
 namespace kjudge {
@@ -27,15 +29,28 @@ inline int64_t OffsetOf(int64_t index, const Dims& shape, const Dims& strides) {
   return offset;
 }
 
-Reference MatmulReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference AddReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference MulReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference NegReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference ReluReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference GeluTanhReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference SumReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference SoftmaxReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference LayerNormReference(const CheckedProblem& problem, const ElementReaders& in);
-Reference ConversionReference(const CheckedProblem& problem, const ElementReaders& in);
+template <typename Term>
+ExactValue SumOfTerms(int64_t count, const Term& term) {
+  Wide sum = 0;
+  Wide squares = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const Wide value = term(i);
+    sum += value;
+    squares += value * value;
+  }
+  return {sum, std::sqrt(squares)};
+}
+
+Wide Activate(Activation activation, Wide x);
+
+struct ReferenceRow {
+  absl::string_view op;
+  std::function<Reference(const CheckedProblem&, const ElementReaders&)> make;
+};
+
+std::vector<ReferenceRow> ElementwiseReferences();
+std::vector<ReferenceRow> ReductionReferences();
+std::vector<ReferenceRow> RowReferences();
+std::vector<ReferenceRow> ProductReferences();
 
 }  // namespace kjudge

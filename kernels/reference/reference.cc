@@ -1,39 +1,32 @@
 #include "kernels/reference/reference.h"
 
 #include <algorithm>
-#include <array>
+#include <iterator>
 
 #include "kernels/reference/ops.h"
 
 namespace kjudge {
 namespace {
 
-struct ReferenceRow {
-  absl::string_view op;
-  Reference (*make)(const CheckedProblem&, const ElementReaders&);
-};
-
-constexpr std::array kReferences = {
-    ReferenceRow{"matmul", MatmulReference},
-    ReferenceRow{"add", AddReference},
-    ReferenceRow{"mul", MulReference},
-    ReferenceRow{"neg", NegReference},
-    ReferenceRow{"relu", ReluReference},
-    ReferenceRow{"gelu_tanh", GeluTanhReference},
-    ReferenceRow{"sum", SumReference},
-    ReferenceRow{"softmax", SoftmaxReference},
-    ReferenceRow{"layer_norm", LayerNormReference},
-    ReferenceRow{"copy", ConversionReference},
-    ReferenceRow{"cast", ConversionReference},
-};
+const std::vector<ReferenceRow>& References() {
+  static const auto* const kRows = [] {
+    auto* rows = new std::vector<ReferenceRow>;
+    for (const auto family :
+         {ElementwiseReferences, ReductionReferences, RowReferences, ProductReferences}) {
+      std::ranges::move(family(), std::back_inserter(*rows));
+    }
+    return rows;
+  }();
+  return *kRows;
+}
 
 }  // namespace
 
 absl::StatusOr<Reference> ReferenceFor(const CheckedProblem& problem,
                                        std::span<const void* const> buffers) {
-  const auto* row =
-      std::ranges::find(kReferences, absl::string_view(problem.op()), &ReferenceRow::op);
-  if (row == kReferences.end() || !std::ranges::all_of(problem.dtypes(), HasElementAccess)) {
+  const auto row =
+      std::ranges::find(References(), absl::string_view(problem.op()), &ReferenceRow::op);
+  if (row == References().end() || !std::ranges::all_of(problem.dtypes(), HasElementAccess)) {
     return Error(absl::StatusCode::kUnimplemented, "there is no reference for ", problem.op(), " ",
                  FormatDTypes(problem.dtypes()));
   }

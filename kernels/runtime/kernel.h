@@ -33,7 +33,8 @@ class Registry {
   // Null when this build does not have that revision.
   const Kernel* Find(const ImplId& id) const {
     for (const Kernel& kernel : kernels_) {
-      if (kernel.info.id == id) return &kernel;
+      const ImplId& own = kernel.info.id;
+      if (own.kernel_revision_hash == id.kernel_revision_hash && own == id) return &kernel;
     }
     return nullptr;
   }

@@ -64,14 +64,14 @@ absl::StatusOr<std::byte*> RunHandler::Map(const worker::Tensors::Region& region
 absl::Status RunHandler::Launch(const Kernel& kernel, const CheckedProblem& problem,
                                 std::span<const void* const> inputs, void* output) {
   constexpr size_t kMostPrepared = 256;
-  constexpr int64_t kMostKeptWorkspace = 256 << 10;  // No run has reserved it.
+  constexpr int64_t kMostKeptCopies = 256 << 10;  // No run has reserved it.
   std::pair key(&kernel, FormatProblem(problem));
   if (const auto found = prepared_.find(key); found != prepared_.end()) {
     return found->second.Run(inputs, output);
   }
   KJ_ASSIGN_OR_RETURN(BoundKernel bound, BoundKernel::Bind(device_, kernel, problem));
   KJ_RETURN_IF_ERROR(bound.Run(inputs, output));
-  if (WorkspaceBytes(kernel.info, problem) <= kMostKeptWorkspace) {
+  if (CopyBytes(InputsToFix(kernel.info, problem), problem) <= kMostKeptCopies) {
     if (prepared_.size() >= kMostPrepared) prepared_.clear();
     prepared_.emplace(std::move(key), std::move(bound));
   }

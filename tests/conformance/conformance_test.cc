@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include <cmath>
+#include <map>
 
 #include "kernels/core/catalogue.h"
 #include "kernels/core/op.h"
@@ -10,6 +11,8 @@
 #include "kernels/judge/edge_check.h"
 #include "tests/support/matchers.h"
 #include "tests/support/random_views.h"
+#include "kernels/core/hash.h"
+#include "tests/conformance/random_problems.h"
 
 namespace kjudge {
 namespace {
@@ -23,41 +26,77 @@ CheckedProblem WithRandomViews(const CheckedProblem& problem, std::mt19937_64& r
   return problem.WithInputs(std::move(views));
 }
 
-void ExpectConforms(const Device& device, const Kernel& kernel, const CheckedProblem& problem,
-                    uint64_t seed) {
-  SCOPED_TRACE(kernel.info.name + " on " + FormatProblem(problem));
-  Scratch scratch = Scratch::For(problem, seed).value();
-  absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, kernel, problem);
-  ASSERT_OK(bound);
-  const Verdict verdict = scratch.Verify(*bound, kernel.info.error_bound).value();
-  EXPECT_TRUE(verdict.passed()) << verdict.reason;
-  if (!kernel.info.bit_stable) return;
-  const std::vector<std::byte> first(scratch.output().begin(), scratch.output().end());
-  ASSERT_OK(bound->Run(scratch.inputs(), scratch.output().data()));
-  EXPECT_TRUE(std::ranges::equal(first, scratch.output())) << "it is declared bit-stable";
+using Kernels = std::vector<const Kernel*>;
+
+// The kernels of each op and dtypes, which share one reference for each problem.
+std::map<std::pair<std::string, DTypes>, Kernels> BySignature(const Device& device) {
+  std::map<std::pair<std::string, DTypes>, Kernels> groups;
+  for (const Kernel& kernel : device.registry().kernels())
+    groups[{kernel.info.id.op, kernel.info.id.dtypes}].push_back(&kernel);
+  return groups;
 }
 
-// Puts one special value at a time into the first input, and compares every output.
-void ExpectSpecialValuesConform(const Device& device, const Kernel& kernel,
+// Holds each kernel that admits the problem to its error bound, and to its bit stability.
+void ExpectConform(const Device& device, const Kernels& kernels, const CheckedProblem& problem,
+                   uint64_t seed) {
+  Scratch scratch = Scratch::For(problem, seed).value();
+  const std::span<std::byte> output = scratch.output();
+  for (const Kernel* kernel : kernels) {
+    if (!WithinLimits(kernel->info, problem)) continue;
+    SCOPED_TRACE(kernel->info.name + " on " + FormatProblem(problem));
+    absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, *kernel, problem);
+    ASSERT_OK(bound);
+    const Verdict verdict = scratch.Verify(*bound, kernel->info.error_bound).value();
+    EXPECT_TRUE(verdict.passed()) << verdict.reason;
+    const uint64_t first = StableHash(output.data(), output.size(), 0);
+    // Threads take their tasks in another order each time.
+    for (int run = 0; kernel->info.bit_stable && run < (kernel->info.threads > 1 ? 3 : 1); ++run) {
+      ASSERT_OK(bound->Run(scratch.inputs(), output.data()));
+      EXPECT_EQ(StableHash(output.data(), output.size(), 0), first) << "it is declared bit-stable";
+    }
+  }
+}
+
+// Puts one special value at a time into the first float input, and compares every output.
+void ExpectSpecialValuesConform(const Device& device, const Kernels& kernels,
                                 const CheckedProblem& problem) {
-  const Operand& x = problem.inputs()[0];
-  const DType out = problem.output().dtype;
+  const size_t input = problem.op() == "where" ? 1 : 0;
+  const Operand& x = problem.inputs()[input];
   if (!IsFloat(x.dtype) || ElementCount(x.shape) == 0 ||
-      ElementCount(problem.output().shape) > 1100)
+      ElementCount(problem.output().shape) > 1000 || problem.inference().flops > 2e5)
     return;
   constexpr Wide kInfinity = std::numeric_limits<Wide>::infinity();
+  const Scratch scratch = Scratch::For(problem, 1).value();
   for (const Wide special :
        {std::numeric_limits<Wide>::quiet_NaN(), kInfinity, -kInfinity, 200.0L, -200.0L, -0.0L}) {
-    SCOPED_TRACE(absl::StrCat(kernel.info.name, " on ", FormatProblem(problem), " with ",
-                              static_cast<double>(special)));
-    const Scratch scratch = Scratch::For(problem, 1).value();
-    StoreElement(x.dtype, const_cast<void*>(scratch.inputs()[0]), x.offset, special);
-    ASSERT_OK(
-        BoundKernel::Bind(device, kernel, problem)->Run(scratch.inputs(), scratch.output().data()));
-    const Discrepancy found =
-        Expectation::Compute(problem, scratch.inputs(), 1)->Compare(scratch.output().data());
-    EXPECT_LE(found.error, std::max(kernel.info.error_bound, RoundingErrorOf(out))) << found.worst;
+    StoreElement(x.dtype, const_cast<void*>(scratch.inputs()[input]), x.offset, special);
+    const Expectation expectation = Expectation::Compute(problem, scratch.inputs(), 1).value();
+    for (const Kernel* kernel : kernels) {
+      ASSERT_OK(BoundKernel::Bind(device, *kernel, problem)
+                    ->Run(scratch.inputs(), scratch.output().data()));
+      const Discrepancy found = expectation.Compare(scratch.output().data());
+      EXPECT_LE(found.error, kernel->info.error_bound)
+          << kernel->info.name << " on " << FormatProblem(problem) << " with "
+          << static_cast<double>(special) << ": " << found.worst;
+    }
   }
+}
+
+// Each edge problem, with the kernels whose edge it is.
+std::map<std::string, Kernels> EdgesOf(const Kernels& kernels) {
+  std::map<std::string, Kernels> edges;
+  for (const Kernel* kernel : kernels) {
+    const std::vector<CheckedProblem> problems = EdgeProblemsFor(kernel->info);
+    EXPECT_FALSE(problems.empty()) << kernel->info.name << " has no edge shape within its limits";
+    for (const CheckedProblem& problem : problems) edges[FormatProblem(problem)].push_back(kernel);
+  }
+  return edges;
+}
+
+int RandomViewsOf(const CheckedProblem& problem) {
+  if (problem.TrafficBytes() >= 1 << 20) return 0;
+  const OpClass op_class = problem.definition().op_class;
+  return op_class == OpClass::kElementwise || op_class == OpClass::kMove ? 1 : 4;
 }
 
 class Conformance : public testing::TestWithParam<int64_t> {
@@ -74,17 +113,28 @@ TEST_P(Conformance, EveryKernelMatchesItsReference) {
   const std::unique_ptr<Device> device = MakeCpuDevice();
   EXPECT_STRCASEEQ(device->device_class().architecture.c_str(), hwy::TargetName(GetParam()));
   std::mt19937_64 random(1);
-  for (const Kernel& kernel : device->registry().kernels()) {
-    const std::vector<CheckedProblem> edges = EdgeProblemsFor(kernel.info);
-    EXPECT_FALSE(edges.empty()) << kernel.info.name << " has no edge shape within its limits";
-    for (const CheckedProblem& edge : edges) {
-      ExpectConforms(*device, kernel, edge, random());
-      ExpectSpecialValuesConform(*device, kernel, edge);
-      for (int views = kernel.info.id.op == "matmul" ? 16 : 3; views > 0; --views) {
-        const CheckedProblem strided = WithRandomViews(edge, random);
-        if (WithinLimits(kernel.info, strided)) ExpectConforms(*device, kernel, strided, random());
-      }
+  for (const auto& [signature, all] : BySignature(*device)) {
+    for (const auto& [line, kernels] : EdgesOf(all)) {
+      const CheckedProblem edge = ProblemOf(line);
+      ExpectConform(*device, kernels, edge, random());
+      ExpectSpecialValuesConform(*device, kernels, edge);
+      for (int views = RandomViewsOf(edge); views > 0; --views)
+        ExpectConform(*device, kernels, WithRandomViews(edge, random), random());
     }
+  }
+}
+
+// Edge shapes are small, so these reach the blocks, bands and tasks that larger problems are cut
+// into.
+TEST_P(Conformance, SeededShapesMatchTheirReference) {
+  const std::unique_ptr<Device> device = MakeCpuDevice();
+  const auto kernels = BySignature(*device);
+  std::mt19937_64 random(GetParam());
+  const char* wanted = std::getenv("KJUDGE_CONFORMANCE_PROBLEMS");
+  for (int left = wanted != nullptr ? std::stoi(wanted) : 200; left > 0; --left) {
+    CheckedProblem problem = RandomProblem(random);
+    if (left % 2 == 0) problem = WithRandomViews(problem, random);
+    ExpectConform(*device, kernels.at({problem.op(), problem.dtypes()}), problem, random());
   }
 }
 
@@ -102,6 +152,7 @@ INSTANTIATE_TEST_SUITE_P(InstructionSets, Conformance, testing::ValuesIn(Compile
 // A false alarm would quarantine a good kernel for every problem.
 TEST(JudgeTolerance, AwkwardProblemsRaiseNoFalseAlarm) {
   const std::unique_ptr<Device> device = MakeCpuDevice();
+  const auto kernels = BySignature(*device);
   for (const char* line : {"matmul f32:3000000 f32:3000000",
                            "matmul f32:2x400000 f32:400000x3",
                            "matmul f32:2x200000:s=0,0 f32:200000x2:s=0,0",
@@ -127,15 +178,44 @@ TEST(JudgeTolerance, AwkwardProblemsRaiseNoFalseAlarm) {
                            "layer_norm f32:1x3000000 f32:3000000 f32:3000000",
                            "layer_norm f32:9x1 f32:1 f32:1 eps=1e-300",
                            "layer_norm f32:9x9 f32:9 f32:9 eps=1e300",
-                           "gelu_tanh f16:scalar"}) {
+                           "sum f64:9000000:s=0",
+ "sum f64:900000x2:s=0,1 axes=0",
+ "mean bf16:900000x2 axes=0",
+ "softmax f64:1x3000000:s=0,0",
+ "layer_norm f64:200000x2 f64:2 f64:2 eps=0",
+ "rms_norm f32:900000x1 f32:1 eps=0",
+ "rms_norm f16:1x3000000:s=0,0 f16:3000000",
+ "rms_norm f32:9x9 f32:9 eps=1e300",
+ "matmul f64:3000000 f64:3000000",
+ "matmul f16:1x400000:s=0,0 f16:400000x1:s=0,0",
+ "linear f32:1 f32:1x1 f32:1 act=gelu",
+ "linear bf16:2x40000 bf16:40000x1 bf16:1 act=silu",
+ "attention f32:1x1x1x2 f32:1x1x300000x2 f32:1x1x300000x1",
+ "attention f32:1x1x1x2 f32:1x1x300000x2:s=0,0,0,1 f32:1x1x300000x1:s=0,0,0,1",
+ "attention f32:1x1x3x1024 f32:1x1x3x1024 f32:1x1x3x1 scale=1",
+ "attention f32:1x1x4x1024:s=0,0,1,0 f32:1x1x3x1024:s=0,0,1,0 f32:1x1x3x1 scale=1",
+ "attention f32:1x1x64x64 f32:1x1x64x64 f32:1x1x64x64 scale=1000",
+ "attention f16:1x1x8x8 f16:1x1x8x8 f16:1x1x8x8 scale=-1e30",
+ "attention f32:1x1x1x1 f32:1x1x2x1 f32:1x1x2x1 scale=40",
+ "conv2d f32:1x14000x3x3 f32:2x14000x3x3",
+ "conv2d f32:1x14000x3x3:s=0,0,0,0 f32:2x14000x3x3:s=0,0,0,0",
+ "conv2d f64:1x1x1x131072 f64:7x1x1x1",
+ "conv2d bf16:1x1x300x300 bf16:7x1x300x300",
+ "pow f16:3000000 f16:3000000",
+ "pow f32:scalar f32:scalar",
+ "div f16:3000000 f16:3000000",
+ "recip f16:3000000",
+ "log f32:scalar",
+ "gelu f32:scalar",
+ "gelu f64:scalar",
+ "gelu_tanh f64:scalar",
+ "gelu_tanh f32:scalar",
+ "cast i32:3000000 to=f16",
+ "cast i64:scalar to=f16",
+ "gelu_tanh f16:scalar"}) {
     const CheckedProblem problem = ProblemOf(line);
-    for (const Kernel& kernel : device->registry().kernels()) {
-      if (kernel.info.id.op != problem.op() || kernel.info.id.dtypes != problem.dtypes() ||
-          !WithinLimits(kernel.info, problem))
-        continue;
-      for (uint64_t seed = problem.inference().flops < 1e5 ? 100 : 1; seed > 0; --seed)
-        ExpectConforms(*device, kernel, problem, seed);
-    }
+    for (uint64_t seed = problem.inference().flops < 1e5 && problem.TrafficBytes() < 1e5 ? 100 : 1; seed > 0; --seed)
+      ExpectConform(*device, kernels.at({problem.op(), problem.dtypes()}), problem, seed);
   }
 }
 

@@ -1,8 +1,11 @@
 #include "kernels/core/ops/matmul.h"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/core/checked_math.h"
+#include "absl/strings/str_join.h"
+#include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {
@@ -75,6 +78,35 @@ absl::StatusOr<Inference> InferMatmul(Problem& problem) {
                                {"stride", LongestStride(shape)}}};
 }
 
+// In the order of Activation.
+constexpr std::array<absl::string_view, 5> kActivations = {"none", "relu", "gelu", "gelu_tanh",
+                                                           "silu"};
+
+const absl::string_view* FindActivation(const Attributes& attributes) {
+  return std::ranges::find(kActivations, AttributeOr<std::string>(attributes, "act", "none"));
+}
+
+absl::StatusOr<Inference> InferLinear(Problem& problem) {
+  const Operand& weights = problem.inputs[1];
+  const Operand& bias = problem.inputs[2];
+  if (weights.shape.size() < 2) return Invalid("needs weights of shape k x n");
+  KJ_ASSIGN_OR_RETURN(Inference inference, InferMatmul(problem));
+  if (bias.dtype != problem.inputs[0].dtype && bias.dtype != weights.dtype) {
+    return Invalid("needs a bias of its input's dtype or its weights', got ", NameOf(bias.dtype));
+  }
+  if (bias.shape != Dims{weights.shape.back()}) {
+    return Invalid("needs a bias of shape ", weights.shape.back(), " to match weights of ",
+                   FormatShape(weights.shape), ", got ", FormatShape(bias.shape));
+  }
+  const auto* activation = FindActivation(problem.attributes);
+  if (activation == kActivations.end()) {
+    return Invalid("has no activation ", Quoted(FormatAttribute(problem.attributes["act"])),
+                   "; act is one of ", absl::StrJoin(kActivations, " "));
+  }
+  if (activation == kActivations.begin()) problem.attributes.erase("act");
+  return inference;
+}
+
 }  // namespace
 
 OpDefinition MatmulOp() {
@@ -88,7 +120,29 @@ OpDefinition MatmulOp() {
                          "$0:37x19:T $1:19x1", "$0:131x45:T $1:45x33:T", "$0:3x5x7 $1:7x9",
                          "$0:2x1x4x6 $1:3x6x5:T", "$0:6x5:s=11,2 $1:5x4:s=-4,1:o=16",
                          "$0:5x17x9:s=200,10,1 $1:5x9x21", "$0:3x9 $1:9x515",
-                         "$0:2x5x133:T $1:2x133x131", "$0:259x3 $1:3x17"}};
+                         "$0:2x5x133:T $1:2x133x131", "$0:259x3 $1:3x17",
+                         "$0:15x1061 $1:1061x29:T", "$0:10x83 $1:83x75", "$0:19x531 $1:531x35"}};
+}
+
+OpDefinition LinearOp() {
+  return {.name = "linear",
+          .fuel_name = "FusedLinear",
+          .op_class = OpClass::kMatmul,
+          .arity = 3,
+          .attributes = {{"act", AttributeType::kWord}},
+          .infer = InferLinear,
+          .edge_cases = {"$0:1x1 $1:1x1 $2:1", "$0:3x0 $1:0x4 $2:4 act=silu", "$0:0x5 $1:5x2 $2:2",
+                         "$0:7 $1:7x3 $2:3:s=0", "$0:7x13:o=1 $1:13x5:o=3 $2:5:o=1 act=relu",
+                         "$0:1x131 $1:131x67:T $2:67 act=gelu",
+                         "$0:31x45:T $1:45x33:T $2:33:s=-1:o=32 act=gelu_tanh",
+                         "$0:2x1x4x6 $1:3x6x5:T $2:5:s=2", "$0:3x9 $1:9x515 $2:515 act=silu",
+                         "$0:19x531 $1:531x35 $2:35 act=relu"}};
+}
+
+absl::string_view NameOf(Activation activation) { return kActivations.at(static_cast<size_t>(activation)); }
+
+Activation ActivationOf(const CheckedProblem& problem) {
+  return static_cast<Activation>(FindActivation(problem.attributes()) - kActivations.begin());
 }
 
 MatmulShape MatmulShapeOf(const CheckedProblem& problem) {

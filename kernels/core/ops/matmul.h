@@ -22,7 +22,16 @@ struct MatmulShape {
   MatrixStrides b;
 };
 
+enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh, kSilu };
+
+// Also the name of the unary op.
+absl::string_view NameOf(Activation activation);
+
 OpDefinition MatmulOp();
+OpDefinition LinearOp();
+
+// Both are for either op.
+Activation ActivationOf(const CheckedProblem& problem);
 MatmulShape MatmulShapeOf(const CheckedProblem& problem);
 
 }  // namespace kjudge

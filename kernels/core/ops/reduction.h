@@ -13,6 +13,11 @@ struct ReductionShape {
 };
 
 OpDefinition ReductionOp(absl::string_view name, absl::string_view fuel_name);
+// A reduction that refuses an empty axis.
+OpDefinition ExtremumOp(absl::string_view name, absl::string_view fuel_name);
+OpDefinition SumToShapeOp();
+OpDefinition MaxToShapeOp();
+
 ReductionShape ReductionShapeOf(const CheckedProblem& problem);
 
 }  // namespace kjudge

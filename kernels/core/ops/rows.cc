@@ -20,15 +20,17 @@ absl::StatusOr<Inference> InferSoftmax(Problem& problem) {
   return RowInference(problem.inputs[0], 40);
 }
 
-absl::StatusOr<Inference> InferLayerNorm(Problem& problem) {
-  KJ_RETURN_IF_ERROR(CheckOneDType(problem));
+// x, a weight, and for layer_norm a bias.
+absl::StatusOr<Inference> InferNorm(Problem& problem) {
+  KJ_RETURN_IF_ERROR(CheckOneDType(problem.inputs));
   const Operand& x = problem.inputs[0];
   if (x.shape.empty()) return Invalid("needs an input of rank 1 or more");
-  const Dims width = {x.shape.back()};
-  if (problem.inputs[1].shape != width || problem.inputs[2].shape != width) {
-    return Invalid("needs a weight and a bias of shape ", width[0], " to match ",
-                   FormatShape(x.shape), ", got ", FormatShape(problem.inputs[1].shape), " and ",
-                   FormatShape(problem.inputs[2].shape));
+  for (size_t i = 1; i < problem.inputs.size(); ++i) {
+    if (problem.inputs[i].shape != Dims{x.shape.back()}) {
+      return Invalid("needs a ", i == 1 ? "weight" : "bias", " of shape ", x.shape.back(),
+                     " to match ", FormatShape(x.shape), ", got ",
+                     FormatShape(problem.inputs[i].shape));
+    }
   }
   const double epsilon = AttributeOr(problem.attributes, "eps", kDefaultEpsilon);
   if (epsilon < 0) return Invalid("needs an eps of 0 or more, got ", epsilon);
@@ -53,11 +55,23 @@ OpDefinition LayerNormOp() {
           .op_class = OpClass::kRow,
           .arity = 3,
           .attributes = {{"eps", AttributeType::kFloat}},
-          .infer = InferLayerNorm,
+          .infer = InferNorm,
           .edge_cases = {"$0:3x0 $1:0 $2:0", "$0:5x1 $1:1 $2:1", "$0:301x2 $1:2 $2:2",
                          "$0:67:o=1 $1:67 $2:67:o=3", "$0:16x64 $1:64 $2:64",
                          "$0:33x257 $1:257 $2:257 eps=0.1", "$0:2x9x35:T $1:35:s=2 $2:35:s=0",
                          "$0:4x3:s=-3,1:o=9 $1:3:s=-1:o=2 $2:3", "$0:2x5003 $1:5003 $2:5003"}};
+}
+
+OpDefinition RmsNormOp() {
+  return {.name = "rms_norm",
+          .fuel_name = "RmsNormLastDim",
+          .op_class = OpClass::kRow,
+          .arity = 2,
+          .attributes = {{"eps", AttributeType::kFloat}},
+          .infer = InferNorm,
+          .edge_cases = {"$0:3x0 $1:0", "$0:5x1 $1:1", "$0:301x2 $1:2", "$0:67:o=1 $1:67:o=3",
+                         "$0:16x64 $1:64", "$0:33x257 $1:257 eps=0.1", "$0:2x9x35:T $1:35:s=2",
+                         "$0:4x3:s=-3,1:o=9 $1:3:s=-1:o=2", "$0:2x5003 $1:5003"}};
 }
 
 RowShape RowShapeOf(const Operand& operand) {

@@ -14,6 +14,7 @@ struct RowShape {
 
 OpDefinition SoftmaxOp();
 OpDefinition LayerNormOp();
+OpDefinition RmsNormOp();
 
 RowShape RowShapeOf(const Operand& operand);
 double EpsilonOf(const CheckedProblem& problem);

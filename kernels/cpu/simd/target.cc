@@ -13,19 +13,19 @@ namespace {
 float MultiplyAdds(int64_t rounds, int64_t* flops) {
   // Enough independent chains to fill two pipelines of latency five.
   constexpr size_t kChains = 12;
-  std::array<Vector, kChains> chains{};
+  std::array<Vec<float>, kChains> chains{};
   for (size_t i = 0; i < kChains; ++i) chains[i] = Splat(static_cast<float>(i));
   for (int64_t round = 0; round < rounds; ++round) {
 #pragma GCC unroll 12
-    for (Vector& chain : chains) chain = hn::MulAdd(chain, Splat(0.5F), Splat(1));
+    for (Vec<float>& chain : chains) chain = hn::MulAdd(chain, Splat(0.5F), Splat(1.0F));
   }
-  *flops = 2 * rounds * Lanes() * static_cast<int64_t>(kChains);
+  *flops = 2 * rounds * kLanes<float> * static_cast<int64_t>(kChains);
   float total = 0;
-  for (const Vector chain : chains) total += Total(chain);
+  for (const Vec<float> chain : chains) total += Total(chain);
   return total;
 }
 
-SimdTarget Table() { return {.name = hwy::TargetName(HWY_TARGET), .multiply_adds = MultiplyAdds}; }
+SimdTarget TargetTable() { return {.name = hwy::TargetName(HWY_TARGET), .multiply_adds = MultiplyAdds}; }
 
 }  // namespace
 }  // namespace kjudge::HWY_NAMESPACE
@@ -33,7 +33,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace kjudge {
-HWY_EXPORT(Table);
-SimdTarget BestSimdTarget() { return HWY_DYNAMIC_DISPATCH(Table)(); }
+HWY_EXPORT(TargetTable);
+SimdTarget BestSimdTarget() { return HWY_DYNAMIC_DISPATCH(TargetTable)(); }
 }  // namespace kjudge
 #endif

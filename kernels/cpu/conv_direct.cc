@@ -1,0 +1,179 @@
+#include <vector>
+
+#include "kernels/cpu/conv_direct.source_hash.h"
+#include "kernels/cpu/conv_input.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/cpu/simd/conv_math.h"
+#include "kernels/cpu/simd/move_math.h"
+#include "kernels/cpu/workspace.h"
+
+namespace kjudge {
+namespace {
+
+// A band of the input is copied once, padded, with a plane for each phase of the strides. Every tap
+// is then a fixed offset into it. Output rows have the padded length too, and lose their ends.
+class DirectConvPlan {
+ public:
+  static constexpr int64_t kMostWindow = 1 << 17;
+  static constexpr int64_t kMostPositions = 1 << 14;
+  static constexpr int64_t kWorkspaceBytes = 14 << 20;  // The most that each thread uses.
+
+  DirectConvPlan(const CheckedProblem& problem, int threads)
+      : shape_(ConvShapeOf(problem)),
+        input_(problem),
+        dtype_(problem.output().dtype),
+        bytes_(BytesOf(dtype_)),
+        compute_bytes_(BytesOf(ComputeDType(dtype_))),
+        multiply_(ConvMathOf(ComputeDType(dtype_))),
+        copy_(TileMath(dtype_, ComputeDType(dtype_))),
+        store_(CastMath(ComputeDType(dtype_), dtype_)),
+        threads_(threads),
+        pitch_(shape_.x.output + (shape_.x.reach() / shape_.x.stride)),
+        extra_rows_(shape_.y.reach() / shape_.y.stride) {
+    ChooseBands();
+    const int64_t rows = CeilDivide(shape_.y.output, bands_);
+    plane_ = (rows + extra_rows_) * pitch_;
+    // Planes of a whole number of pages would all compete for one set of the cache.
+    if (plane_ * compute_bytes_ % 512 == 0) plane_ += 64 / compute_bytes_;
+    ListOffsets();
+    window_bytes_ = (shape_.channels * Phases() * plane_ * compute_bytes_) + kPositionSlackBytes;
+    layout_.Add(window_bytes_);
+    sums_pitch_ = SpreadPitch((rows * pitch_) + (kPositionSlackBytes / compute_bytes_), compute_bytes_);
+    sums_at_ = layout_.Add(kMostFiltersTogether * sums_pitch_ * compute_bytes_);
+    if (bytes_ != compute_bytes_)
+      weights_at_ = layout_.Add(kMostFiltersTogether * shape_.terms() * compute_bytes_);
+  }
+
+  absl::Status operator()(const KernelArguments& arguments) const {
+    KJ_ASSIGN_OR_RETURN(const Workspace workspace, Workspace::Borrow(threads_, layout_.bytes()));
+    TaskQueue queue(shape_.batch * shape_.groups * bands_ * shares_, threads_);
+    ForEachPart(threads_, [&](int part) {
+      int64_t padded_for = -1;
+      queue.Drain(part, [&](int64_t task) {
+        const int64_t matrix = task / shares_ / bands_;
+        const int64_t band = task / shares_ % bands_;
+        const IndexRange rows = PartOf(shape_.y.output, 1, band, bands_);
+        // The zeros stay where they are from one image or group to the next.
+        if (std::exchange(padded_for, band) != band) std::memset(workspace.Of(part), 0, window_bytes_);
+        FillWindow(arguments.inputs[0], matrix, rows, workspace.Of(part));
+        const IndexRange filters = PartOf(shape_.filters, kMostFiltersTogether, task % shares_, shares_);
+        Convolve(arguments, matrix, rows, filters, workspace.Of(part));
+      });
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t Phases() const { return shape_.y.stride * shape_.x.stride; }
+
+  void ChooseBands() {
+    constexpr int64_t kCachedBytes = 256 << 10;
+    const int64_t row_bytes = std::max<int64_t>(shape_.channels * Phases(), 1) * pitch_ * compute_bytes_;
+    const int64_t rows = std::min((kCachedBytes / row_bytes) - extra_rows_, kMostPositions / pitch_);
+    bands_ = CeilDivide(shape_.y.output, std::max<int64_t>(rows, 1));
+    const int64_t windows = shape_.batch * shape_.groups * bands_;
+    if (windows >= 8 * threads_ || windows % threads_ == 0) return;
+    if (shape_.filters >= 4 * kMostFiltersTogether * threads_) {
+      shares_ = threads_;
+    } else {
+      bands_ = std::min(RoundUp(bands_, threads_), shape_.y.output);
+    }
+  }
+
+  void ListOffsets() {
+    const ConvAxis& y = shape_.y;
+    const ConvAxis& x = shape_.x;
+    for (int64_t term = 0; term < shape_.terms(); ++term) {
+      const int64_t down = term / x.taps % y.taps * y.dilation;
+      const int64_t across = term % x.taps * x.dilation;
+      const int64_t phase = (down % y.stride * x.stride) + (across % x.stride);
+      const int64_t plane = (term / (y.taps * x.taps) * Phases()) + phase;
+      offsets_.push_back((plane * plane_) + (down / y.stride * pitch_) + (across / x.stride));
+    }
+  }
+
+  void FillWindow(const void* x, int64_t matrix, IndexRange rows, std::byte* window) const {
+    const ConvAxis& y = shape_.y;
+    const void* first = input_.Plane(x, matrix);
+    for (int64_t down = 0; down < std::min(y.stride, y.reach() + 1); ++down) {
+      const auto lines = ConvInput::SamplesOf(y, (rows.begin * y.stride) + down, rows.size() + extra_rows_);
+      for (int64_t across = 0; across < std::min(shape_.x.stride, shape_.x.reach() + 1); ++across) {
+        const auto columns = ConvInput::SamplesOf(shape_.x, across, pitch_);
+        for (int64_t channel = 0; channel < shape_.channels; ++channel) {
+          const int64_t plane = (channel * Phases()) + (down * shape_.x.stride) + across;
+          input_.CopyInside(input_.Later(first, channel), lines, columns,
+                            window + (plane * plane_ * compute_bytes_));
+        }
+      }
+    }
+  }
+
+  void Convolve(const KernelArguments& arguments, int64_t matrix, IndexRange rows,
+                IndexRange filters, std::byte* workspace) const {
+    const int64_t terms = shape_.terms();
+    const int64_t width = shape_.x.output;
+    for (int64_t first = filters.begin; first < filters.end; first += kMostFiltersTogether) {
+      const int64_t filter = (matrix % shape_.groups * shape_.filters) + first;
+      Tile weights{Advance(arguments.inputs[1], filter * terms * bytes_),
+                   std::min(kMostFiltersTogether, filters.end - first), terms, terms};
+      if (bytes_ != compute_bytes_) {
+        copy_(weights, workspace + weights_at_, terms);
+        weights.first = workspace + weights_at_;
+      }
+      multiply_({weights, workspace, offsets_.data(), ((rows.size() - 1) * pitch_) + width,
+                 workspace + sums_at_, sums_pitch_});
+      for (int64_t i = 0; i < weights.rows; ++i) {
+        const int64_t line = (((matrix * shape_.filters) + first + i) * shape_.y.output) + rows.begin;
+        Write({workspace + sums_at_ + (i * sums_pitch_ * compute_bytes_), rows.size(), width, pitch_},
+              Advance(arguments.output, line * width * bytes_));
+      }
+    }
+  }
+
+  void Write(const Tile& sums, void* output) const {
+    if (bytes_ == compute_bytes_) {
+      copy_(sums, output, sums.columns);
+      return;
+    }
+    for (int64_t row = 0; row < sums.rows; ++row) {
+      const void* from = Advance(sums.first, row * sums.row_step * compute_bytes_);
+      store_(&from, Advance(output, row * sums.columns * bytes_), sums.columns);
+    }
+  }
+
+  ConvShape shape_;
+  ConvInput input_;
+  DType dtype_;
+  int64_t bytes_;
+  int64_t compute_bytes_;
+  MultiplyShifted multiply_;
+  CopyTile copy_;
+  MapFunction store_;
+  int threads_;
+  int64_t pitch_;       // Of a row of a plane.
+  int64_t extra_rows_;  // What a plane has beyond the band's rows.
+  int64_t bands_ = 1;
+  int64_t shares_ = 1;  // Of the filters.
+  int64_t plane_ = 0;
+  std::vector<int64_t> offsets_;
+  WorkspaceLayout layout_;
+  int64_t window_bytes_ = 0;
+  int64_t sums_pitch_ = 0;
+  int64_t sums_at_ = 0;
+  int64_t weights_at_ = 0;
+};
+
+}  // namespace
+
+void AddDirectConvKernels(int threads, Registry& registry) {
+  for (const DType dtype : kFloatDTypes) {
+    KernelInfo info = ConvVariant(SimdOrigin(kConvDirectSourceHash), dtype, "direct", threads);
+    info.shape_limits = {AtMost("window", DirectConvPlan::kMostWindow)};
+    info.workspace_bytes = threads * DirectConvPlan::kWorkspaceBytes;
+    registry.Add({std::move(info), [=](const CheckedProblem& problem) -> Launch {
+                    return DirectConvPlan(problem, threads);
+                  }});
+  }
+}
+
+}  // namespace kjudge

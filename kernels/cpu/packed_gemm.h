@@ -1,0 +1,77 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/simd/gemm_math.h"
+#include "kernels/cpu/simd/tile_math.h"
+#include "kernels/cpu/workspace.h"
+#include "kernels/runtime/kernel.h"
+
+namespace kjudge {
+
+// The block of the right factor that stays in the second-level cache, at four bytes an element.
+struct GemmTiling {
+  int64_t depth;
+  int64_t columns;
+};
+
+// A batch of products into contiguous outputs. The right factor is widened and packed a block at a
+// time, by a function of the caller's. The left is read in place if it can be.
+class PackedGemm {
+ public:
+  struct Shape {
+    int64_t batch;
+    Tile left;  // Without its address.
+    int64_t columns;
+  };
+
+  // The place of a block in one matrix of the right factor.
+  struct RightBlock {
+    int64_t matrix;
+    int64_t top;
+    int64_t left;
+    int64_t rows;
+    int64_t columns;
+  };
+
+  struct Factors {
+    absl::FunctionRef<const void*(int64_t matrix)> left;
+    absl::FunctionRef<void(const RightBlock& block, void* panels)> pack_right;
+  };
+
+  PackedGemm(const Shape& shape, DType left, DType compute, const Epilogue& epilogue,
+             DType output, GemmTiling tiling, int threads);
+
+  absl::Status Run(const Factors& factors, const KernelArguments& arguments) const;
+
+  static constexpr int64_t kMostColumns = 512;
+  // The most that each thread uses.
+  static constexpr int64_t kWorkspaceBytes = 6 << 20;
+
+ private:
+  struct Worker;
+
+  void ChooseBlocks(GemmTiling tiling);
+  void RunTask(int64_t task, Worker& worker) const;
+  Tile LeftBlock(const Tile& band, int64_t from, bool packed_already, std::byte* workspace) const;
+
+  Shape shape_;
+  GemmMath math_;
+  Epilogue epilogue_;
+  CopyTile copy_left_ = nullptr;  // Null when it is read in place.
+  int64_t left_bytes_;
+  int64_t compute_bytes_;
+  int64_t output_bytes_;
+  int threads_;
+  int64_t depth_ = 1;  // Of one block, as the next two are.
+  int64_t rows_ = 1;
+  int64_t columns_ = 1;
+  int64_t bands_ = 1;
+  int64_t strips_ = 1;
+  bool keeps_left_ = false;  // A band's whole depth stays packed from one strip to the next.
+  int64_t left_at_ = 0;
+  int64_t sums_at_ = 0;
+  WorkspaceLayout layout_;
+};
+
+}  // namespace kjudge

@@ -1,0 +1,139 @@
+#include "kernels/cpu/simd/attention_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/attention_math.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd/exponential-inl.h"
+#include "kernels/cpu/simd/register_tile-inl.h"
+#include "kernels/cpu/simd/row-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kjudge::HWY_NAMESPACE {
+namespace {
+
+// The largest starts finite, so that a score of minus infinity weighs 0 and not NaN.
+template <typename T>
+void Begin(const ScoreBlock& block, int64_t count) {
+  std::fill_n(static_cast<T*>(block.largest), count, std::numeric_limits<T>::lowest());
+  std::fill_n(static_cast<T*>(block.total), count, 0);
+}
+
+// Calls step(place, key) for a column of vectors.
+template <typename T, typename Step>
+HWY_INLINE void DownPanel(void* panel, int64_t lane, int64_t rows, const Step& step) {
+  T* first = static_cast<T*>(panel) + lane;
+#pragma GCC unroll 2
+  for (int64_t row = 0; row < rows; ++row) step(first + (row * kPanel<T>), row);
+}
+
+template <typename T>
+HWY_INLINE void ScaleValues(const ScoreBlock& block, int64_t lane, Vec<T> factor) {
+  DownPanel<T>(block.values, lane, block.value_depth, [&](T* place, int64_t) HWY_ATTR {
+    Whole::Store(hn::Mul(Whole::Load(place), factor), place);
+  });
+}
+
+template <typename T>
+void WeighLanes(const ScoreBlock block, int64_t lane) {
+  T* largest = static_cast<T*>(block.largest) + lane;
+  T* total = static_cast<T*>(block.total) + lane;
+  const Vec<T> scale = Splat(static_cast<T>(block.scale));
+  const Vec<T> before = Whole::Load(largest);
+  std::array<T, kLanes<T>> visible;
+  for (int64_t i = 0; i < kLanes<T>; ++i)
+    visible[i] = block.visible != nullptr ? block.visible[lane + i] : block.keys;
+  Vec<T> remaining = Whole::Load(visible.data());
+  Vec<T> peak = before;
+  DownPanel<T>(block.scores, lane, block.keys, [&](T* place, int64_t) HWY_ATTR {
+    Vec<T> score = hn::Mul(Whole::Load(place), scale);
+    if (block.visible != nullptr) {
+      score = hn::IfThenElse(hn::Gt(remaining, Splat<T>(0)), score, Splat(-kInfinity<T>));
+      remaining = hn::Sub(remaining, Splat<T>(1));
+    }
+    peak = hn::Max(peak, score);
+    Whole::Store(score, place);
+  });
+  Vec<T> sum = Splat<T>(0);
+  DownPanel<T>(block.scores, lane, block.keys, [&](T* place, int64_t) HWY_ATTR {
+    const Vec<T> weight = QuickExp(hn::Sub(Whole::Load(place), peak));
+    sum = hn::Add(sum, weight);
+    Whole::Store(weight, place);
+  });
+  const Vec<T> shrink = QuickExp(hn::Sub(before, peak));
+  Whole::Store(peak, largest);
+  Whole::Store(hn::MulAdd(Whole::Load(total), shrink, sum), total);
+  ScaleValues<T>(block, lane, shrink);
+}
+
+template <typename T>
+void WeighPanel(const ScoreBlock& block) {
+  for (int64_t lane = 0; lane < block.queries; lane += kLanes<T>) WeighLanes<T>(block, lane);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> InverseOrZero(Vec<T> total) {
+  return hn::IfThenZeroElse(hn::Eq(total, Splat<T>(0)), hn::Div(Splat<T>(1), total));
+}
+
+template <typename T>
+void FinishPanel(const ScoreBlock& block) {
+  for (int64_t lane = 0; lane < block.queries; lane += kLanes<T>) {
+    ScaleValues<T>(block, lane, InverseOrZero<T>(Whole::Load(static_cast<T*>(block.total) + lane)));
+  }
+}
+
+template <typename T>
+HWY_INLINE void ScaleRow(void* row, int64_t count, Vec<T> factor) {
+  T* x = static_cast<T*>(row);
+  ForEachVector<T>(count, [=](auto lanes, int64_t i) HWY_ATTR {
+    lanes.Store(hn::Mul(lanes.Load(x + i), factor), x + i);
+  });
+}
+
+template <typename T>
+void WeighRow(const ScoreBlock& block) {
+  T* scores = static_cast<T*>(block.scores);
+  T& largest = *static_cast<T*>(block.largest);
+  T& total = *static_cast<T*>(block.total);
+  const int64_t visible = *block.visible;
+  ScaleRow<T>(scores, visible, Splat(static_cast<T>(block.scale)));
+  const Vec<T> peak = Splat(std::max(largest, LargestInRow(scores, visible)));
+  const auto sum = SumOverRow<T>(visible, [&](auto lanes, int64_t i) HWY_ATTR {
+    const Vec<T> weight = QuickExp(hn::Sub(lanes.Load(scores + i), peak));
+    lanes.Store(weight, scores + i);
+    return weight;
+  });
+  std::fill(scores + visible, scores + block.keys, 0);
+  const Vec<T> shrink = QuickExp(hn::Sub(Splat(largest), peak));
+  largest = hn::GetLane(peak);
+  total = (total * hn::GetLane(shrink)) + sum;
+  ScaleRow<T>(block.values, block.value_depth, shrink);
+}
+
+template <typename T>
+void FinishRow(const ScoreBlock& block) {
+  ScaleRow<T>(block.values, block.value_depth,
+              InverseOrZero<T>(Splat(*static_cast<T*>(block.total))));
+}
+
+template <typename T>
+constexpr AttentionMath kAttentionMath = {WeighPanel<T>, WeighRow<T>, FinishPanel<T>, FinishRow<T>,
+                                          Begin<T>};
+
+AttentionMath AttentionTable(DType compute) {
+  return compute == DType::kF64 ? kAttentionMath<double> : kAttentionMath<float>;
+}
+
+}  // namespace
+}  // namespace kjudge::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kjudge {
+HWY_EXPORT(AttentionTable);
+AttentionMath AttentionMathOf(DType compute) {
+  return HWY_DYNAMIC_DISPATCH(AttentionTable)(compute);
+}
+}  // namespace kjudge
+#endif

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cmath>
+#include <random>
+
+#include "kernels/core/spelling.h"
+#include "tests/support/random_views.h"
+
+namespace kjudge {
+
+// Writes problems of every kind of loop, with sizes spread evenly over their logarithm.
+class ProblemWriter {
+ public:
+  explicit ProblemWriter(std::mt19937_64& random)
+      : random_(random), dtype_(OneOf({"f32", "f32", "f64", "f16", "bf16"})) {}
+
+  std::string Any() {
+    constexpr std::array kKinds = {&ProblemWriter::Map,     &ProblemWriter::Reduction,
+                                   &ProblemWriter::Rows,    &ProblemWriter::Product,
+                                   &ProblemWriter::Product, &ProblemWriter::Attention,
+                                   &ProblemWriter::Convolution};
+    return (this->*kKinds.at(RandomIn(random_, 0, kKinds.size() - 1)))();
+  }
+
+ private:
+  std::string Map() {
+    const Dims shape = {Size(20), Size(3000), Size(3000)};
+    Dims other = shape;
+    for (int64_t& extent : other) extent = RandomIn(random_, 0, 2) == 0 ? 1 : extent;
+    if (RandomIn(random_, 0, 2) == 0)
+      return absl::StrCat("cast", Matrices(shape), " to=", OneOf({"u8", "bf16", "f64"}));
+    return absl::StrCat(OneOf({"sub", "lt"}), Matrices(shape), Matrices(other));
+  }
+
+  std::string Reduction() {
+    return absl::StrCat(OneOf({"sum", "mean", "max", "min"}),
+                        Matrices({Size(100), Size(9000), Size(9000)}),
+                        " axes=", OneOf({"0", "1", "2", "0,1", "0,2", "1,2", "0,1,2"}));
+  }
+
+  std::string Rows() {
+    const int64_t width = Size(20000);
+    const std::string x = Matrices({Size(4), Size(300), width});
+    return OneOf({"softmax" + x, "rms_norm" + x + Dense({width}),
+                  "layer_norm" + x + Dense({width}) + Dense({width})});
+  }
+
+  std::string Product() {
+    const int64_t batch = Size(5);
+    const int64_t n = Size(3000);
+    const int64_t k = Size(20000);
+    const std::string x = Matrices({batch, Size(RandomIn(random_, 0, 1) == 0 ? 16 : 1200), k});
+    const std::string bias = Dense({n});
+    if (dtype_ == "f32") dtype_ = OneOf({"f32", "f32", "f16", "bf16"});
+    const std::string w = Matrices({RandomIn(random_, 0, 1) == 0 ? 1 : batch, k, n});
+    return OneOf({"matmul" + x + w, "linear" + x + w + bias + " act=silu"});
+  }
+
+  std::string Attention() {
+    const Dims keys = {Size(3), Size(3), Size(1500), Size(140)};
+    return absl::StrCat("attention", Dense({keys[0], keys[1] * Size(8), Size(400), keys[3]}),
+                        Dense(keys), Dense({keys[0], keys[1], keys[2], Size(140)}),
+                        " causal=", OneOf({"true", "false"}));
+  }
+
+  std::string Convolution() {
+    const int64_t groups = Size(6);
+    const int64_t channels = Size(200);
+    return absl::StrCat("conv2d", Dense({Size(3), groups * channels, Size(150), Size(150)}),
+                        Dense({groups * Size(100), channels, Size(7), Size(7)}),
+                        " groups=", groups, " stride=", Size(3), ",", Size(3),
+                        " padding=", Size(4) - 1, ",", Size(4) - 1, " dilation=", Size(3), ",", Size(2));
+  }
+
+  int64_t Size(int64_t most) {
+    const double exponent = std::uniform_real_distribution<double>(0, 1)(random_);
+    return static_cast<int64_t>(std::pow(most + 1, exponent));
+  }
+  std::string OneOf(const std::vector<std::string>& words) {
+    return words[RandomIn(random_, 0, std::ssize(words) - 1)];
+  }
+  std::string Dense(const Dims& shape) const {
+    return absl::StrCat(" ", dtype_, ":", FormatShape(shape));
+  }
+  std::string Matrices(const Dims& shape) { return Dense(shape) + OneOf({"", "", ":T"}); }
+
+  std::mt19937_64& random_;
+  std::string dtype_;
+};
+
+// One that takes some milliseconds at most.
+inline CheckedProblem RandomProblem(std::mt19937_64& random) {
+  while (true) {
+    absl::StatusOr<CheckedProblem> problem = ParseProblem(ProblemWriter(random).Any());
+    if (problem.ok() && problem->inference().flops < 4e7 && problem->TensorBytes() < 8 << 20)
+      return *std::move(problem);
+  }
+}
+
+}  // namespace kjudge
