@@ -10,7 +10,8 @@ add_library(kjudge_client
   copied_run.cc
   lock_file.cc
   operator_calls.cc
-  picker.cc)
+  picker.cc
+  plan_call.cc)
 target_link_libraries(kjudge_client PUBLIC kjudge_client_core kjudge_dispatch_pb kjudge_proto)
 
 add_library(kjudge_local local/local_executor.cc local/local_kernel.cc local/op.cc

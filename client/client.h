@@ -12,6 +12,7 @@
 
 #include "client/query.h"
 #include "client/shared_buffer.h"
+#include "kernels/core/graph_plan.h"
 #include "kernels/core/ranked_list.h"
 
 namespace kjudge {
@@ -89,6 +90,10 @@ class Client {
   absl::StatusOr<std::vector<RankedList>> Rank(std::span<const CheckedProblem> problems,
                                                const Constraints& constraints = {},
                                                Detail detail = Detail::kRejections) const;
+
+  // Fuses the casts in the text of a graph file, and ranks each node that remains as Rank does.
+  absl::StatusOr<GraphPlan> Plan(absl::string_view graph, Fusion fusion = Fusion::kExact,
+                                 const Constraints& constraints = {}) const;
 
   // Measures what is missing.
   absl::StatusOr<std::vector<TuneResult>> Tune(std::span<const CheckedProblem> problems,

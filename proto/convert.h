@@ -18,6 +18,7 @@ void ToProto(const Operand& operand, v1::Operand* message);
 void ToProto(const CheckedProblem& problem, v1::Problem* message);
 void ToProto(const Placement& placement, v1::Placement* message);
 void ToProto(const Constraints& constraints, v1::Constraints* message);
+absl::StatusOr<DType> DTypeFromProto(int number);
 absl::StatusOr<DTypes> DTypesFromProto(const google::protobuf::RepeatedField<int>& numbers);
 absl::StatusOr<CheckedProblem> FromProto(const v1::Problem& message);
 // Errors say which problem, counting from 1.

@@ -8,11 +8,6 @@ namespace {
 
 static_assert(v1::DType_MAX == kDTypeCount && v1::DTYPE_BF16 == static_cast<int>(DType::kBF16));
 
-absl::StatusOr<DType> DTypeFromProto(int number) {
-  if (number >= 1 && number <= kDTypeCount) return static_cast<DType>(number);
-  return Invalid("unknown dtype number ", number, "; they run from 1 to ", kDTypeCount);
-}
-
 absl::StatusOr<Operand> OperandFromProto(const v1::Operand& message) {
   KJ_ASSIGN_OR_RETURN(const DType dtype, DTypeFromProto(message.dtype()));
   Operand operand = Operand::Contiguous(dtype, {message.shape().begin(), message.shape().end()});
@@ -75,6 +70,11 @@ void ToProto(const CheckedProblem& problem, v1::Problem* message) {
     attribute->set_name(name);
     std::visit(AttributeWriter{attribute}, value);
   }
+}
+
+absl::StatusOr<DType> DTypeFromProto(int number) {
+  if (number >= 1 && number <= kDTypeCount) return static_cast<DType>(number);
+  return Invalid("unknown dtype number ", number, "; they run from 1 to ", kDTypeCount);
 }
 
 absl::StatusOr<DTypes> DTypesFromProto(const google::protobuf::RepeatedField<int>& numbers) {

@@ -38,6 +38,7 @@ add_executable(kjudged
   rpc/choose_stream.cc
   rpc/dispatch_service.cc
   rpc/job_handlers.cc
+  rpc/plan_handler.cc
   rpc/read_handlers.cc
   rpc/run_stream.cc
   rpc/server.cc

@@ -1,10 +1,12 @@
 #include "server/dispatcher.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "kernels/core/hash.h"
 #include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
+#include "kernels/ranking/plan.h"
 #include "kernels/ranking/rank.h"
 #include "server/declared_targets.h"
 
@@ -159,6 +161,19 @@ bool Dispatcher::Supports(absl::string_view op, const DTypes& dtypes) const {
     }
   }
   return false;
+}
+
+absl::StatusOr<GraphPlan> Dispatcher::Plan(const Graph& graph, Fusion fusion,
+                                           const Constraints& constraints,
+                                           const JobEpoch& job) const {
+  // The alternatives are queued for tuning too, so that later plans compare measurements.
+  const RankOptions options{.detail = Detail::kRejections, .note_demand = true, .job = &job};
+  const auto rank = [&](const CheckedProblem& problem) -> absl::StatusOr<RankedList> {
+    KJ_ASSIGN_OR_RETURN(Answer answer, Rank(problem, constraints, options));
+    return std::move(answer.list);
+  };
+  return PlanGraph(graph, fusion,
+                   {.supports = std::bind_front(&Dispatcher::Supports, this), .rank = rank});
 }
 
 }  // namespace kjudge

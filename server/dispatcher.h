@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "judge_store/ledger.h"
+#include "kernels/core/graph.h"
+#include "kernels/core/graph_plan.h"
 #include "kernels/core/ranked_list.h"
 #include "kernels/core/structure_key.h"
 #include "server/placements.h"
@@ -61,6 +63,10 @@ class Dispatcher {
       std::span<const Placement> placements) const;
 
   bool Supports(absl::string_view op, const DTypes& dtypes) const;
+
+  // Takes the index's lock for one problem at a time, so a large graph holds up no other call.
+  absl::StatusOr<GraphPlan> Plan(const Graph& graph, Fusion fusion, const Constraints& constraints,
+                                 const JobEpoch& job) const;
 
   const Devices& devices() const { return parts_.devices; }
   const std::string& host() const { return parts_.host; }

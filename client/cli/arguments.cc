@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <map>
 
 #include "kernels/core/text.h"
 
@@ -19,6 +20,7 @@ class CommandLine {
     AddCommon(app_);
     AddListings();
     AddRanking();
+    AddPlanning();
     AddRunning();
     AddRules();
   }
@@ -82,6 +84,9 @@ class CommandLine {
         .add_option("--max-error", arguments_.max_error,
                     "The largest error, relative to the largest output")
         ->type_name("REL");
+  }
+
+  void AddJob(CLI::App& command) {
     const auto named = [](const std::string& name) {
       return name.empty() ? "the name is empty" : "";
     };
@@ -121,6 +126,7 @@ class CommandLine {
         ->type_name("WORKLOAD")
         ->excludes(words);
     AddConstraints(command);
+    AddJob(command);
     return command;
   }
 
@@ -157,6 +163,26 @@ class CommandLine {
     tune.add_flag("--force", arguments_.force, "Time again what is already measured");
   }
 
+  void AddPlanning() {
+    CLI::App& plan = Add("plan", "Fuse a graph's casts, and pick a kernel for each node",
+                         "graph.txt --fuse relaxed\n\n"
+                         "where graph.txt has:\n  x = f32:4\n  h = cast x to=bf16\n  y = neg h");
+    AddWords(plan, "GRAPH", "A file with a value a line, or - for standard input")
+        ->required()
+        ->expected(1)
+        ->allow_extra_args(false);
+    const std::map<std::string, Fusion> modes = {
+        {"exact", Fusion::kExact}, {"relaxed", Fusion::kRelaxed}, {"off", Fusion::kOff}};
+    plan.add_option_function<std::string>(
+            "--fuse",
+            [this, modes](const std::string& mode) { arguments_.fusion = modes.at(mode); },
+            "exact (default) keeps dtypes and rounding; relaxed may change them; off drops no cast")
+        ->transform(CLI::IsMember(modes, CLI::ignore_case).description(""))
+        ->type_name("MODE");
+    AddConstraints(plan);
+    AddDeviceClass(plan);
+  }
+
   void AddRunning() {
     CLI::App& run = Add("run", "Run the pick on .npy files", "sum x.npy axes=1 -o y.npy");
     AddWords(run, "OP_AND_INPUTS",
@@ -169,6 +195,7 @@ class CommandLine {
     run.add_option("--kernel", arguments_.kernel, "Run this kernel, whatever its rank")
         ->type_name("NAME");
     AddConstraints(run);
+    AddJob(run);
     AddLock(run);
   }
 

@@ -5,6 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/core/graph_plan.h"
+
 namespace kjudge {
 
 // The command line, as typed.
@@ -24,6 +26,7 @@ struct Arguments {
   std::optional<uint64_t> epoch;
   std::string lock_file;
   bool all = false;
+  Fusion fusion = Fusion::kExact;
 
   std::optional<double> wait;
   std::optional<double> budget;

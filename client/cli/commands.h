@@ -20,6 +20,7 @@ absl::Status SupportsCommand(const Invocation& call);
 absl::Status PickCommand(const Invocation& call);
 absl::Status ExplainCommand(const Invocation& call);
 absl::Status TuneCommand(const Invocation& call);
+absl::Status PlanCommand(const Invocation& call);
 absl::Status RunCommand(const Invocation& call);
 absl::Status PinCommand(const Invocation& call);
 absl::Status BanCommand(const Invocation& call);

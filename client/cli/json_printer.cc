@@ -57,6 +57,23 @@ Json CandidateJson(const Candidate& candidate, Detail detail) {
   return object;
 }
 
+Json ListJson(const RankedList& list, Detail detail) {
+  Json object = {{"problem", list.problem}};
+  if (!list.structure_key.empty()) object["structure_key"] = list.structure_key;
+  if (!list.decision.empty()) object["decision"] = list.decision;
+  object["candidates"] = Json::array();
+  for (const Candidate& candidate : list.candidates)
+    object["candidates"].push_back(CandidateJson(candidate, detail));
+  object["rejected"] = Json::array();
+  for (const Rejection& rejection : list.rejected) {
+    object["rejected"].push_back({{"name", rejection.name},
+                                  {"reason", rejection.reason},
+                                  {"device", rejection.device},
+                                  {"impl_id", ImplIdJson(rejection.impl_id)}});
+  }
+  return object;
+}
+
 Json JobJson(const v1::Job& job) {
   return {{"job", job.name()},
           {"threads", job.threads()},
@@ -110,21 +127,21 @@ class JsonPrinter final : public Printer {
   }
 
   void List(const RankedList& list, Detail detail, std::optional<int> timed) override {
-    Json object = {{"problem", list.problem}};
-    if (!list.structure_key.empty()) object["structure_key"] = list.structure_key;
-    if (!list.decision.empty()) object["decision"] = list.decision;
-    object["candidates"] = Json::array();
-    for (const Candidate& candidate : list.candidates)
-      object["candidates"].push_back(CandidateJson(candidate, detail));
-    object["rejected"] = Json::array();
-    for (const Rejection& rejection : list.rejected) {
-      object["rejected"].push_back({{"name", rejection.name},
-                                    {"reason", rejection.reason},
-                                    {"device", rejection.device},
-                                    {"impl_id", ImplIdJson(rejection.impl_id)}});
-    }
+    Json object = ListJson(list, detail);
     if (timed) object["timed"] = *timed;
     Emit(object);
+  }
+
+  void Planned(const GraphPlan& plan) override {
+    for (const PlannedNode& node : plan.nodes) {
+      Json object = {{"value", node.value},
+                     {"inputs", node.inputs},
+                     {"dtype", std::string(NameOf(node.dtype))},
+                     {"written_dtype", std::string(NameOf(node.written_dtype))},
+                     {"dtype_changed", node.dtype != node.written_dtype}};
+      object.update(ListJson(node.list, Detail::kRejections));
+      Emit(object);
+    }
   }
 
   void Ran(const RunReport& report) override {

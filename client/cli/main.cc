@@ -8,13 +8,11 @@ namespace {
 
 absl::Status Execute(const Arguments& arguments) {
   const std::map<std::string, absl::Status (*)(const Invocation&)> commands = {
-      {"status", StatusCommand},   {"devices", DevicesCommand},
-      {"kernels", KernelsCommand}, {"supports", SupportsCommand},
-      {"pick", PickCommand},       {"explain", ExplainCommand},
-      {"tune", TuneCommand},       {"run", RunCommand},
-      {"pin", PinCommand},         {"unpin", PinCommand},
-      {"ban", BanCommand},         {"unban", BanCommand},
-      {"job", JobCommand}};
+      {"status", StatusCommand},     {"devices", DevicesCommand}, {"kernels", KernelsCommand},
+      {"supports", SupportsCommand}, {"pick", PickCommand},       {"explain", ExplainCommand},
+      {"tune", TuneCommand},         {"run", RunCommand},         {"pin", PinCommand},
+      {"unpin", PinCommand},         {"ban", BanCommand},         {"unban", BanCommand},
+      {"job", JobCommand},           {"plan", PlanCommand}};
   if (arguments.epoch && arguments.job.empty() && arguments.lock_file.empty())
     return Invalid("--epoch needs --job or --lock");
   // KJUDGE_JOB is not read, or a question typed in a job's shell would store a pick.

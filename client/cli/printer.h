@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "kernels/core/graph_plan.h"
 #include "kernels/core/ranked_list.h"
 #include "kjudge/v1/dispatch.pb.h"
 
@@ -27,6 +28,7 @@ class Printer {
   virtual absl::Status Kernels(const v1::ListKernelsResponse& kernels) = 0;
   // `timed` is for tune.
   virtual void List(const RankedList& list, Detail detail, std::optional<int> timed) = 0;
+  virtual void Planned(const GraphPlan& plan) = 0;
   virtual void Ran(const RunReport& report) = 0;
   virtual void Supported(const std::string& op, const DTypes& dtypes, bool supported) = 0;
   virtual void Jobs(const v1::ListJobsResponse& jobs) = 0;

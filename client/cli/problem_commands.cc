@@ -7,6 +7,7 @@
 #include "client/cli/npy.h"
 #include "client/cli/progress_bar.h"
 #include "client/local/local_executor.h"
+#include "kernels/core/graph.h"
 #include "kernels/core/host.h"
 #include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
@@ -37,7 +38,11 @@ absl::Status JoinErrors(const std::vector<absl::Status>& errors) {
     absl::StrAppend(&text, i > 0 ? "\n" : "", errors[i].message());
   if (errors.size() > kShown)
     absl::StrAppend(&text, "\nand ", errors.size() - kShown, " more bad lines");
-  return Invalid(text);
+  return Error(errors[0].code(), text);
+}
+
+std::string PathOrStandardInput(const std::string& word) {
+  return word == "-" ? "/dev/stdin" : word;
 }
 
 absl::StatusOr<std::vector<CheckedProblem>> ProblemsOf(const Arguments& arguments) {
@@ -47,7 +52,7 @@ absl::StatusOr<std::vector<CheckedProblem>> ProblemsOf(const Arguments& argument
     problems.push_back(std::move(problem));
     return problems;
   }
-  const std::string path = arguments.workload == "-" ? "/dev/stdin" : arguments.workload;
+  const std::string path = PathOrStandardInput(arguments.workload);
   KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   Workload workload = ParseWorkload(text, path);
   if (!workload.errors.empty()) return JoinErrors(workload.errors);
@@ -151,6 +156,23 @@ absl::Status TuneCommand(const Invocation& call) {
   KJ_RETURN_IF_ERROR(call.client.Tune(problems, constraints, options).status());
   KJ_RETURN_IF_ERROR(stored);
   return outcome;
+}
+
+absl::Status PlanCommand(const Invocation& call) {
+  const std::string path = PathOrStandardInput(call.arguments.words[0]);
+  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  // Checked here too, so that an error names the file and needs no daemon.
+  KJ_RETURN_IF_ERROR(ParseGraph(text, path).status());
+  KJ_ASSIGN_OR_RETURN(const Constraints constraints, ConstraintsOf(call.arguments));
+  KJ_ASSIGN_OR_RETURN(const GraphPlan plan,
+                      call.client.Plan(text, call.arguments.fusion, constraints));
+  call.printer.Planned(plan);
+  std::vector<absl::Status> missing;
+  for (const PlannedNode& node : plan.nodes) {
+    if (node.list.candidates.empty())
+      missing.push_back(Located(absl::NotFoundError(node.list.no_kernel), path, ":", node.line));
+  }
+  return missing.empty() ? absl::OkStatus() : JoinErrors(missing);
 }
 
 absl::Status RunCommand(const Invocation& call) {

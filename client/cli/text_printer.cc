@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/printer.h"
 #include "client/cli/table.h"
+#include "kernels/core/checked_math.h"
 #include "kernels/core/ops/external.h"
 #include "kernels/core/text.h"
 #include "proto/convert.h"
@@ -72,6 +73,61 @@ void PrintRejected(const RankedList& list, Detail detail) {
   table.Print(std::cout, "  ");
 }
 
+void PrintNodes(const GraphPlan& plan) {
+  Table table({"value", "inputs", "problem", "kernel", "device", ">time", "evidence"});
+  for (const PlannedNode& node : plan.nodes) {
+    std::vector<std::string> row = {node.value, absl::StrJoin(node.inputs, " "), node.list.problem};
+    if (node.list.candidates.empty()) {
+      row.emplace_back("(none)");
+    } else {
+      const Candidate& pick = node.list.candidates[0];
+      row.insert(row.end(), {pick.name, pick.device, TimeOrDash(pick.total_ns),
+                             std::string(NameOf(pick.evidence))});
+    }
+    table.Add(std::move(row));
+  }
+  table.Print(std::cout);
+}
+
+void PrintDropped(const GraphPlan& plan) {
+  if (plan.dropped.empty()) return;
+  Table table({"dropped cast", ">line", "why"});
+  for (const DroppedCast& cast : plan.dropped)
+    table.Add({cast.value, absl::StrCat(cast.line), cast.reason});
+  std::cout << "\n";
+  table.Print(std::cout);
+}
+
+void PrintChangedDTypes(const GraphPlan& plan) {
+  const auto changed = [](const PlannedNode& node) { return node.dtype != node.written_dtype; };
+  if (std::ranges::none_of(plan.nodes, changed)) return;
+  Table table({"dtype changed", "from", "to"});
+  for (const PlannedNode& node : plan.nodes) {
+    if (!changed(node)) continue;
+    table.Add(
+        {node.value, std::string(NameOf(node.written_dtype)), std::string(NameOf(node.dtype))});
+  }
+  std::cout << "\n";
+  table.Print(std::cout);
+}
+
+void PrintTotal(const GraphPlan& plan) {
+  int64_t total_ns = 0;
+  size_t missing = 0;
+  for (const PlannedNode& node : plan.nodes) {
+    if (node.list.candidates.empty()) {
+      ++missing;
+    } else {
+      total_ns = SaturatingAdd(total_ns, node.list.candidates[0].total_ns);
+    }
+  }
+  const size_t counted = plan.nodes.size() - missing;
+  std::cout << "\ntotal " << TimeOrDash(total_ns) << " for " << counted
+            << (counted == 1 ? " node" : " nodes");
+  if (missing > 0) std::cout << ", leaving out " << missing << " with no kernel";
+  std::cout << "\n";
+}
+
 std::string StateOf(const v1::ListKernelsResponse::Entry& entry) {
   if (entry.banned()) return "banned";
   if (!entry.quarantine().empty()) return "quarantined: " + entry.quarantine();
@@ -126,6 +182,13 @@ class TextPrinter final : public Printer {
       (detail == Detail::kExplained ? PrintExplained : PrintCandidates)(list);
     PrintRejected(list, detail);
     std::cout << std::flush;
+  }
+
+  void Planned(const GraphPlan& plan) override {
+    PrintNodes(plan);
+    PrintDropped(plan);
+    PrintChangedDTypes(plan);
+    PrintTotal(plan);
   }
 
   void Ran(const RunReport& report) override {

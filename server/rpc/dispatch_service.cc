@@ -37,6 +37,9 @@ class DispatchService final
                    v1::RankBatchResponse* out) override {
     return OnPool(context, in, out);
   }
+  Unary* Plan(Context* context, const v1::PlanRequest* in, v1::PlanResponse* out) override {
+    return OnPool(context, in, out);
+  }
   Unary* ListDevices(Context* context, const v1::ListDevicesRequest* in,
                      v1::ListDevicesResponse* out) override {
     return OnPool(context, in, out);
@@ -156,7 +159,7 @@ class DispatchService final
   template <typename Request, typename Response>
   Unary* OnceStored(Context* context, const Request* in, Response* out) {
     return Defer(context, [=, this](const Finish& finish) {
-      Changes changes = Plan(daemon_, *in, *out);
+      Changes changes = ChangesFor(daemon_, *in, *out);
       if (changes.ok() && !changes->empty()) {
         daemon_.ledger().WriteAsync(*std::move(changes), [=, this](const absl::Status& stored) {
           this->Stamp(*out);

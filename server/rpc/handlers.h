@@ -22,6 +22,7 @@ absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
                     v1::RankBatchResponse& response);
 absl::Status Handle(Daemon& daemon, const v1::SupportsRequest& request,
                     v1::SupportsResponse& response);
+absl::Status Handle(Daemon& daemon, const v1::PlanRequest& request, v1::PlanResponse& response);
 absl::Status Handle(Daemon& daemon, const v1::GetStatusRequest& request,
                     v1::GetStatusResponse& response);
 absl::Status Handle(Daemon& daemon, const v1::ListDevicesRequest& request,
@@ -32,11 +33,11 @@ absl::Status Handle(Daemon& daemon, const v1::EchoRequest& request, v1::EchoResp
 
 // These return the changes to store before the call is answered.
 using Changes = absl::StatusOr<std::vector<Change>>;
-Changes Plan(Daemon& daemon, const v1::AddCatalogueRequest& request,
-             v1::AddCatalogueResponse& response);
-Changes Plan(Daemon& daemon, const v1::ReportRequest& request, v1::ReportResponse& response);
-Changes Plan(Daemon& daemon, const v1::SetPinRequest& request, v1::Acknowledgement& response);
-Changes Plan(Daemon& daemon, const v1::SetBanRequest& request, v1::Acknowledgement& response);
+Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
+                   v1::AddCatalogueResponse& response);
+Changes ChangesFor(Daemon& daemon, const v1::ReportRequest& request, v1::ReportResponse& response);
+Changes ChangesFor(Daemon& daemon, const v1::SetPinRequest& request, v1::Acknowledgement& response);
+Changes ChangesFor(Daemon& daemon, const v1::SetBanRequest& request, v1::Acknowledgement& response);
 
 void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request, Coordinator::Done done);
 

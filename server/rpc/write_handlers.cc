@@ -57,8 +57,8 @@ std::optional<std::string> KnownVerdict(Daemon& daemon, const ImplId& kernel,
 
 }  // namespace
 
-Changes Plan(Daemon& daemon, const v1::AddCatalogueRequest& request,
-             v1::AddCatalogueResponse& response) {
+Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
+                   v1::AddCatalogueResponse& response) {
   KJ_ASSIGN_OR_RETURN(Catalogue catalogue, FromProto(request.catalogue()));
   const Catalogues known = CataloguesOf(daemon, catalogue.class_name());
   KJ_RETURN_IF_ERROR(CheckRoomForClass(catalogue.class_name(), daemon.ledger().Read().index));
@@ -79,7 +79,8 @@ Changes Plan(Daemon& daemon, const v1::AddCatalogueRequest& request,
       {StoredCatalogue::Of(std::make_shared<const Catalogue>(std::move(catalogue)), false)}};
 }
 
-Changes Plan(Daemon& daemon, const v1::ReportRequest& request, v1::ReportResponse& /*response*/) {
+Changes ChangesFor(Daemon& daemon, const v1::ReportRequest& request,
+                   v1::ReportResponse& /*response*/) {
   KJ_RETURN_IF_ERROR(CheckName("the host's name", request.host()));
   if (std::cmp_greater(request.runs().size(), kMaxProblemsPerCall)) {
     return Invalid(request.runs().size(), " problems are above the limit of ", kMaxProblemsPerCall,
@@ -102,12 +103,14 @@ Changes Plan(Daemon& daemon, const v1::ReportRequest& request, v1::ReportRespons
   return changes;
 }
 
-Changes Plan(Daemon& daemon, const v1::SetPinRequest& request, v1::Acknowledgement& /*response*/) {
+Changes ChangesFor(Daemon& daemon, const v1::SetPinRequest& request,
+                   v1::Acknowledgement& /*response*/) {
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
   return PinChanges(daemon.ledger().Read().index, problem, request.kernel());
 }
 
-Changes Plan(Daemon& daemon, const v1::SetBanRequest& request, v1::Acknowledgement& /*response*/) {
+Changes ChangesFor(Daemon& daemon, const v1::SetBanRequest& request,
+                   v1::Acknowledgement& /*response*/) {
   return (request.lift() ? UnbanChanges : BanChanges)(daemon.ledger().Read().index, request.op(),
                                                       request.kernel());
 }

@@ -51,6 +51,16 @@ class ClientTest : public testing::Test {
   Query product_ = QueryOf("matmul f32:24x24 f32:24x24");
 };
 
+TEST_F(ClientTest, PlanFusesAsAskedAndLocatesErrors) {
+  const std::string graph = "x = f32:4\nh = cast x to=bf16\ny = neg h";
+  EXPECT_EQ(client_.Plan(graph).value().nodes.size(), 2);
+  const GraphPlan relaxed = client_.Plan(graph, Fusion::kRelaxed).value();
+  ASSERT_EQ(relaxed.nodes.size(), 1);
+  EXPECT_EQ(relaxed.nodes[0].list.problem, "neg f32:4");
+  EXPECT_EQ(relaxed.nodes[0].written_dtype, DType::kBF16);
+  EXPECT_INVALID(client_.Plan(graph + "h"), "graph:3: unknown name 'hh'");
+}
+
 TEST_F(ClientTest, CachedPickMakesNoCallAndAllocatesNothing) {
   ASSERT_TRUE(
       Eventually([&] { return client_.Pick(product_).value() == client_.Pick(product_).value(); }));

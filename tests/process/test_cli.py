@@ -7,7 +7,7 @@ import pytest
 from harness import BIN, ROOT, names, run
 
 PRODUCT = "matmul f32:48x40 f32:40x56"
-COMMANDS = "status devices kernels pick explain tune run supports pin unpin ban unban"
+COMMANDS = "status devices kernels pick explain tune plan run supports pin unpin ban unban"
 
 
 def test_pick_has_the_documented_fields(serving):

@@ -159,6 +159,55 @@ class ListKernelsResponse(_message.Message):
     kernels: _containers.RepeatedCompositeFieldContainer[ListKernelsResponse.Entry]
     def __init__(self, kernels: _Optional[_Iterable[_Union[ListKernelsResponse.Entry, _Mapping]]] = ...) -> None: ...
 
+class PlanRequest(_message.Message):
+    __slots__ = ["constraints", "fusion", "graph", "machine_id"]
+    class Fusion(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+    FUSION_EXACT: PlanRequest.Fusion
+    FUSION_FIELD_NUMBER: _ClassVar[int]
+    FUSION_OFF: PlanRequest.Fusion
+    FUSION_RELAXED: PlanRequest.Fusion
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
+    MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
+    constraints: _types_pb2.Constraints
+    fusion: PlanRequest.Fusion
+    graph: bytes
+    machine_id: str
+    def __init__(self, graph: _Optional[bytes] = ..., fusion: _Optional[_Union[PlanRequest.Fusion, str]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ...) -> None: ...
+
+class PlanResponse(_message.Message):
+    __slots__ = ["dropped", "nodes"]
+    class DroppedCast(_message.Message):
+        __slots__ = ["line", "reason", "value"]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        line: int
+        reason: str
+        value: str
+        def __init__(self, value: _Optional[str] = ..., line: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+    class Node(_message.Message):
+        __slots__ = ["dtype", "inputs", "line", "list", "value", "written_dtype"]
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        INPUTS_FIELD_NUMBER: _ClassVar[int]
+        LINE_FIELD_NUMBER: _ClassVar[int]
+        LIST_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        WRITTEN_DTYPE_FIELD_NUMBER: _ClassVar[int]
+        dtype: _types_pb2.DType
+        inputs: _containers.RepeatedScalarFieldContainer[str]
+        line: int
+        list: _types_pb2.RankedList
+        value: str
+        written_dtype: _types_pb2.DType
+        def __init__(self, value: _Optional[str] = ..., line: _Optional[int] = ..., inputs: _Optional[_Iterable[str]] = ..., list: _Optional[_Union[_types_pb2.RankedList, _Mapping]] = ..., dtype: _Optional[_Union[_types_pb2.DType, str]] = ..., written_dtype: _Optional[_Union[_types_pb2.DType, str]] = ...) -> None: ...
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    dropped: _containers.RepeatedCompositeFieldContainer[PlanResponse.DroppedCast]
+    nodes: _containers.RepeatedCompositeFieldContainer[PlanResponse.Node]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[PlanResponse.Node, _Mapping]]] = ..., dropped: _Optional[_Iterable[_Union[PlanResponse.DroppedCast, _Mapping]]] = ...) -> None: ...
+
 class RankBatchRequest(_message.Message):
     __slots__ = ["constraints", "detail", "machine_id", "problems"]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
