@@ -4,11 +4,13 @@ add_library(kjudge_core
   core/declaration.cc
   core/device_class.cc
   core/dtype.cc
+  core/graph.cc
   core/hash.cc
   core/host.cc
   core/impl_id.cc
   core/job.cc
   core/kernel_info.cc
+  core/lines.cc
   core/mapping.cc
   core/op.cc
   core/operand.cc
@@ -35,6 +37,12 @@ add_library(kjudge_ranking
   ranking/combine.cc
   ranking/explain.cc
   ranking/filter.cc
+  ranking/fusion/cast_rules.cc
+  ranking/fusion/draft.cc
+  ranking/fusion/fold.cc
+  ranking/fusion/redundant.cc
+  ranking/fusion/relax.cc
+  ranking/plan.cc
   ranking/price.cc
   ranking/rank.cc
   ranking/retain.cc)

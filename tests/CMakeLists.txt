@@ -42,12 +42,15 @@ endfunction()
 # Free of gRPC and OpenMP, inside which ThreadSanitizer reports falsely.
 kjudge_test(kjudge-unit-tests
   SOURCES
+    unit/fusion_property_test.cc
+    unit/graph_test.cc
     unit/identity_test.cc
     unit/judge_test.cc
     unit/lease_test.cc
     unit/ledger_test.cc
     unit/operand_test.cc
     unit/pick_cache_test.cc
+    unit/plan_test.cc
     unit/property_test.cc
     unit/race_test.cc
     unit/ranking_test.cc

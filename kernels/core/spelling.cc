@@ -56,7 +56,7 @@ absl::Status ApplyModifier(absl::string_view modifier, std::string& seen, Operan
   return absl::OkStatus();
 }
 
-absl::StatusOr<Operand> ParseOperand(absl::string_view word) {
+absl::StatusOr<Operand> ParseOperandParts(absl::string_view word) {
   const std::string lower = absl::AsciiStrToLower(word);
   const std::vector<absl::string_view> sides = absl::StrSplit(lower, absl::MaxSplits('@', 1));
   const std::vector<absl::string_view> parts = absl::StrSplit(sides[0], ':');
@@ -110,6 +110,12 @@ std::string Spell(const CheckedProblem& problem, Transform transform) {
 
 }  // namespace
 
+absl::StatusOr<Operand> ParseOperand(absl::string_view word) {
+  absl::StatusOr<Operand> operand = ParseOperandParts(word);
+  if (!operand.ok()) return Located(operand.status(), Quoted(word));
+  return operand;
+}
+
 absl::Status ParseAttributeWord(absl::string_view word, Attributes& attributes) {
   const std::pair<absl::string_view, absl::string_view> sides =
       absl::StrSplit(word, absl::MaxSplits('=', 1));
@@ -137,9 +143,7 @@ absl::StatusOr<CheckedProblem> ParseProblem(absl::string_view line) {
       KJ_RETURN_IF_ERROR(ParseAttributeWord(words[i], problem.attributes));
       continue;
     }
-    absl::StatusOr<Operand> operand = ParseOperand(words[i]);
-    if (!operand.ok()) return Located(operand.status(), Quoted(words[i]));
-    problem.inputs.push_back(*std::move(operand));
+    KJ_ASSIGN_OR_RETURN(problem.inputs.emplace_back(), ParseOperand(words[i]));
   }
   return CheckedProblem::From(std::move(problem));
 }

@@ -9,6 +9,9 @@ namespace kjudge {
 // Reads "matmul f32:512x768 f32:768x3072:T". docs/cli.md has the grammar.
 absl::StatusOr<CheckedProblem> ParseProblem(absl::string_view line);
 
+// Reads "f32:768x3072:T@cuda:0". The view is not validated.
+absl::StatusOr<Operand> ParseOperand(absl::string_view word);
+
 // Reads "axes=0,1" into `attributes`.
 absl::Status ParseAttributeWord(absl::string_view word, Attributes& attributes);
 

@@ -2,8 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
+#include "kernels/core/lines.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/text.h"
 
@@ -31,26 +30,16 @@ absl::StatusOr<WorkloadRow> ParseRow(const std::vector<absl::string_view>& words
 
 Workload ParseWorkload(absl::string_view text, absl::string_view file_name) {
   Workload workload;
-  if (absl::StrContains(text, '\0')) {
-    workload.errors.push_back(
-        Invalid(file_name, " is UTF-16 or binary, not UTF-8 text; save it as UTF-8"));
-    return workload;
-  }
-  // Editors add byte-order marks, and pasted text brings no-break spaces and multiplication signs.
-  const std::string plain = absl::StrReplaceAll(
-      text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}, {"\u00A0", " "}, {"\u00D7", "x"}});
-  int64_t number = 0;
-  for (const absl::string_view line : absl::StrSplit(plain, '\n')) {
-    ++number;
-    const std::vector<absl::string_view> words = absl::StrSplit(
-        line.substr(0, line.find('#')), absl::ByAnyChar(" \t\f\v"), absl::SkipEmpty());
-    if (words.empty()) continue;
-    if (absl::StatusOr<WorkloadRow> row = ParseRow(words); row.ok()) {
-      workload.rows.push_back(*std::move(row));
-    } else {
-      workload.errors.push_back(Located(row.status(), file_name, ":", number));
-    }
-  }
+  const absl::Status read =
+      ForEachLine(text, file_name, [&](int64_t number, absl::string_view line) {
+        if (absl::StatusOr<WorkloadRow> row = ParseRow(SplitWords(line)); row.ok()) {
+          workload.rows.push_back(*std::move(row));
+        } else {
+          workload.errors.push_back(Located(row.status(), file_name, ":", number));
+        }
+        return absl::OkStatus();
+      });
+  if (!read.ok()) workload.errors.push_back(read);
   return workload;
 }
 
