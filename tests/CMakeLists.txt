@@ -12,6 +12,7 @@ add_executable(kjudge-test-worker support/test_worker.cc)
 target_link_libraries(kjudge-test-worker PRIVATE kjudge_cpu kjudge_faulty_kernels kjudge_worker)
 
 add_executable(kjudge-bench
+  bench/bandwidth_suite.cc
   bench/gemm_baselines.cc
   bench/kernels_suite.cc
   bench/main.cc
@@ -19,7 +20,10 @@ add_executable(kjudge-bench
   bench/primitive_baselines.cc
   bench/run_suite.cc
   bench/store_suite.cc
-  bench/synthetic_store.cc)
+  bench/synthetic_store.cc
+  bench/tuned_kernel.cc
+  bench/tuning_suite.cc
+  bench/turns_suite.cc)
 target_compile_definitions(kjudge-bench PRIVATE
   KJUDGE_WORKLOADS="${PROJECT_SOURCE_DIR}/deploy/workloads")
 target_link_libraries(kjudge-bench PRIVATE

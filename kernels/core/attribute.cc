@@ -4,12 +4,12 @@
 #include <charconv>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "kernels/core/text.h"
-#include "absl/strings/ascii.h"
 
 namespace kjudge {
 namespace {

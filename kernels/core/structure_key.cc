@@ -52,7 +52,8 @@ int64_t IndexSpan(const OperandDescription& operand) {
 std::optional<std::string> LayoutKeyProvider::KeyFor(OpClass op_class,
                                                      std::span<const OperandDescription> operands,
                                                      absl::string_view architecture) const {
-  constexpr std::array kClasses = {"map", "reduce", "row", "gemm", "attention", "conv", "move", "external"};
+  constexpr std::array kClasses = {"map",       "reduce", "row",  "gemm",
+                                   "attention", "conv",   "move", "external"};
   std::string key;
   key.reserve(127);
   absl::StrAppend(&key, "k1.", kClasses.at(static_cast<size_t>(op_class)), ".", architecture);

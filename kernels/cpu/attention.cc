@@ -45,7 +45,8 @@ class AttentionPlan {
         grain_(grain) {
     for (size_t i = 0; i < strides_.size(); ++i) strides_[i] = problem.inputs()[i].strides;
     const int64_t groups = shape.batch * shape.key_heads;
-    blocks_ = std::max(CeilDivide(shape.group() * shape.queries, most_rows), CeilDivide(threads, groups));
+    blocks_ =
+        std::max(CeilDivide(shape.group() * shape.queries, most_rows), CeilDivide(threads, groups));
   }
 
   // Calls attend(task, workspace) for every block.
@@ -177,7 +178,8 @@ class PanelAttention {
     std::array<int64_t, kMostQueryRows> visible;
     const std::span seen(visible.data(), state.queries);
     for (int64_t i = 0; i < state.queries; ++i) {
-      seen[i] = plan_.Visible(std::min(task.rows.begin + row + i, task.rows.end - 1), first, keys.rows);
+      seen[i] =
+          plan_.Visible(std::min(task.rows.begin + row + i, task.rows.end - 1), first, keys.rows);
     }
     const auto [least, most] = std::ranges::minmax(seen);
     if (most == 0) return;
@@ -237,7 +239,8 @@ class FewQueryAttention {
         query_pitch_(SpreadPitch(plan_.shape.depth, plan_.compute_bytes)),
         score_pitch_(SpreadPitch(kKeysTogether, plan_.compute_bytes)),
         value_pitch_(SpreadPitch(plan_.shape.value_depth, plan_.compute_bytes)) {
-    const int64_t column = std::min(kMostFewRows, plan_.shape.group() * plan_.shape.queries) * plan_.compute_bytes;
+    const int64_t column =
+        std::min(kMostFewRows, plan_.shape.group() * plan_.shape.queries) * plan_.compute_bytes;
     layout_.Add(query_pitch_ * column);
     values_at_ = layout_.Add(value_pitch_ * column);
     largest_at_ = layout_.Add(column);
@@ -267,7 +270,10 @@ class FewQueryAttention {
       std::memset(scores, 0, rows * score_pitch_ * plan_.compute_bytes);
       if (keys.columns > 0) {
         products_.transposed({{workspace, rows, keys.columns, query_pitch_},
-                              keys.Transposed(), scores, score_pitch_, kTiling});
+                              keys.Transposed(),
+                              scores,
+                              score_pitch_,
+                              kTiling});
       }
       for (int64_t row = 0; row < rows; ++row) {
         const int64_t visible = plan_.Visible(task.rows.begin + row, first, keys.rows);
@@ -278,7 +284,9 @@ class FewQueryAttention {
       }
       products_.plain({{scores, rows, keys.rows, score_pitch_},
                        task.values.Part(first, 0, kKeysTogether, kMostDepth, plan_.bytes),
-                       workspace + values_at_, value_pitch_, kTiling});
+                       workspace + values_at_,
+                       value_pitch_,
+                       kTiling});
     }
     for (int64_t row = 0; row < rows; ++row) {
       const ScoreBlock state = StateOf(workspace, row);

@@ -38,7 +38,8 @@ class DirectConvPlan {
     ListOffsets();
     window_bytes_ = (shape_.channels * Phases() * plane_ * compute_bytes_) + kPositionSlackBytes;
     layout_.Add(window_bytes_);
-    sums_pitch_ = SpreadPitch((rows * pitch_) + (kPositionSlackBytes / compute_bytes_), compute_bytes_);
+    sums_pitch_ =
+        SpreadPitch((rows * pitch_) + (kPositionSlackBytes / compute_bytes_), compute_bytes_);
     sums_at_ = layout_.Add(kMostFiltersTogether * sums_pitch_ * compute_bytes_);
     if (bytes_ != compute_bytes_)
       weights_at_ = layout_.Add(kMostFiltersTogether * shape_.terms() * compute_bytes_);
@@ -54,9 +55,11 @@ class DirectConvPlan {
         const int64_t band = task / shares_ % bands_;
         const IndexRange rows = PartOf(shape_.y.output, 1, band, bands_);
         // The zeros stay where they are from one image or group to the next.
-        if (std::exchange(padded_for, band) != band) std::memset(workspace.Of(part), 0, window_bytes_);
+        if (std::exchange(padded_for, band) != band)
+          std::memset(workspace.Of(part), 0, window_bytes_);
         FillWindow(arguments.inputs[0], matrix, rows, workspace.Of(part));
-        const IndexRange filters = PartOf(shape_.filters, kMostFiltersTogether, task % shares_, shares_);
+        const IndexRange filters =
+            PartOf(shape_.filters, kMostFiltersTogether, task % shares_, shares_);
         Convolve(arguments, matrix, rows, filters, workspace.Of(part));
       });
     });
@@ -68,8 +71,10 @@ class DirectConvPlan {
 
   void ChooseBands() {
     constexpr int64_t kCachedBytes = 256 << 10;
-    const int64_t row_bytes = std::max<int64_t>(shape_.channels * Phases(), 1) * pitch_ * compute_bytes_;
-    const int64_t rows = std::min((kCachedBytes / row_bytes) - extra_rows_, kMostPositions / pitch_);
+    const int64_t row_bytes =
+        std::max<int64_t>(shape_.channels * Phases(), 1) * pitch_ * compute_bytes_;
+    const int64_t rows =
+        std::min((kCachedBytes / row_bytes) - extra_rows_, kMostPositions / pitch_);
     bands_ = CeilDivide(shape_.y.output, std::max<int64_t>(rows, 1));
     const int64_t windows = shape_.batch * shape_.groups * bands_;
     if (windows >= 8 * threads_ || windows % threads_ == 0) return;
@@ -96,7 +101,8 @@ class DirectConvPlan {
     const ConvAxis& y = shape_.y;
     const void* first = input_.Plane(x, matrix);
     for (int64_t down = 0; down < std::min(y.stride, y.reach() + 1); ++down) {
-      const auto lines = ConvInput::SamplesOf(y, (rows.begin * y.stride) + down, rows.size() + extra_rows_);
+      const auto lines =
+          ConvInput::SamplesOf(y, (rows.begin * y.stride) + down, rows.size() + extra_rows_);
       for (int64_t across = 0; across < std::min(shape_.x.stride, shape_.x.reach() + 1); ++across) {
         const auto columns = ConvInput::SamplesOf(shape_.x, across, pitch_);
         for (int64_t channel = 0; channel < shape_.channels; ++channel) {
@@ -123,9 +129,11 @@ class DirectConvPlan {
       multiply_({weights, workspace, offsets_.data(), ((rows.size() - 1) * pitch_) + width,
                  workspace + sums_at_, sums_pitch_});
       for (int64_t i = 0; i < weights.rows; ++i) {
-        const int64_t line = (((matrix * shape_.filters) + first + i) * shape_.y.output) + rows.begin;
-        Write({workspace + sums_at_ + (i * sums_pitch_ * compute_bytes_), rows.size(), width, pitch_},
-              Advance(arguments.output, line * width * bytes_));
+        const int64_t line =
+            (((matrix * shape_.filters) + first + i) * shape_.y.output) + rows.begin;
+        Write(
+            {workspace + sums_at_ + (i * sums_pitch_ * compute_bytes_), rows.size(), width, pitch_},
+            Advance(arguments.output, line * width * bytes_));
       }
     }
   }

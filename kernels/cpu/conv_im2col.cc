@@ -86,15 +86,19 @@ class Im2colPlan {
         const ConvAxis& y = shape_.y;
         const ConvAxis& across = shape_.x;
         samples.push_back(
-            {ConvInput::SamplesOf(y, (patch.top * y.stride) + (tap / across.taps * y.dilation), patch.rows),
-             ConvInput::SamplesOf(across, (patch.left * across.stride) + (tap % across.taps * across.dilation), patch.columns)});
+            {ConvInput::SamplesOf(y, (patch.top * y.stride) + (tap / across.taps * y.dilation),
+                                  patch.rows),
+             ConvInput::SamplesOf(
+                 across, (patch.left * across.stride) + (tap % across.taps * across.dilation),
+                 patch.columns)});
       }
       std::memset(line.data(), 0, block.columns * compute_bytes);
       int64_t channel = (block.top + first) / taps;
       for (int64_t row = first; row < block.rows; row += taps) {
         const void* plane = input_.Later(first_plane, channel++);
         for (size_t i = 0; i < patches.size(); ++i)
-          input_.CopyInside(plane, samples[i][0], samples[i][1], &line[patches[i].at * compute_bytes]);
+          input_.CopyInside(plane, samples[i][0], samples[i][1],
+                            &line[patches[i].at * compute_bytes]);
         pack_({line.data(), 1, block.columns}, panels, row, block.rows);
       }
     }

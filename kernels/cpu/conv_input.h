@@ -51,7 +51,8 @@ class ConvInput {
     if (rows.inside == 0 || columns.inside == 0) return;
     copy_({Advance(plane, ((rows.first * steps_[2]) + (columns.first * steps_[3])) * bytes_),
            rows.inside, columns.inside, steps_[2] * shape_.y.stride, steps_[3] * shape_.x.stride},
-          to + (((rows.skipped * columns.count) + columns.skipped) * compute_bytes_), columns.count);
+          to + (((rows.skipped * columns.count) + columns.skipped) * compute_bytes_),
+          columns.count);
   }
 
  private:

@@ -24,7 +24,8 @@ class FewRowPlan {
     TaskQueue queue(product_.batch.size() * bands_ * strips_, threads_);
     ForEachPart(threads_, [&](int part) {
       Tile packed;
-      queue.Drain(part, [&](int64_t task) { RunTask(arguments, task, workspace.Of(part), packed); });
+      queue.Drain(part,
+                  [&](int64_t task) { RunTask(arguments, task, workspace.Of(part), packed); });
     });
     return absl::OkStatus();
   }
@@ -129,9 +130,8 @@ Kernel FewRowKernel(const ProductSignature& signature, absl::string_view algorit
   info.shape_limits = {AtMost("m", kMostFewRows)};
   info.layout_limits = {{1, Layout::kBlasMatrix}};
   if (signature.op == "linear") info.layout_limits.push_back({2, Layout::kContiguous});
-  info.cost = {.compute_efficiency = EfficiencyAt(signature.dtypes[0], 0.7),
-               .call_ns = 80,
-               .piece_ns = 100};
+  info.cost = {
+      .compute_efficiency = EfficiencyAt(signature.dtypes[0], 0.7), .call_ns = 80, .piece_ns = 100};
   info.workspace_bytes = threads * FewRowPlan::kWorkspaceBytes;
   info.error_bound = ErrorBound(signature.dtypes.back(), kProductRoundings);
   return {std::move(info), [=](const CheckedProblem& problem) -> Launch {

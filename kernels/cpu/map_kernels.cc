@@ -9,7 +9,8 @@ Kernel MapKernel(const Origin& origin, const MapVariant& variant, absl::string_v
                  Stores stores, int threads) {
   KernelInfo info =
       CpuVariant(origin, variant.op, variant.dtypes, absl::StrCat(variant.op, suffix), threads);
-  info.cost = {.compute_efficiency = EfficiencyAt(variant.dtypes[0], 0.5), .call_ns = 30, .piece_ns = 5};
+  info.cost = {
+      .compute_efficiency = EfficiencyAt(variant.dtypes[0], 0.5), .call_ns = 30, .piece_ns = 5};
   info.error_bound = variant.error_bound;
   return {std::move(info), [=, map = variant.map](const CheckedProblem& problem) -> Launch {
             return MapPlan(problem.inputs(), problem.output(), map, threads, stores);

@@ -14,7 +14,8 @@ struct MapVariant {
 };
 
 // Adds it with ordinary stores, and with streaming ones for outputs too large for the cache.
-void AddMapKernels(const Origin& origin, const MapVariant& variant, int threads, Registry& registry);
+void AddMapKernels(const Origin& origin, const MapVariant& variant, int threads,
+                   Registry& registry);
 
 // Adds each op of a table at each dtype that it has.
 void AddMapTable(const Origin& origin, std::span<const MapMath> table, int threads,

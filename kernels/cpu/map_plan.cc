@@ -53,7 +53,8 @@ void MapPlan::ChooseTiles() {
   // Without copies, a tile need only be small enough to share the work out evenly.
   const int64_t share = CeilDivide(nest_.size(), tasks_);
   const int64_t elements = std::min(RoundUp(share, 64), copies ? kTileElements : kUnbounded);
-  tile_columns_ = std::min(columns, transposes ? std::max<int64_t>(128, elements / rows_) : elements);
+  tile_columns_ =
+      std::min(columns, transposes ? std::max<int64_t>(128, elements / rows_) : elements);
   tile_rows_ = std::clamp<int64_t>(elements / tile_columns_, 1, rows_);
   if (!copies && tasks_ > 1) tile_rows_ = CeilDivide(tile_rows_, 8);
   tiles_down_ = CeilDivide(rows_, tile_rows_);
@@ -119,7 +120,8 @@ void MapPlan::MapRun(const Pointers& inputs, void* output, int64_t count) const 
   for (int64_t done = 0; done < count; done += length, length = most) {
     length = std::min(length, count - done);
     Pointers run{};
-    for (size_t i = 0; i < inputs_.size(); ++i) run[i] = Advance(inputs[i], done * inputs_[i].bytes);
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      run[i] = Advance(inputs[i], done * inputs_[i].bytes);
     map_(run.data(), lines.data(), length);
     stream_(lines.data(), Advance(output, done * output_bytes_), length * output_bytes_);
   }

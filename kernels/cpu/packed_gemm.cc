@@ -12,8 +12,9 @@ constexpr int64_t kMostSumsBytes = 1 << 20;
 
 // The size of equal blocks of at most about `most` that cover `extent`.
 int64_t EvenBlock(int64_t extent, int64_t most, int64_t multiple) {
-  return std::max(RoundUp(CeilDivide(extent, std::max<int64_t>(CeilDivide(extent, most), 1)), multiple),
-                  multiple);
+  return std::max(
+      RoundUp(CeilDivide(extent, std::max<int64_t>(CeilDivide(extent, most), 1)), multiple),
+      multiple);
 }
 
 }  // namespace
@@ -58,7 +59,8 @@ void PackedGemm::ChooseBlocks(GemmTiling tiling) {
   int64_t most_rows = epilogue_.in_place() ? 4096 : kMostSumsBytes / (columns_ * compute_bytes_);
   if (copy_left_ != nullptr) {
     const int64_t block_row = SpreadPitch(depth_, compute_bytes_) * compute_bytes_;
-    const int64_t kept_rows = kPackedLeftBytes / (block_row * std::max<int64_t>(CeilDivide(k, depth_), 1));
+    const int64_t kept_rows =
+        kPackedLeftBytes / (block_row * std::max<int64_t>(CeilDivide(k, depth_), 1));
     keeps_left_ = n > columns_ && kept_rows >= 48;
     most_rows = std::min(most_rows, keeps_left_ ? kept_rows : (128 << 10) / block_row);
   }

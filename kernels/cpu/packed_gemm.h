@@ -39,8 +39,8 @@ class PackedGemm {
     absl::FunctionRef<void(const RightBlock& block, void* panels)> pack_right;
   };
 
-  PackedGemm(const Shape& shape, DType left, DType compute, const Epilogue& epilogue,
-             DType output, GemmTiling tiling, int threads);
+  PackedGemm(const Shape& shape, DType left, DType compute, const Epilogue& epilogue, DType output,
+             GemmTiling tiling, int threads);
 
   absl::Status Run(const Factors& factors, const KernelArguments& arguments) const;
 

@@ -81,10 +81,10 @@ class ReducePlan {
  private:
   void ShareOutputs(const KernelArguments& arguments) const {
     const int64_t outputs = outputs_.size();
-    const int64_t tasks = RoundUp(
-        std::max(CeilDivide(outputs, kBlock),
-                 across_ ? 1 : TaskCount(threads_, outputs * terms_.size(), 1 << 17)),
-        threads_);
+    const int64_t tasks =
+        RoundUp(std::max(CeilDivide(outputs, kBlock),
+                         across_ ? 1 : TaskCount(threads_, outputs * terms_.size(), 1 << 17)),
+                threads_);
     ShareTasks(threads_, tasks, [&](int /*part*/, int64_t task) {
       const IndexRange block = PartOf(outputs, across_ ? 16 : 4, task, tasks);
       if (block.size() == 0) return;
@@ -114,7 +114,8 @@ class ReducePlan {
   // NOLINTNEXTLINE(misc-no-recursion): it is as deep as the logarithm of the terms.
   void FoldInHalves(const void* x, IndexRange block, IndexRange terms, double* totals) const {
     const bool long_runs = !across_ && terms_.stride(0) == 1;
-    const int64_t at_once = across_ ? 4096 : 64 * std::min<int64_t>(terms_.extent(), long_runs ? 1 << 16 : 512);
+    const int64_t at_once =
+        across_ ? 4096 : 64 * std::min<int64_t>(terms_.extent(), long_runs ? 1 << 16 : 512);
     if (terms.size() <= at_once) {
       FoldBlock(x, block, terms, totals);
       return;
@@ -127,14 +128,17 @@ class ReducePlan {
   }
 
   void FoldBlock(const void* x, IndexRange block, IndexRange terms, double* totals) const {
-    outputs_.ForEachRun(block.begin, block.end, kBlock, [&](auto start, int64_t index, int64_t outputs) {
-      terms_.ForEachRun(terms.begin, terms.end, kUnbounded, [&](auto at, int64_t, int64_t count) {
-        const void* first = Advance(x, (start[0] + at[0]) * bytes_);
-        FoldTile(across_ ? Tile{first, count, outputs, terms_.stride(0), outputs_.stride(0)}
-                         : Tile{first, outputs, count, outputs_.stride(0), terms_.stride(0)},
-                 totals + (index - block.begin));
-      });
-    });
+    outputs_.ForEachRun(
+        block.begin, block.end, kBlock, [&](auto start, int64_t index, int64_t outputs) {
+          terms_.ForEachRun(
+              terms.begin, terms.end, kUnbounded, [&](auto at, int64_t, int64_t count) {
+                const void* first = Advance(x, (start[0] + at[0]) * bytes_);
+                FoldTile(across_
+                             ? Tile{first, count, outputs, terms_.stride(0), outputs_.stride(0)}
+                             : Tile{first, outputs, count, outputs_.stride(0), terms_.stride(0)},
+                         totals + (index - block.begin));
+              });
+        });
   }
 
   // A tile whose rows are not contiguous goes through the stack, a piece at a time.
@@ -145,13 +149,15 @@ class ReducePlan {
       return;
     }
     alignas(64) std::array<uint64_t, 4096> copy;
-    const int64_t width = std::min(tile.columns, std::ssize(copy) / std::min<int64_t>(tile.rows, 16));
+    const int64_t width =
+        std::min(tile.columns, std::ssize(copy) / std::min<int64_t>(tile.rows, 16));
     const int64_t height = std::ssize(copy) / width;
     for (int64_t left = 0; left < tile.columns; left += width) {
       for (int64_t top = 0; top < tile.rows; top += height) {
         const Tile piece = tile.Part(top, left, height, width, bytes_);
         copy_(piece, copy.data(), piece.columns);
-        fold({copy.data(), piece.rows, piece.columns, piece.columns}, totals + (across_ ? left : top));
+        fold({copy.data(), piece.rows, piece.columns, piece.columns},
+             totals + (across_ ? left : top));
       }
     }
   }

@@ -17,7 +17,8 @@ Launch RowLaunch(const CheckedProblem& problem, RowFunction function, int thread
   const int64_t tasks = TaskCount(threads, rows.size() * shape.width, 1 << 14);
   // Rows with other steps are gathered into the output, a few at a time, and finished there.
   const CopyTile gather = shape.step == 1 ? nullptr : TileMath(dtype, dtype);
-  const int64_t longest = gather == nullptr ? kUnbounded : std::max<int64_t>(16, 4096 / shape.width);
+  const int64_t longest =
+      gather == nullptr ? kUnbounded : std::max<int64_t>(16, 4096 / shape.width);
   return [=, width = shape.width, step = shape.step, bytes = BytesOf(dtype),
           epsilon = EpsilonOf(problem)](const KernelArguments& arguments) {
     const std::span<const void* const> inputs = arguments.inputs;

@@ -6,7 +6,8 @@
 namespace kjudge {
 namespace {
 
-Launch SimdGemmLaunch(const CheckedProblem& problem, DType compute, GemmTiling tiling, int threads) {
+Launch SimdGemmLaunch(const CheckedProblem& problem, DType compute, GemmTiling tiling,
+                      int threads) {
   const Product product = ProductOf(problem);
   const DType left = problem.inputs()[0].dtype;
   const DType right = problem.inputs()[1].dtype;
@@ -19,7 +20,8 @@ Launch SimdGemmLaunch(const CheckedProblem& problem, DType compute, GemmTiling t
     };
     const auto pack_right = [&](const PackedGemm::RightBlock& block, void* panels) {
       Tile b = product.b;
-      b.first = Advance(arguments.inputs[1], product.batch.OffsetsAt(block.matrix)[1] * right_bytes);
+      b.first =
+          Advance(arguments.inputs[1], product.batch.OffsetsAt(block.matrix)[1] * right_bytes);
       pack(b.Part(block.top, block.left, block.rows, block.columns, right_bytes), panels, 0,
            block.rows);
     };

@@ -47,6 +47,13 @@ std::vector<int64_t> IndicesToCheck(const CheckedProblem& problem, uint64_t seed
   return indices;
 }
 
+// A dtype's infinity counts as one more step past its largest value.
+Wide WithinRange(DType dtype, Wide value) {
+  if (!IsFloat(dtype)) return value;
+  const Wide limit = 4 / Wide{SmallestNormalOf(dtype)};
+  return std::clamp(value, -limit, limit);
+}
+
 template <typename Bits>
 int64_t FirstWithAllOf(Bits exponent, const void* data, int64_t count) {
   const auto* bits = static_cast<const Bits*>(data);
@@ -84,8 +91,10 @@ absl::StatusOr<Expectation> Expectation::Compute(const CheckedProblem& problem,
   for (const int64_t index : IndicesToCheck(problem, seed)) {
     const ExactValue exact = expectation.reference_(index);
     expectation.values_.push_back({index, exact.value});
-    if (std::isfinite(exact.value))
-      expectation.scale_ = std::max({expectation.scale_, std::abs(exact.value), exact.typical});
+    if (!std::isfinite(exact.value)) continue;
+    // A result that overflows must not excuse errors in the others.
+    const Wide size = std::abs(WithinRange(expectation.dtype_, exact.value));
+    expectation.scale_ = std::max({expectation.scale_, size, exact.typical});
   }
   return expectation;
 }
@@ -94,10 +103,9 @@ Wide Expectation::Difference(const void* output, const Expected& expected) const
   Wide actual = LoadElement(dtype_, output, expected.index);
   Wide exact = expected.value;
   if (actual == exact || (std::isnan(actual) && std::isnan(exact))) return 0;
-  // Only f16 overflows on inputs as small as the Judge's. Its infinity is then one more step.
-  if (dtype_ == DType::kF16 && std::isfinite(exact)) {
-    actual = std::clamp<Wide>(actual, -65'536, 65'536);
-    exact = std::clamp<Wide>(exact, -65'536, 65'536);
+  if (std::isfinite(exact)) {
+    actual = WithinRange(dtype_, actual);
+    exact = WithinRange(dtype_, exact);
   }
   return std::isnan(actual - exact) ? Wide{kInfinity} : std::abs(actual - exact);
 }

@@ -29,10 +29,10 @@ Reference LinearReference(const CheckedProblem& problem, const ElementReaders& i
 
 // Reads input `i`, of rank 4, by its indices.
 auto ReaderOfRank4(const CheckedProblem& problem, const ElementReaders& in, size_t i) {
-  return [read = in[i], &s = problem.inputs()[i].strides](int64_t a, int64_t b, int64_t c,
-                                                          int64_t d) {
-    return read[(a * s[0]) + (b * s[1]) + (c * s[2]) + (d * s[3])];
-  };
+  return
+      [read = in[i], &s = problem.inputs()[i].strides](int64_t a, int64_t b, int64_t c, int64_t d) {
+        return read[(a * s[0]) + (b * s[1]) + (c * s[2]) + (d * s[3])];
+      };
 }
 
 struct AttentionWeights {

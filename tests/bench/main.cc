@@ -35,7 +35,7 @@ void PrintText(const BenchRow& row) {
                                  row.ours_ns / row.baseline_ns);
   }
   for (const auto& [name, value] : row.figures)
-    std::cout << absl::StrFormat("  %s=%.0f", name, value);
+    std::cout << absl::StrFormat("  %s=%.4g", name, value);
   std::cout << "\n" << std::flush;
 }
 
@@ -55,7 +55,9 @@ void PrintMatmulSummary(const std::vector<BenchRow>& rows) {
 
 int BenchMain(int argc, char** argv) {
   const std::map<std::string, decltype(&PickSuite)> suites = {
-      {"pick", PickSuite}, {"store", StoreSuite}, {"kernels", KernelsSuite}, {"run", RunSuite}};
+      {"pick", PickSuite},  {"store", StoreSuite},         {"kernels", KernelsSuite},
+      {"run", RunSuite},    {"bandwidth", BandwidthSuite}, {"tuning", TuningSuite},
+      {"turns", TurnsSuite}};
   std::string suite;
   BenchOptions options;
   bool json = false;
@@ -64,7 +66,7 @@ int BenchMain(int argc, char** argv) {
   app.footer("Example:\n  kjudge-bench kernels -f deploy/workloads/gpt2-train.txt --threads 1");
   app.add_option("SUITE", suite)->required()->check(CLI::IsMember(suites));
   app.add_option("-f,--file", options.workloads,
-                 "A workload for `kernels`; repeatable (default: the three in deploy/workloads)")
+                 "A workload for the suites that time kernels; repeatable")
       ->allow_extra_args(false);
   app.add_option("--threads", options.threads, "The thread budget of ours and the baselines")
       ->check(CLI::PositiveNumber);
@@ -74,7 +76,9 @@ int BenchMain(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (options.workloads.empty()) {
+  if (options.workloads.empty() && suite == "bandwidth") {
+    options.workloads = {KJUDGE_WORKLOADS "/bandwidth.txt"};
+  } else if (options.workloads.empty()) {
     options.workloads = {KJUDGE_WORKLOADS "/gpt2-train.txt", KJUDGE_WORKLOADS "/llama-decode.txt",
                          KJUDGE_WORKLOADS "/deepbench-device.txt"};
   }

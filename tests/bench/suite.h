@@ -31,6 +31,9 @@ using EmitRow = std::function<void(const BenchRow&)>;
 absl::Status PickSuite(const BenchOptions& options, const EmitRow& emit);
 absl::Status StoreSuite(const BenchOptions& options, const EmitRow& emit);
 absl::Status RunSuite(const BenchOptions& options, const EmitRow& emit);
+absl::Status BandwidthSuite(const BenchOptions& options, const EmitRow& emit);
+absl::Status TuningSuite(const BenchOptions& options, const EmitRow& emit);
+absl::Status TurnsSuite(const BenchOptions& options, const EmitRow& emit);
 absl::Status KernelsSuite(const BenchOptions& options, const EmitRow& emit);
 
 template <typename Work>

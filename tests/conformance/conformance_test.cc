@@ -6,13 +6,13 @@
 #include <map>
 
 #include "kernels/core/catalogue.h"
+#include "kernels/core/hash.h"
 #include "kernels/core/op.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/judge/edge_check.h"
+#include "tests/conformance/random_problems.h"
 #include "tests/support/matchers.h"
 #include "tests/support/random_views.h"
-#include "kernels/core/hash.h"
-#include "tests/conformance/random_problems.h"
 
 namespace kjudge {
 namespace {
@@ -153,68 +153,70 @@ INSTANTIATE_TEST_SUITE_P(InstructionSets, Conformance, testing::ValuesIn(Compile
 TEST(JudgeTolerance, AwkwardProblemsRaiseNoFalseAlarm) {
   const std::unique_ptr<Device> device = MakeCpuDevice();
   const auto kernels = BySignature(*device);
-  for (const char* line : {"matmul f32:3000000 f32:3000000",
-                           "matmul f32:2x400000 f32:400000x3",
-                           "matmul f32:2x200000:s=0,0 f32:200000x2:s=0,0",
-                           "matmul f32:1x8192:s=0,0 f32:8192x129:s=0,1",
-                           "matmul f32:128x8192 f32:8192x128",
-                           "matmul f32:3x8192:T f32:8192x8192",
-                           "sum f32:20000000",
-                           "sum f16:10000x32800:s=1,0 axes=1",
-                           "layer_norm bf16:2000000x3 bf16:3 bf16:3 eps=0",
-                           "sum f32:9000000:s=0",
-                           "sum f16:9000000:s=0",
-                           "sum f16:9000000",
-                           "sum f32:900000x2 axes=0",
-                           "sum f32:1000:s=0",
-                           "sum f32:30x40:s=0,1 axes=0",
-                           "softmax f16:1x3000000",
-                           "softmax f32:2x1024:s=1,0",
-                           "layer_norm f32:200000x2 f32:2 f32:2 eps=0",
-                           "layer_norm f32:50x1000:s=1,0 f32:1000 f32:1000",
-                           "layer_norm f32:50x1000:s=1,0 f32:1000 f32:1000 eps=1e-30",
-                           "layer_norm f32:900000x1 f32:1 f32:1 eps=0",
-                           "layer_norm bf16:900000x2 bf16:2 bf16:2 eps=0",
-                           "layer_norm f32:1x3000000 f32:3000000 f32:3000000",
-                           "layer_norm f32:9x1 f32:1 f32:1 eps=1e-300",
-                           "layer_norm f32:9x9 f32:9 f32:9 eps=1e300",
-                           "sum f64:9000000:s=0",
- "sum f64:900000x2:s=0,1 axes=0",
- "mean bf16:900000x2 axes=0",
- "softmax f64:1x3000000:s=0,0",
- "layer_norm f64:200000x2 f64:2 f64:2 eps=0",
- "rms_norm f32:900000x1 f32:1 eps=0",
- "rms_norm f16:1x3000000:s=0,0 f16:3000000",
- "rms_norm f32:9x9 f32:9 eps=1e300",
- "matmul f64:3000000 f64:3000000",
- "matmul f16:1x400000:s=0,0 f16:400000x1:s=0,0",
- "linear f32:1 f32:1x1 f32:1 act=gelu",
- "linear bf16:2x40000 bf16:40000x1 bf16:1 act=silu",
- "attention f32:1x1x1x2 f32:1x1x300000x2 f32:1x1x300000x1",
- "attention f32:1x1x1x2 f32:1x1x300000x2:s=0,0,0,1 f32:1x1x300000x1:s=0,0,0,1",
- "attention f32:1x1x3x1024 f32:1x1x3x1024 f32:1x1x3x1 scale=1",
- "attention f32:1x1x4x1024:s=0,0,1,0 f32:1x1x3x1024:s=0,0,1,0 f32:1x1x3x1 scale=1",
- "attention f32:1x1x64x64 f32:1x1x64x64 f32:1x1x64x64 scale=1000",
- "attention f16:1x1x8x8 f16:1x1x8x8 f16:1x1x8x8 scale=-1e30",
- "attention f32:1x1x1x1 f32:1x1x2x1 f32:1x1x2x1 scale=40",
- "conv2d f32:1x14000x3x3 f32:2x14000x3x3",
- "conv2d f32:1x14000x3x3:s=0,0,0,0 f32:2x14000x3x3:s=0,0,0,0",
- "conv2d f64:1x1x1x131072 f64:7x1x1x1",
- "conv2d bf16:1x1x300x300 bf16:7x1x300x300",
- "pow f16:3000000 f16:3000000",
- "pow f32:scalar f32:scalar",
- "div f16:3000000 f16:3000000",
- "recip f16:3000000",
- "log f32:scalar",
- "gelu f32:scalar",
- "gelu f64:scalar",
- "gelu_tanh f64:scalar",
- "gelu_tanh f32:scalar",
- "cast i32:3000000 to=f16",
- "cast i64:scalar to=f16",
- "gelu_tanh f16:scalar"}) {
+  for (const char* line :
+       {"matmul f32:3000000 f32:3000000",
+        "matmul f32:2x400000 f32:400000x3",
+        "matmul f32:2x200000:s=0,0 f32:200000x2:s=0,0",
+        "matmul f32:1x8192:s=0,0 f32:8192x129:s=0,1",
+        "matmul f32:128x8192 f32:8192x128",
+        "matmul f32:3x8192:T f32:8192x8192",
+        "sum f32:20000000",
+        "sum f16:10000x32800:s=1,0 axes=1",
+        "layer_norm bf16:2000000x3 bf16:3 bf16:3 eps=0",
+        "sum f32:9000000:s=0",
+        "sum f16:9000000:s=0",
+        "sum f16:9000000",
+        "sum f32:900000x2 axes=0",
+        "sum f32:1000:s=0",
+        "sum f32:30x40:s=0,1 axes=0",
+        "softmax f16:1x3000000",
+        "softmax f32:2x1024:s=1,0",
+        "layer_norm f32:200000x2 f32:2 f32:2 eps=0",
+        "layer_norm f32:50x1000:s=1,0 f32:1000 f32:1000",
+        "layer_norm f32:50x1000:s=1,0 f32:1000 f32:1000 eps=1e-30",
+        "layer_norm f32:900000x1 f32:1 f32:1 eps=0",
+        "layer_norm bf16:900000x2 bf16:2 bf16:2 eps=0",
+        "layer_norm f32:1x3000000 f32:3000000 f32:3000000",
+        "layer_norm f32:9x1 f32:1 f32:1 eps=1e-300",
+        "layer_norm f32:9x9 f32:9 f32:9 eps=1e300",
+        "sum f64:9000000:s=0",
+        "sum f64:900000x2:s=0,1 axes=0",
+        "mean bf16:900000x2 axes=0",
+        "softmax f64:1x3000000:s=0,0",
+        "layer_norm f64:200000x2 f64:2 f64:2 eps=0",
+        "rms_norm f32:900000x1 f32:1 eps=0",
+        "rms_norm f16:1x3000000:s=0,0 f16:3000000",
+        "rms_norm f32:9x9 f32:9 eps=1e300",
+        "matmul f64:3000000 f64:3000000",
+        "matmul f16:1x400000:s=0,0 f16:400000x1:s=0,0",
+        "linear f32:1 f32:1x1 f32:1 act=gelu",
+        "linear bf16:2x40000 bf16:40000x1 bf16:1 act=silu",
+        "attention f32:1x1x1x2 f32:1x1x300000x2 f32:1x1x300000x1",
+        "attention f32:1x1x1x2 f32:1x1x300000x2:s=0,0,0,1 f32:1x1x300000x1:s=0,0,0,1",
+        "attention f32:1x1x3x1024 f32:1x1x3x1024 f32:1x1x3x1 scale=1",
+        "attention f32:1x1x4x1024:s=0,0,1,0 f32:1x1x3x1024:s=0,0,1,0 f32:1x1x3x1 scale=1",
+        "attention f32:1x1x64x64 f32:1x1x64x64 f32:1x1x64x64 scale=1000",
+        "attention f16:1x1x8x8 f16:1x1x8x8 f16:1x1x8x8 scale=-1e30",
+        "attention f32:1x1x1x1 f32:1x1x2x1 f32:1x1x2x1 scale=40",
+        "conv2d f32:1x14000x3x3 f32:2x14000x3x3",
+        "conv2d f32:1x14000x3x3:s=0,0,0,0 f32:2x14000x3x3:s=0,0,0,0",
+        "conv2d f64:1x1x1x131072 f64:7x1x1x1",
+        "conv2d bf16:1x1x300x300 bf16:7x1x300x300",
+        "pow f16:3000000 f16:3000000",
+        "pow f32:scalar f32:scalar",
+        "div f16:3000000 f16:3000000",
+        "recip f16:3000000",
+        "log f32:scalar",
+        "gelu f32:scalar",
+        "gelu f64:scalar",
+        "gelu_tanh f64:scalar",
+        "gelu_tanh f32:scalar",
+        "cast i32:3000000 to=f16",
+        "cast i64:scalar to=f16",
+        "gelu_tanh f16:scalar"}) {
     const CheckedProblem problem = ProblemOf(line);
-    for (uint64_t seed = problem.inference().flops < 1e5 && problem.TrafficBytes() < 1e5 ? 100 : 1; seed > 0; --seed)
+    for (uint64_t seed = problem.inference().flops < 1e5 && problem.TrafficBytes() < 1e5 ? 100 : 1;
+         seed > 0; --seed)
       ExpectConform(*device, kernels.at({problem.op(), problem.dtypes()}), problem, seed);
   }
 }

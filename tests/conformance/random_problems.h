@@ -15,9 +15,9 @@ class ProblemWriter {
       : random_(random), dtype_(OneOf({"f32", "f32", "f64", "f16", "bf16"})) {}
 
   std::string Any() {
-    constexpr std::array kKinds = {&ProblemWriter::Map,     &ProblemWriter::Reduction,
-                                   &ProblemWriter::Rows,    &ProblemWriter::Product,
-                                   &ProblemWriter::Product, &ProblemWriter::Attention,
+    constexpr std::array kKinds = {&ProblemWriter::Map,        &ProblemWriter::Reduction,
+                                   &ProblemWriter::Rows,       &ProblemWriter::Product,
+                                   &ProblemWriter::Product,    &ProblemWriter::Attention,
                                    &ProblemWriter::Convolution};
     return (this->*kKinds.at(RandomIn(random_, 0, kKinds.size() - 1)))();
   }
@@ -67,9 +67,9 @@ class ProblemWriter {
     const int64_t groups = Size(6);
     const int64_t channels = Size(200);
     return absl::StrCat("conv2d", Dense({Size(3), groups * channels, Size(150), Size(150)}),
-                        Dense({groups * Size(100), channels, Size(7), Size(7)}),
-                        " groups=", groups, " stride=", Size(3), ",", Size(3),
-                        " padding=", Size(4) - 1, ",", Size(4) - 1, " dilation=", Size(3), ",", Size(2));
+                        Dense({groups * Size(100), channels, Size(7), Size(7)}), " groups=", groups,
+                        " stride=", Size(3), ",", Size(3), " padding=", Size(4) - 1, ",",
+                        Size(4) - 1, " dilation=", Size(3), ",", Size(2));
   }
 
   int64_t Size(int64_t most) {

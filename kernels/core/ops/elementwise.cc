@@ -70,15 +70,16 @@ absl::Status CheckOneDType(std::span<const Operand> operands) {
 }
 
 OpDefinition BinaryOp(absl::string_view name, absl::string_view fuel_name) {
-  return {.name = name,
-          .fuel_name = fuel_name,
-          .arity = 2,
-          .infer = InferBinary<1>,
-          .edge_cases = {"$0:scalar $1:scalar", "$0:0x3 $1:3", "$0:1 $1:1", "$0:67:o=1 $1:67:o=3",
-                         "$0:32x32 $1:32x32", "$0:9x257 $1:257", "$0:5x1x7 $1:3x1",
-                         "$0:19x35:T $1:19x35:s=-35,1:o=630", "$0:3x131:s=1,0 $1:3x131:s=131,-1:o=130",
-                         "$0:9001 $1:scalar", "$0:9001 $1:9001"},
-.large_edge_cases = {"$0:1031x1031:s=0,1 $1:1031x1:o=1"}};
+  return {
+      .name = name,
+      .fuel_name = fuel_name,
+      .arity = 2,
+      .infer = InferBinary<1>,
+      .edge_cases = {"$0:scalar $1:scalar", "$0:0x3 $1:3", "$0:1 $1:1", "$0:67:o=1 $1:67:o=3",
+                     "$0:32x32 $1:32x32", "$0:9x257 $1:257", "$0:5x1x7 $1:3x1",
+                     "$0:19x35:T $1:19x35:s=-35,1:o=630", "$0:3x131:s=1,0 $1:3x131:s=131,-1:o=130",
+                     "$0:9001 $1:scalar", "$0:9001 $1:9001"},
+      .large_edge_cases = {"$0:1031x1031:s=0,1 $1:1031x1:o=1"}};
 }
 
 OpDefinition CostlyBinaryOp(absl::string_view name, absl::string_view fuel_name) {
@@ -99,7 +100,7 @@ OpDefinition UnaryOp(absl::string_view name, absl::string_view fuel_name) {
           .infer = InferUnary<1>,
           .edge_cases = {"$0:scalar", "$0:3x0", "$0:67:o=1", "$0:32x32", "$0:19x257:T",
                          "$0:4x3:s=-3,1:o=9", "$0:5x19:s=0,2", "$0:9001"},
-.large_edge_cases = {"$0:1031x1031:s=3,1:o=1"}};
+          .large_edge_cases = {"$0:1031x1031:s=3,1:o=1"}};
 }
 
 OpDefinition TranscendentalOp(absl::string_view name, absl::string_view fuel_name) {
@@ -122,20 +123,20 @@ OpDefinition CastOp() {
           .infer = InferCast,
           .edge_cases = {"$0:scalar to=$out", "$0:3x0 to=$out", "$0:67:o=1 to=$out",
                          "$0:19x257:T to=$out", "$0:4x3:s=-3,1:o=9 to=$out", "$0:9001 to=$out"},
-.large_edge_cases = {"$0:1031x1031:s=3,1:o=1 to=$out"}};
+          .large_edge_cases = {"$0:1031x1031:s=3,1:o=1 to=$out"}};
 }
 
 OpDefinition WhereOp() {
-  return {.name = "where",
-          .fuel_name = "Where",
-          .op_class = OpClass::kMove,
-          .arity = 3,
-          .infer = InferWhere,
-          .edge_cases = {"$0:scalar $1:scalar $2:scalar", "$0:0x3 $1:3 $2:1",
-                         "$0:67:o=1 $1:67:o=3 $2:67", "$0:9x1 $1:9x257 $2:257",
-                         "$0:19x35:T $1:19x35:s=-35,1:o=630 $2:19x35:T",
-                         "$0:9001 $1:9001 $2:scalar"},
-.large_edge_cases = {"$0:1031x1031:s=3,1:o=1 $1:1031 $2:1031x1"}};
+  return {
+      .name = "where",
+      .fuel_name = "Where",
+      .op_class = OpClass::kMove,
+      .arity = 3,
+      .infer = InferWhere,
+      .edge_cases = {"$0:scalar $1:scalar $2:scalar", "$0:0x3 $1:3 $2:1",
+                     "$0:67:o=1 $1:67:o=3 $2:67", "$0:9x1 $1:9x257 $2:257",
+                     "$0:19x35:T $1:19x35:s=-35,1:o=630 $2:19x35:T", "$0:9001 $1:9001 $2:scalar"},
+      .large_edge_cases = {"$0:1031x1031:s=3,1:o=1 $1:1031 $2:1031x1"}};
 }
 
 }  // namespace kjudge

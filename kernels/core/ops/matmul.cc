@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/core/checked_math.h"
 #include "absl/strings/str_join.h"
+#include "kernels/core/checked_math.h"
 #include "kernels/core/text.h"
 
 namespace kjudge {
@@ -120,8 +120,8 @@ OpDefinition MatmulOp() {
                          "$0:37x19:T $1:19x1", "$0:131x45:T $1:45x33:T", "$0:3x5x7 $1:7x9",
                          "$0:2x1x4x6 $1:3x6x5:T", "$0:6x5:s=11,2 $1:5x4:s=-4,1:o=16",
                          "$0:5x17x9:s=200,10,1 $1:5x9x21", "$0:3x9 $1:9x515",
-                         "$0:2x5x133:T $1:2x133x131", "$0:259x3 $1:3x17",
-                         "$0:15x1061 $1:1061x29:T", "$0:10x83 $1:83x75", "$0:19x531 $1:531x35"}};
+                         "$0:2x5x133:T $1:2x133x131", "$0:259x3 $1:3x17", "$0:15x1061 $1:1061x29:T",
+                         "$0:10x83 $1:83x75", "$0:19x531 $1:531x35"}};
 }
 
 OpDefinition LinearOp() {
@@ -139,7 +139,9 @@ OpDefinition LinearOp() {
                          "$0:19x531 $1:531x35 $2:35 act=relu"}};
 }
 
-absl::string_view NameOf(Activation activation) { return kActivations.at(static_cast<size_t>(activation)); }
+absl::string_view NameOf(Activation activation) {
+  return kActivations.at(static_cast<size_t>(activation));
+}
 
 Activation ActivationOf(const CheckedProblem& problem) {
   return static_cast<Activation>(FindActivation(problem.attributes()) - kActivations.begin());

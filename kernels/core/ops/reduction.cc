@@ -107,16 +107,17 @@ absl::StatusOr<Inference> InferOfSomething(Problem& problem) {
 }  // namespace
 
 OpDefinition ReductionOp(absl::string_view name, absl::string_view fuel_name) {
-  return {.name = name,
-          .fuel_name = fuel_name,
-          .op_class = OpClass::kReduction,
-          .attributes = {{"axes", AttributeType::kIntegers}, {"keepdim", AttributeType::kBool}},
-          .infer = InferReduction,
-          .edge_cases = {"$0:scalar", "$0:0x3 axes=0", "$0:0x3 axes=1", "$0:67:o=1", "$0:40003",
-                         "$0:33x257 axes=0", "$0:33x257 axes=1 keepdim=true", "$0:9x35:T axes=1",
-                         "$0:5x7x9 axes=0,2", "$0:5x7x9 axes=1", "$0:4x3:s=-3,1:o=9 axes=0",
-                         "$0:5x19:s=0,2", "$0:9001x3 axes=0", "$0:1201x3 axes=1", "$0:5x2051 axes=0"},
-.large_edge_cases = {"$0:300007:o=1", "$0:4001x67 axes=0"}};
+  return {
+      .name = name,
+      .fuel_name = fuel_name,
+      .op_class = OpClass::kReduction,
+      .attributes = {{"axes", AttributeType::kIntegers}, {"keepdim", AttributeType::kBool}},
+      .infer = InferReduction,
+      .edge_cases = {"$0:scalar", "$0:0x3 axes=0", "$0:0x3 axes=1", "$0:67:o=1", "$0:40003",
+                     "$0:33x257 axes=0", "$0:33x257 axes=1 keepdim=true", "$0:9x35:T axes=1",
+                     "$0:5x7x9 axes=0,2", "$0:5x7x9 axes=1", "$0:4x3:s=-3,1:o=9 axes=0",
+                     "$0:5x19:s=0,2", "$0:9001x3 axes=0", "$0:1201x3 axes=1", "$0:5x2051 axes=0"},
+      .large_edge_cases = {"$0:300007:o=1", "$0:4001x67 axes=0"}};
 }
 
 OpDefinition ExtremumOp(absl::string_view name, absl::string_view fuel_name) {
@@ -135,7 +136,7 @@ OpDefinition SumToShapeOp() {
                          "$0:40003 shape=1", "$0:33x257 shape=257", "$0:33x257 shape=33,1",
                          "$0:5x7x9:T shape=7,1", "$0:4x3:s=-3,1:o=9 shape=1,3",
                          "$0:5x19:s=0,2 shape=scalar"},
-.large_edge_cases = {"$0:300007:o=1 shape=1", "$0:4001x67 shape=67"}};
+          .large_edge_cases = {"$0:300007:o=1 shape=1", "$0:4001x67 shape=67"}};
 }
 
 OpDefinition MaxToShapeOp() {

@@ -86,9 +86,8 @@ void FinishPanel(const ScoreBlock& block) {
 template <typename T>
 HWY_INLINE void ScaleRow(void* row, int64_t count, Vec<T> factor) {
   T* x = static_cast<T*>(row);
-  ForEachVector<T>(count, [=](auto lanes, int64_t i) HWY_ATTR {
-    lanes.Store(hn::Mul(lanes.Load(x + i), factor), x + i);
-  });
+  ForEachVector<T>(count, [=](auto lanes, int64_t i)
+                              HWY_ATTR { lanes.Store(hn::Mul(lanes.Load(x + i), factor), x + i); });
 }
 
 template <typename T>

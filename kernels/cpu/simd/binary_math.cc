@@ -11,10 +11,12 @@ HWY_BEFORE_NAMESPACE();
 namespace kjudge::HWY_NAMESPACE {
 namespace {
 
-#define KJ_BINARY(Name, result) \
-  struct Name {                 \
-    template <typename V>       \
-    static HWY_INLINE auto Apply(V a, V b) { return result; } \
+#define KJ_BINARY(Name, result)              \
+  struct Name {                              \
+    template <typename V>                    \
+    static HWY_INLINE auto Apply(V a, V b) { \
+      return result;                         \
+    }                                        \
   }
 
 template <typename V>
@@ -109,7 +111,9 @@ constexpr MapMath ComparisonRow(absl::string_view op) {
   return {op,
           0,
           {kCompare<Op, float>, kCompare<Op, double>, kCompare<Op, F16>, kCompare<Op, BF16>,
-           kCompare<Op, int32_t>, kCompare<Op, int64_t>}, nullptr, true};
+           kCompare<Op, int32_t>, kCompare<Op, int64_t>},
+          nullptr,
+          true};
 }
 
 std::span<const MapMath> BinaryTable() {
@@ -118,8 +122,9 @@ std::span<const MapMath> BinaryTable() {
       NumberRow<MulOp>("mul", 1),         FloatRow<DivOp>("div", 1),
       NumberRow<MaximumOp>("maximum", 0), NumberRow<MinimumOp>("minimum", 0),
       FloatRow<PowOp>("pow", 3),          FloatRow<RemOp>("rem", 1),
-      ComparisonRow<EqOp>("eq"), ComparisonRow<NeOp>("ne"), ComparisonRow<LtOp>("lt"),
-      ComparisonRow<LeOp>("le"), ComparisonRow<GtOp>("gt"), ComparisonRow<GeOp>("ge"),
+      ComparisonRow<EqOp>("eq"),          ComparisonRow<NeOp>("ne"),
+      ComparisonRow<LtOp>("lt"),          ComparisonRow<LeOp>("le"),
+      ComparisonRow<GtOp>("gt"),          ComparisonRow<GeOp>("ge"),
   };
   return kTable;
 }

@@ -116,7 +116,8 @@ void DotProducts(const FewRowProduct& p) {
       block.x = static_cast<const T*>(p.x.first) + (top * block.x_pitch) + from;
       block.sums = static_cast<T*>(p.sums) + (top * p.pitch) + column;
       // Each pass fetches its share, so that memory is never idle.
-      block.ahead.bytes = next_bytes + (pass * block.ahead.advance * block.depth * kBytes / kLineBytes);
+      block.ahead.bytes =
+          next_bytes + (pass * block.ahead.advance * block.depth * kBytes / kLineBytes);
       WithConstant<kRows>(rows, [&](auto count) HWY_ATTR {
         DotTile<S, std::max<int>(count, std::min(kRows, 2)), kColumns>(block);
       });
@@ -210,7 +211,8 @@ void SlabProducts(const FewRowProduct& p) {
           Prefetch<2>(slab.w, ((slab.depth + i) * row_bytes) + fetched);
       }
       int64_t top = 0;
-      for (; top < full_passes * kRows; top += kRows) SlabTile<S, kRows, kVectors>(slab, top, column);
+      for (; top < full_passes * kRows; top += kRows)
+        SlabTile<S, kRows, kVectors>(slab, top, column);
       if constexpr (kRows > 3) {
         for (; top < rows; top += kRows - 1) SlabTile<S, kRows - 1, kVectors>(slab, top, column);
       }

@@ -16,8 +16,8 @@ namespace kjudge::HWY_NAMESPACE {
 HWY_INLINE Vec<float> Tanh(Vec<float> x) {
   const Vec<float> size = hn::Abs(x);
   const Vec<float> square = hn::Mul(x, x);
-  const Vec<float> series = Polynomial(square, -0.00571704516, 0.020650588, -0.0537434965,
-                                       0.133314908, -0.333332837);
+  const Vec<float> series =
+      Polynomial(square, -0.00571704516, 0.020650588, -0.0537434965, 0.133314908, -0.333332837);
   const Vec<float> small = hn::MulAdd(hn::Mul(series, square), size, size);
   const Vec<float> growth = QuickExp(AtMost(hn::Add(size, size), 40));
   const Vec<float> large = hn::Sub(Like(x, 1), hn::Div(Like(x, 2), hn::Add(growth, Like(x, 1))));
@@ -27,13 +27,13 @@ HWY_INLINE Vec<double> Tanh(Vec<double> x) { return sleef::Tanh(x); }
 
 HWY_INLINE Vec<float> Erf(Vec<float> x) {
   const Vec<float> size = AtMost(hn::Abs(x), 4);
-  const Vec<float> series = Polynomial(hn::Mul(size, size), 7.88912294e-05, -0.000802084222,
-                                       0.00518953567, -0.0268544443, 0.112836003, -0.37612626,
-                                       0.128379166);
+  const Vec<float> series =
+      Polynomial(hn::Mul(size, size), 7.88912294e-05, -0.000802084222, 0.00518953567, -0.0268544443,
+                 0.112836003, -0.37612626, 0.128379166);
   const Vec<float> small = hn::MulAdd(series, size, size);
-  const Vec<float> log2_of_rest = Polynomial(size, 0.00021250383, -0.00369578064, 0.0292747766,
-                                             -0.144102141, -0.925972521, -1.6228652,
-                                             -0.00126840163);
+  const Vec<float> log2_of_rest =
+      Polynomial(size, 0.00021250383, -0.00369578064, 0.0292747766, -0.144102141, -0.925972521,
+                 -1.6228652, -0.00126840163);
   const Vec<float> large =
       hn::Sub(Like(x, 1), QuickExp(hn::Mul(log2_of_rest, Like(x, std::numbers::ln2))));
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, Like(x, 1)), small, large), x);

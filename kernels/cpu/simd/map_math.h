@@ -21,7 +21,7 @@ struct MapMath {
   double roundings = 0;
   std::array<MapFunction, kMapDTypes.size()> by_dtype{};  // Null where it has none.
   MapFunction coarse_f32 = nullptr;                       // Good to kCoarseError.
-  bool compares = false;  // It gives u8.
+  bool compares = false;                                  // It gives u8.
 };
 
 // The function of an op at a dtype that the table has.

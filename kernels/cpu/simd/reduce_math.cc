@@ -48,7 +48,7 @@ constexpr int kStreams = 4;  // Memory is fastest when read in a few places at o
 // Folds `count` elements of each of four streams, `apart` elements from one to the next.
 template <Fold kFold, typename S>
 HWY_INLINE std::array<Vec<Compute<S>>, kStreams> FoldStreams(const S* x, int64_t apart,
-                                                            int64_t count) {
+                                                             int64_t count) {
   using T = Compute<S>;
   const Vec<T> identity = Splat<T>(kIdentity<kFold>);
   std::array<Vec<T>, kStreams> totals = {identity, identity, identity, identity};
@@ -57,8 +57,8 @@ HWY_INLINE std::array<Vec<Compute<S>>, kStreams> FoldStreams(const S* x, int64_t
 #pragma GCC unroll 4
     for (int stream = 0; stream < kStreams; ++stream) {
       const S* from = x + (stream * apart) + i;
-      totals[stream] = Join<kFold>(
-          totals[stream], Join<kFold>(Whole::Load(from), Whole::Load(from + kLanes<T>)));
+      totals[stream] = Join<kFold>(totals[stream],
+                                   Join<kFold>(Whole::Load(from), Whole::Load(from + kLanes<T>)));
     }
   }
   ForEachVector<T>(count - i, [&](auto lanes, int64_t j) HWY_ATTR {

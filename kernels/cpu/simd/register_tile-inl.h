@@ -32,8 +32,8 @@ class RegisterTile {
     std::array<Vec<T>, kVectors> right;
 #pragma GCC unroll 24
     for (int v = 0; v < kVectors; ++v) {
-      right[v] = v + 1 < kVectors ? Whole::Load(row + (v * kLanes<T>))
-                                  : last.Load(row + (v * kLanes<T>));
+      right[v] =
+          v + 1 < kVectors ? Whole::Load(row + (v * kLanes<T>)) : last.Load(row + (v * kLanes<T>));
     }
 #pragma GCC unroll 12
     for (int r = 0; r < kRows; ++r) {

@@ -67,11 +67,11 @@ void Softmax(const RowGroup<S> group, const RowBand& /*band*/) {
   for (int64_t row = 0; row < group.rows; ++row) {
     const Vec<T> shift = Splat(largest[row]);
     scale[row] = 1 / SumOverRow<T>(group.width, [&](auto lanes, int64_t i) HWY_ATTR {
-      group.FetchNext(row, i);
-      const Vec<T> e = QuickExp<kCoarse>(hn::Sub(lanes.Load(group.x(row) + i), shift));
-      if (kept) lanes.Store(e, exponentials(row) + i);
-      return e;
-    });
+                   group.FetchNext(row, i);
+                   const Vec<T> e = QuickExp<kCoarse>(hn::Sub(lanes.Load(group.x(row) + i), shift));
+                   if (kept) lanes.Store(e, exponentials(row) + i);
+                   return e;
+                 });
   }
   for (int64_t row = 0; row < group.rows; ++row) {
     const Vec<T> shift = Splat(largest[row]);
@@ -109,12 +109,13 @@ HWY_INLINE Normalisation<T> NormalisationAbout(const RowGroup<S>& group, int64_t
     Chains<T> squares = sums;
     ForEachVectorInChains<T>(begin, std::min(group.width, begin + kRowStretch<T>),
                              [&](auto lanes, int64_t i, int chain) HWY_ATTR {
-      if (chain % 2 == 0) group.FetchNext(row, i);
-      const Vec<T> deviation =
-          lanes.Or(hn::Sub(lanes.Load(group.x(row) + i), Splat(centre)), Splat<T>(0));
-      sums[chain] = hn::Add(sums[chain], deviation);
-      squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
-    });
+                               if (chain % 2 == 0) group.FetchNext(row, i);
+                               const Vec<T> deviation =
+                                   lanes.Or(hn::Sub(lanes.Load(group.x(row) + i), Splat(centre)),
+                                            Splat<T>(0));
+                               sums[chain] = hn::Add(sums[chain], deviation);
+                               squares[chain] = hn::MulAdd(deviation, deviation, squares[chain]);
+                             });
     first += TotalOf<T>(sums);
     second += TotalOf<T>(squares);
   }

@@ -35,9 +35,9 @@ namespace sleef {
 using RawFloats = decltype(Vec<float>().raw);
 using RawDoubles = decltype(Vec<double>().raw);
 
-#define KJ_SLEEF_UNARY(Name, name)                                                     \
-  extern "C" RawFloats KJ_SLEEF_FLOAT(name)(RawFloats);                                \
-  extern "C" RawDoubles KJ_SLEEF_DOUBLE(name)(RawDoubles);                             \
+#define KJ_SLEEF_UNARY(Name, name)                                                   \
+  extern "C" RawFloats KJ_SLEEF_FLOAT(name)(RawFloats);                              \
+  extern "C" RawDoubles KJ_SLEEF_DOUBLE(name)(RawDoubles);                           \
   HWY_INLINE Vec<float> Name(Vec<float> x) { return {KJ_SLEEF_FLOAT(name)(x.raw)}; } \
   HWY_INLINE Vec<double> Name(Vec<double> x) { return {KJ_SLEEF_DOUBLE(name)(x.raw)}; }
 
@@ -50,9 +50,9 @@ HWY_INLINE Vec<double> Pow(Vec<double> x, Vec<double> y) {
   return {KJ_SLEEF_DOUBLE(pow)(x.raw, y.raw)};
 }
 #else
-#define KJ_SLEEF_UNARY(Name, name)                                         \
-  template <typename V>                                                    \
-  HWY_INLINE V Name(V x) {                                                 \
+#define KJ_SLEEF_UNARY(Name, name)                                          \
+  template <typename V>                                                     \
+  HWY_INLINE V Name(V x) {                                                  \
     return EachLane(x, x, [](auto lane, auto) { return std::name(lane); }); \
   }
 

@@ -25,7 +25,9 @@ float MultiplyAdds(int64_t rounds, int64_t* flops) {
   return total;
 }
 
-SimdTarget TargetTable() { return {.name = hwy::TargetName(HWY_TARGET), .multiply_adds = MultiplyAdds}; }
+SimdTarget TargetTable() {
+  return {.name = hwy::TargetName(HWY_TARGET), .multiply_adds = MultiplyAdds};
+}
 
 }  // namespace
 }  // namespace kjudge::HWY_NAMESPACE

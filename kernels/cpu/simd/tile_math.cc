@@ -105,7 +105,8 @@ void Copy(const Tile& source, void* destination, int64_t pitch) {
 CopyTile TileTable(DType from, DType to) {
   if (from == to) {
     constexpr std::array<CopyTile, 4> kByWidth = {Copy<uint8_t, uint8_t>, Copy<uint16_t, uint16_t>,
-                                                  Copy<uint32_t, uint32_t>, Copy<uint64_t, uint64_t>};
+                                                  Copy<uint32_t, uint32_t>,
+                                                  Copy<uint64_t, uint64_t>};
     return kByWidth.at(std::countr_zero(static_cast<uint64_t>(BytesOf(from))));
   }
   if (from == DType::kF32) return Copy<double, float>;

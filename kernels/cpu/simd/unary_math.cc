@@ -12,10 +12,12 @@ namespace kjudge::HWY_NAMESPACE {
 namespace {
 
 // An op's arithmetic, for vectors of either width.
-#define KJ_UNARY(Name, result) \
-  struct Name {                \
-    template <typename V>      \
-    static HWY_INLINE V Apply(V x) { return result; } \
+#define KJ_UNARY(Name, result)       \
+  struct Name {                      \
+    template <typename V>            \
+    static HWY_INLINE V Apply(V x) { \
+      return result;                 \
+    }                                \
   }
 
 // Highway's scalar rounding loses the sign of zero.
