@@ -3,13 +3,15 @@ set(simd_sources
   simd/attention_math.cc
   simd/binary_math.cc
   simd/conv_math.cc
-  simd/few_row_math.cc
+  simd/dot_math.cc
   simd/gemm_math.cc
   simd/move_math.cc
   simd/reduce_math.cc
   simd/row_math.cc
+  simd/slab_math.cc
   simd/tile_math.cc
   simd/unary_math.cc
+  simd/woven_math.cc
   simd/target.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -5,9 +5,10 @@
 #include "kernels/cpu/attention.source_hash.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/simd/attention_math.h"
-#include "kernels/cpu/simd/few_row_math.h"
+#include "kernels/cpu/simd/dot_math.h"
 #include "kernels/cpu/simd/gemm_math.h"
 #include "kernels/cpu/simd/move_math.h"
+#include "kernels/cpu/simd/slab_math.h"
 #include "kernels/cpu/simd/tile_math.h"
 #include "kernels/cpu/variant.h"
 #include "kernels/cpu/workspace.h"
@@ -235,7 +236,8 @@ class FewQueryAttention {
  public:
   FewQueryAttention(const CheckedProblem& problem, int threads)
       : plan_(problem, kMostFewRows, 1, threads),
-        products_(FewRowMathOf(plan_.dtype)),
+        score_(DotMathOf(plan_.dtype)),
+        mix_(SlabMathOf(plan_.dtype)),
         query_pitch_(SpreadPitch(plan_.shape.depth, plan_.compute_bytes)),
         score_pitch_(SpreadPitch(kKeysTogether, plan_.compute_bytes)),
         value_pitch_(SpreadPitch(plan_.shape.value_depth, plan_.compute_bytes)) {
@@ -256,8 +258,6 @@ class FewQueryAttention {
 
  private:
   static constexpr int64_t kKeysTogether = 480;
-  static constexpr FewRowTiling kTiling = {
-      .slab_rows = 32, .streams = 8, .x_bytes = 1 << 20, .prefetch = true};
 
   void Attend(const AttentionTask& task, std::byte* workspace) const {
     const int64_t rows = task.rows.size();
@@ -269,11 +269,12 @@ class FewQueryAttention {
       const Tile keys = task.keys.Part(first, 0, kKeysTogether, kMostDepth, plan_.bytes);
       std::memset(scores, 0, rows * score_pitch_ * plan_.compute_bytes);
       if (keys.columns > 0) {
-        products_.transposed({{workspace, rows, keys.columns, query_pitch_},
-                              keys.Transposed(),
-                              scores,
-                              score_pitch_,
-                              kTiling});
+        score_({{workspace, rows, keys.columns, query_pitch_},
+                keys.Transposed(),
+                scores,
+                score_pitch_,
+                /*streams=*/8,
+                /*prefetch=*/false});
       }
       for (int64_t row = 0; row < rows; ++row) {
         const int64_t visible = plan_.Visible(task.rows.begin + row, first, keys.rows);
@@ -282,11 +283,12 @@ class FewQueryAttention {
         state.visible = &visible;
         plan_.math.weigh_row(state);
       }
-      products_.plain({{scores, rows, keys.rows, score_pitch_},
-                       task.values.Part(first, 0, kKeysTogether, kMostDepth, plan_.bytes),
-                       workspace + values_at_,
-                       value_pitch_,
-                       kTiling});
+      mix_({{scores, rows, keys.rows, score_pitch_},
+            task.values.Part(first, 0, kKeysTogether, kMostDepth, plan_.bytes),
+            workspace + values_at_,
+            value_pitch_,
+            /*streams=*/32,
+            /*prefetch=*/true});
     }
     for (int64_t row = 0; row < rows; ++row) {
       const ScoreBlock state = StateOf(workspace, row);
@@ -306,7 +308,8 @@ class FewQueryAttention {
   }
 
   AttentionPlan plan_;
-  FewRowMath products_;
+  MultiplyFewRows score_;
+  MultiplyFewRows mix_;
   int64_t query_pitch_;
   int64_t score_pitch_;
   int64_t value_pitch_;

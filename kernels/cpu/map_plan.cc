@@ -5,6 +5,9 @@
 namespace kjudge {
 namespace {
 
+// Streamed results pass through a few cache lines, so that reading and writing memory overlap.
+constexpr int64_t kStreamedBytes = 512;
+
 LoopNest<3> BroadcastNest(std::span<const Operand> inputs, const Dims& shape) {
   std::array<Dims, 3> strides;
   strides.fill(Dims(shape.size(), 0));
@@ -39,7 +42,10 @@ MapPlan::MapPlan(std::span<const Operand> inputs, const Operand& output, MapFunc
     const bool in_place = (input.column_step == 1 || nest_.size() == 1) &&
                           (!one_run_ || input.row_step == nest_.extent());
     if (!in_place) input.copy = TileMath(dtype, dtype);
+    input.repeats = !in_place && !one_run_ && input.column_step == 0;
+    if (input.repeats) longest_run_ = kRepeatedElements;
   }
+  if (stream_ != nullptr) longest_run_ = std::min(longest_run_, kStreamedBytes / output_bytes_);
   if (nest_.size() > 0) ChooseTiles();
 }
 
@@ -89,11 +95,13 @@ void MapPlan::MapTile(const KernelArguments& arguments, int64_t tile, Copies& co
     first[i] = Advance(arguments.inputs[i], offsets[i] * input.bytes);
     row_bytes[i] = input.row_step * input.bytes;
     if (input.copy == nullptr) continue;
-    const Tile source{first[i], rows, columns, input.row_step, input.column_step};
-    if (source != copies.source[i]) input.copy(source, copies.elements[i].data(), columns);
+    const Tile source{first[i], rows,
+                      input.repeats ? std::min(columns, kRepeatedElements) : columns,
+                      input.row_step, input.column_step};
+    if (source != copies.source[i]) input.copy(source, copies.elements[i].data(), source.columns);
     copies.source[i] = source;
     first[i] = copies.elements[i].data();
-    row_bytes[i] = columns * input.bytes;
+    row_bytes[i] = source.columns * input.bytes;
   }
   void* output = Advance(arguments.output, index * output_bytes_);
   if (one_run_) {
@@ -108,22 +116,22 @@ void MapPlan::MapTile(const KernelArguments& arguments, int64_t tile, Copies& co
 }
 
 void MapPlan::MapRun(const Pointers& inputs, void* output, int64_t count) const {
-  if (stream_ == nullptr) {
+  if (longest_run_ == kUnbounded) {
     map_(inputs.data(), output, count);
     return;
   }
-  // Results pass through a few cache lines, so that reading and writing memory overlap.
-  alignas(64) std::array<std::byte, 512> lines;
-  const int64_t most = std::ssize(lines) / output_bytes_;
+  alignas(64) std::array<std::byte, kStreamedBytes> lines;
+  Pointers run = inputs;
+  // Runs after the first start on a cache line.
   const auto misaligned = static_cast<int64_t>(reinterpret_cast<uintptr_t>(output) % 64);
-  int64_t length = most - (misaligned / output_bytes_);
-  for (int64_t done = 0; done < count; done += length, length = most) {
-    length = std::min(length, count - done);
-    Pointers run{};
+  int64_t length = longest_run_ - (misaligned / output_bytes_);
+  for (; count > 0; count -= length, length = longest_run_) {
+    length = std::min(length, count);
+    map_(run.data(), stream_ != nullptr ? lines.data() : output, length);
+    if (stream_ != nullptr) stream_(lines.data(), output, length * output_bytes_);
+    output = Advance(output, length * output_bytes_);
     for (size_t i = 0; i < inputs_.size(); ++i)
-      run[i] = Advance(inputs[i], done * inputs_[i].bytes);
-    map_(run.data(), lines.data(), length);
-    stream_(lines.data(), Advance(output, done * output_bytes_), length * output_bytes_);
+      run[i] = Advance(run[i], inputs_[i].repeats ? 0 : length * inputs_[i].bytes);
   }
 }
 

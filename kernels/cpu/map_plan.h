@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/core/checked_math.h"
 #include "kernels/cpu/simd/map_math.h"
 #include "kernels/cpu/simd/tile_math.h"
 #include "kernels/runtime/kernel.h"
@@ -21,12 +22,14 @@ class MapPlan {
  private:
   static constexpr size_t kMostInputs = 3;
   static constexpr int64_t kTileElements = 4096;
+  static constexpr int64_t kRepeatedElements = 256;
 
   struct Input {
     int64_t bytes = 0;
     int64_t row_step = 0;
     int64_t column_step = 0;
     CopyTile copy = nullptr;  // Null when it is read in place.
+    bool repeats = false;     // One element fills a row, so a short copy serves all of it.
   };
   using Pointers = std::array<const void*, kMostInputs>;
   struct Copies;
@@ -48,6 +51,7 @@ class MapPlan {
   int64_t tiles_across_ = 1;
   int64_t tiles_ = 0;
   int64_t tasks_ = 1;
+  int64_t longest_run_ = kUnbounded;
   bool one_run_;  // Rows are so short that each tile is made one run.
 };
 

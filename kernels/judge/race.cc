@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "kernels/core/measurement.h"
 
@@ -11,36 +12,44 @@ namespace {
 
 double TotalOf(const Sample& sample) { return sample.kernel_ns + sample.layout_ns; }
 
+double KernelOf(const Sample& sample) { return sample.kernel_ns; }
+double LayoutOf(const Sample& sample) { return sample.layout_ns; }
+
+double Quantile(std::vector<double> values, double fraction) {
+  std::ranges::sort(values);
+  const double position = fraction * static_cast<double>(values.size() - 1);
+  const auto below = static_cast<size_t>(position);
+  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)],
+                   position - std::floor(position));
+}
+
+double MedianOf(std::vector<double> values) { return Quantile(std::move(values), 0.5); }
+
 class Distribution {
  public:
-  template <typename Projection>
-  Distribution(const std::vector<Sample>& samples, Projection project) {
-    for (const Sample& sample : samples) sorted_.push_back(std::invoke(project, sample));
-    std::ranges::sort(sorted_);
-  }
+  Distribution(const std::vector<double>& times, double spread)
+      : count_(static_cast<double>(times.size())),
+        best_(std::ranges::min(times)),
+        median_(MedianOf(times)),
+        spread_(spread) {}
 
-  double count() const { return static_cast<double>(sorted_.size()); }
-  double best() const { return sorted_.front(); }
-  double median() const { return Quantile(0.5); }
-  double spread() const { return Quantile(0.75) - Quantile(0.25); }
+  double count() const { return count_; }
+  double best() const { return best_; }
+  double median() const { return median_; }
   // The standard error of the median, were the noise normal.
-  double uncertainty() const { return 0.93 * spread() / std::sqrt(count()); }
+  double uncertainty() const { return 0.93 * spread_ / std::sqrt(count_); }
 
  private:
-  double Quantile(double fraction) const {
-    const double position = fraction * (count() - 1);
-    const auto below = static_cast<size_t>(position);
-    return std::lerp(sorted_[below], sorted_[std::min(below + 1, sorted_.size() - 1)],
-                     position - std::floor(position));
-  }
-
-  std::vector<double> sorted_;
+  double count_;
+  double best_;
+  double median_;
+  double spread_;
 };
 
 // Judged by its best sample, since noise only ever adds time.
 bool IsDistant(const Distribution& rival, const Distribution& leader) {
   const double ratio = rival.best() / leader.median();
-  return ratio > 5 || (rival.count() >= 2 && ratio > 2) || (rival.count() >= 4 && ratio > 1.25);
+  return ratio > 3.5 || (rival.count() >= 2 && ratio > 1.8) || (rival.count() >= 4 && ratio > 1.25);
 }
 
 // Either the gap is real, or it is known so well that a wrong choice would cost under 1%.
@@ -62,7 +71,7 @@ std::optional<size_t> Race::Next() const {
 
 void Race::Record(const Sample& sample) {
   Contender& contender = contenders_[plan_[position_]];
-  (sample.contended ? contender.contended : contender.clean).push_back(sample);
+  (sample.contended ? contender.contended : contender.clean).push_back({sample, round_});
   Advance();
 }
 
@@ -75,26 +84,62 @@ void Race::Advance() {
   if (++position_ < plan_.size()) return;
   plan_.clear();
   position_ = 0;
+  FindPace();
   if (++round_ < kMostRounds) PlanRound();
   // Alternating the direction keeps anyone from always following the same neighbour.
   if (round_ % 2 == 1) std::ranges::reverse(plan_);
+}
+
+std::vector<double> Race::Paced(const Contender& contender, double (*part)(const Sample&)) const {
+  const double usual = paces_.empty() ? 1 : MedianOf(paces_);
+  std::vector<double> times;
+  for (const Lap& lap : contender.usable()) {
+    // A round that was cut short has no pace of its own.
+    const bool paced = !lap.sample.contended && lap.round < std::ssize(paces_);
+    times.push_back(part(lap.sample) * (paced ? usual / paces_[lap.round] : 1));
+  }
+  return times;
+}
+
+// Of the times as they were taken, since pacing hides some of the noise.
+double Race::SpreadOf(const Contender& contender) {
+  std::vector<double> totals;
+  for (const Lap& lap : contender.usable()) totals.push_back(TotalOf(lap.sample));
+  return Quantile(totals, 0.75) - Quantile(totals, 0.25);
+}
+
+// The median of how much slower each contender was in this round than in its earlier ones.
+void Race::FindPace() {
+  std::vector<double> slowdowns;
+  for (const Contender& contender : contenders_) {
+    if (contender.clean.size() < 2 || contender.clean.back().round != round_) continue;
+    std::vector<double> earlier;
+    for (const Lap& lap : std::span(contender.clean).first(contender.clean.size() - 1))
+      earlier.push_back(TotalOf(lap.sample) / paces_[lap.round]);
+    const double slowdown = std::log(TotalOf(contender.clean.back().sample) / MedianOf(earlier));
+    if (std::isfinite(slowdown)) slowdowns.push_back(slowdown);
+  }
+  const double before = paces_.empty() ? 1 : paces_.back();
+  paces_.push_back(slowdowns.empty() ? before : std::exp(MedianOf(slowdowns)));
 }
 
 void Race::PlanRound() {
   std::vector<std::pair<size_t, Distribution>> field;
   for (size_t i = 0; i < contenders_.size(); ++i) {
     if (!contenders_[i].disqualified)
-      field.emplace_back(i, Distribution(contenders_[i].usable(), TotalOf));
+      field.emplace_back(i, Distribution(Paced(contenders_[i], TotalOf), SpreadOf(contenders_[i])));
   }
   if (field.empty()) return;
   const auto& [leader, lead] =
       *std::ranges::min_element(field, {}, [](const auto& entry) { return entry.second.median(); });
+  const bool spent = lead.count() >= kFewestSamples &&
+                     spent_ns_ > kAllowanceNs + (kAllowanceCalls * lead.median());
   for (const auto& [index, times] : field) {
     const Contender& contender = contenders_[index];
     const bool retake = contender.clean.empty() && contender.contended.size() <= kMaxRetakes;
     const bool open = index == leader ? times.count() < kLeastSamples
                                       : !IsDistant(times, lead) && !IsSettled(times, lead);
-    if (retake || open) plan_.push_back(index);
+    if (retake || (open && !spent)) plan_.push_back(index);
   }
   // Rivals are compared with the leader under the same conditions.
   if (!plan_.empty() && !std::ranges::binary_search(plan_, leader)) {
@@ -103,13 +148,13 @@ void Race::PlanRound() {
 }
 
 std::optional<SampleSummary> Race::SummaryOf(size_t contender) const {
-  const std::vector<Sample>& samples = contenders_[contender].usable();
-  if (samples.empty() || contenders_[contender].disqualified) return std::nullopt;
-  return SampleSummary{.kernel_ns = Distribution(samples, &Sample::kernel_ns).median(),
-                       .layout_ns = Distribution(samples, &Sample::layout_ns).median(),
-                       .spread_ns = Distribution(samples, TotalOf).spread(),
-                       .samples = static_cast<int>(samples.size()),
-                       .contended = samples[0].contended};
+  const Contender& one = contenders_[contender];
+  if (one.usable().empty() || one.disqualified) return std::nullopt;
+  return SampleSummary{.kernel_ns = MedianOf(Paced(one, KernelOf)),
+                       .layout_ns = MedianOf(Paced(one, LayoutOf)),
+                       .spread_ns = SpreadOf(one),
+                       .samples = static_cast<int>(one.usable().size()),
+                       .contended = one.clean.empty()};
 }
 
 }  // namespace kjudge

@@ -1,6 +1,7 @@
 #include "kernels/judge/timing_session.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "kernels/core/hash.h"
 #include "kernels/core/spelling.h"
@@ -13,7 +14,7 @@ constexpr double kSampleNs = 1'000'000;
 constexpr double kSettlesBelowNs = 2'000'000;
 constexpr int64_t kPassesToSettle = 4;
 // Beyond this, caches and sleeping threads no longer show in a call's time.
-constexpr double kWarmUpBelowNs = 10'000'000;
+constexpr double kWarmUpBelowNs = 5'000'000;
 
 }  // namespace
 
@@ -30,7 +31,10 @@ absl::StatusOr<Verdict> TimingSession::Step() {
   const std::optional<size_t> next = race_.Next();
   if (!next) return absl::FailedPreconditionError("the race is over");
   Entrant& entrant = entrants_[*next];
+  const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<Verdict> verdict = Advance(entrant);
+  race_.Charge(
+      std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
   if (!verdict.ok()) verdict = VerdictOnError(verdict.status());
   // Only one kernel's layout copies exist at a time, which is all the memory that was reserved.
   if (entrant.bound && entrant.bound->copies_inputs()) entrant.bound.reset();

@@ -10,32 +10,41 @@ namespace {
 
 constexpr int64_t kRotatedBytes = 512 << 20;
 
-// Touches one word of each cache line, which is all that it takes to move the line.
-template <int kStreams>
+// Reads kWords of each cache line. One is enough to move the line, and the CPU then runs further
+// ahead, which suits some machines and not others.
+template <int kStreams, int kWords>
 uint64_t ReadInStreams(const std::byte* data, int64_t bytes) {
+  using Word = uint64_t __attribute__((vector_size(16)));
   // Streams a whole number of pages apart would compete for the same sets of the cache.
   const int64_t apart = (bytes / kStreams / 4096 * 4096) - 320;
-  uint64_t total = 0;
+  std::array<Word, kWords> totals{};
   for (int64_t at = 0; at < apart; at += 64) {
-#pragma GCC unroll 16
-    for (int stream = 0; stream < kStreams; ++stream)
-      total += *reinterpret_cast<const uint64_t*>(data + (stream * apart) + at);
+#pragma GCC unroll 64
+    for (int i = 0; i < kStreams * kWords; ++i)
+      totals[i % kWords] ^=
+          reinterpret_cast<const Word*>(data + (i / kWords * apart) + at)[i % kWords];
   }
+  uint64_t total = 0;
+  for (const Word word : totals) total += word[0] + word[1];
   return total;
 }
 
 // Each call reads `bytes` in all, from the next part of the pool.
-template <int kStreams>
-Timed Reader(const Mapping& pool, int64_t bytes, int threads, int64_t& turn) {
-  return {{absl::StrCat("reading ", kStreams, " streams"), [&pool, bytes, threads, &turn] {
-             const std::byte* start = pool.data() + (turn++ % (pool.size() / bytes) * bytes);
-             const int64_t share = bytes / threads / 64 * 64;
-#pragma omp parallel for num_threads(threads)
-             for (int thread = 0; thread < threads; ++thread) {
-               const volatile uint64_t kept [[maybe_unused]] =
-                   ReadInStreams<kStreams>(start + (thread * share), share);
-             }
-           }}};
+template <int kWords, int... kStreams>
+void AddReaders(const Mapping& pool, int64_t bytes, int threads, int64_t& turn,
+                std::vector<Timed>& readers) {
+  for (const auto& [streams, read] : {std::pair(kStreams, &ReadInStreams<kStreams, kWords>)...}) {
+    const auto call = [&pool, bytes, threads, &turn, read] {
+      const std::byte* start = pool.data() + (turn++ % (pool.size() / bytes) * bytes);
+      const int64_t share = bytes / threads / 64 * 64;
+      uint64_t total = 0;
+#pragma omp parallel for num_threads(threads) reduction(+ : total)
+      for (int thread = 0; thread < threads; ++thread)
+        total += read(start + (thread * share), share);
+      asm volatile("" : : "r"(total));  // Or nothing would be read.
+    };
+    readers.push_back({{absl::StrCat(streams, " streams, ", 16 * kWords, " B a line"), call}});
+  }
 }
 
 absl::StatusOr<BenchRow> MeasureBandwidth(TunedKernel& tuned) {
@@ -68,10 +77,9 @@ absl::StatusOr<BenchRow> MeasureBandwidth(TunedKernel& tuned) {
                 tuned.kernel.Run(inputs[set], output).IgnoreError();
               }}};
   const int threads = std::min(tuned.threads, UsableCpus());
-  std::vector<Timed> readers = {
-      Reader<1>(pool, set_bytes, threads, turn), Reader<2>(pool, set_bytes, threads, turn),
-      Reader<4>(pool, set_bytes, threads, turn), Reader<8>(pool, set_bytes, threads, turn),
-      Reader<16>(pool, set_bytes, threads, turn)};
+  std::vector<Timed> readers;
+  AddReaders<1, 1, 2, 4, 8, 16>(pool, set_bytes, threads, turn, readers);
+  AddReaders<4, 1, 2, 4, 8, 16>(pool, set_bytes, threads, turn, readers);
   Interleave(ours, readers, 1.3);
 
   const Timed& best = *std::ranges::min_element(readers, {}, &Timed::median);

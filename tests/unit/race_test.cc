@@ -68,6 +68,43 @@ TEST(Race, FindsAFivePercentLeadUnderTenPercentNoise) {
   EXPECT_GE(wins, 190);
 }
 
+TEST(Race, EarlyLoserDoesNotWinBecauseTheMachineSlowedAfterItLeft) {
+  Race race(3);
+  RunToEnd(race, [](size_t contender, int i) {
+    return Sample{std::array{100.0, 102.0, 140.0}[contender] * (i < 4 ? 1 : 2)};
+  });
+  EXPECT_EQ(SummaryIn(race, 2).samples, 4);
+  EXPECT_NEAR(SummaryIn(race, 0).kernel_ns, 200, 1e-6);
+  EXPECT_NEAR(SummaryIn(race, 2).kernel_ns, 280, 1e-6);
+}
+
+TEST(Race, LoneContenderGetsItsOwnMedian) {
+  Race race(1);
+  RunToEnd(race, [](size_t, int i) { return Sample{i == 0 ? 900.0 : 100.0 + i}; });
+  EXPECT_NEAR(SummaryIn(race, 0).kernel_ns, 106, 1e-6);
+}
+
+TEST(Race, CloseRivalsStopAtTheAllowance) {
+  constexpr double kCallNs = 1e7;
+  Race race(8);
+  double spent_ns = 0;
+  RunToEnd(race, [&](size_t, int i) {
+    const double time = kCallNs * (i % 2 == 0 ? 0.8 : 1.2);
+    race.Charge(time);
+    spent_ns += time;
+    return Sample{time};
+  });
+  EXPECT_GE(spent_ns, Race::kAllowanceNs + (0.8 * Race::kAllowanceCalls * kCallNs));
+  EXPECT_LE(spent_ns, 1e9 + (300 * kCallNs));
+}
+
+TEST(Race, LeaderGetsAFewSamplesWhateverVerificationCost) {
+  Race race(2);
+  race.Charge(1e12);
+  RunToEnd(race, Steady({100, 101}));
+  EXPECT_EQ(SummaryIn(race, 0).samples, Race::kFewestSamples);
+}
+
 TEST(Race, LayoutCopiesCountTowardsTheLead) {
   Race race(2);
   RunToEnd(race,

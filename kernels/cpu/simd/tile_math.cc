@@ -30,11 +30,21 @@ HWY_INLINE void CopyRow(const S* from, int64_t step, int64_t count, T* to) {
     }
   } else if (step == 0) {
     const Vec<T> repeated = Splat(LoadOne<T>(from));
+#pragma GCC unroll 4
     for (; i <= count - kLanes<T>; i += kLanes<T>) Whole::Store(repeated, to + i);
   } else if constexpr (sizeof(T) > 1) {
     for (; step == -1 && i <= count - kLanes<T>; i += kLanes<T>) {
       Whole::Store(hn::Reverse(Tag<T>(), LoadAs(Tag<T>(), from - i - (kLanes<T> - 1))), to + i);
     }
+#if HWY_TARGET != HWY_SCALAR
+    // A strided convolution's. It stops short, since a pair of vectors ends on a skipped element.
+    for (; step == 2 && i < count - kLanes<T>; i += kLanes<T>) {
+      const S* pair = from + (2 * i);
+      Whole::Store(
+          hn::ConcatEven(Tag<T>(), LoadAs(Tag<T>(), pair + kLanes<T>), LoadAs(Tag<T>(), pair)),
+          to + i);
+    }
+#endif
   }
 #pragma GCC unroll 4
   for (; i < count; ++i) to[i] = LoadOne<T>(from + (i * step));

@@ -65,6 +65,12 @@ HWY_INLINE V EachLane(V a, V b, const Function& f) {
 }
 
 template <typename D>
+HWY_INLINE hn::Vec<D> ShiftUpBf16(D d, const uint16_t* from) {
+  const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), from);
+  return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<uint32_t, D>(), halves)));
+}
+
+template <typename D>
 HWY_INLINE hn::Vec<D> WidenBf16(D d, const uint16_t* from) {
 #if HWY_TARGET == HWY_AVX2
   if constexpr (hn::MaxLanes(D()) == 8) {  // One shuffle, where the general way takes two steps.
@@ -76,8 +82,7 @@ HWY_INLINE hn::Vec<D> WidenBf16(D d, const uint16_t* from) {
     return hn::BitCast(d, hn::TableLookupBytesOr0(both, hn::Load(words, kToUpperHalves.data())));
   }
 #endif
-  const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), from);
-  return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<uint32_t, D>(), halves)));
+  return ShiftUpBf16(d, from);
 }
 
 // The bits of the nearest bf16, in the low half of each lane. Highway's DemoteTo truncates.

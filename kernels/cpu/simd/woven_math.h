@@ -1,0 +1,16 @@
+#pragma once
+
+#include "kernels/cpu/simd/few_row_math.h"
+
+namespace kjudge {
+
+// For f32 or half weights with contiguous columns. Each vector holds a few elements of several rows
+// of x, so that all of them go through the weights in one pass, which keeps memory evenly busy.
+struct WovenMath {
+  // Writes at most kMostFewRows rows' worth, for `multiply` to take as x.first.
+  void (*weave)(const Tile& x, void* to);
+  MultiplyFewRows multiply;
+};
+WovenMath WovenMathOf(DType weights);
+
+}  // namespace kjudge
