@@ -66,7 +66,7 @@ kjudge_test(kjudge-unit-tests
     kjudge_client_core kjudge_faulty_kernels kjudge_judge kjudge_server kjudge_sqlite rapidcheck)
 
 kjudge_test(kjudge-conformance-tests
-  SOURCES conformance/conformance_test.cc
+  SOURCES conformance/accuracy_test.cc conformance/conformance_test.cc
   LIBRARIES kjudge_cpu kjudge_judge hwy::hwy)
 target_compile_definitions(kjudge-conformance-tests PRIVATE
   $<TARGET_PROPERTY:kjudge_cpu,COMPILE_DEFINITIONS>)

@@ -49,7 +49,9 @@ Attribute ParseAttribute(absl::string_view text) {
   if (absl::EqualsIgnoreCase(text, "true")) return true;
   if (absl::EqualsIgnoreCase(text, "false")) return false;
   if (int64_t integer = 0; absl::SimpleAtoi(text, &integer)) return integer;
-  if (double real = 0; absl::SimpleAtod(text, &real)) return real;
+  // The shape 0x3 is not a hexadecimal number.
+  const bool has_x = text.find_first_of("xX") != absl::string_view::npos;
+  if (double real = 0; !has_x && absl::SimpleAtod(text, &real)) return real;
   Dims list;
   for (const absl::string_view item : absl::StrSplit(text, ',')) {
     if (!absl::SimpleAtoi(item, &list.emplace_back())) return std::string(text);

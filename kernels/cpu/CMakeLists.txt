@@ -37,7 +37,8 @@ target_compile_options(kjudge_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 target_compile_definitions(kjudge_cpu PRIVATE
   HWY_DISABLED_TARGETS=HWY_SSSE3 KJUDGE_SIMD_VERSIONS="${hwy_VERSION}+${sleef_VERSION}")
 kjudge_kernel_sources(kjudge_cpu
-  attention.cc
+  attention_decode.cc
+  attention_flash.cc
   binary.cc
   blis_gemm.cc
   conv_direct.cc

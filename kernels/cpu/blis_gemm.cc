@@ -10,6 +10,8 @@ bool BlisMultiply(const Gemm& gemm, int threads, const float* a, const float* b,
   rntm_t runtime;
   bli_rntm_init(&runtime);
   bli_rntm_set_num_threads(threads, &runtime);
+  // BLIS 0.9's kernels for small, unpacked products read past the ends of their operands.
+  bli_rntm_disable_l3_sup(&runtime);
   float one = 1;
   float zero = 0;
   // BLIS 0.9 takes its inputs as non-const, and does not write them.
@@ -24,7 +26,7 @@ bool BlisMultiply(const Gemm& gemm, int threads, const float* a, const float* b,
 
 void AddBlisKernels(int threads, Registry& registry) {
   const Origin origin{"blis", kBlisGemmSourceHash, bli_info_get_version_str()};
-  AddLibraryGemms(origin, {.compute_efficiency = 0.77, .memory_efficiency = 0.45, .piece_ns = 2000},
+  AddLibraryGemms(origin, {.compute_efficiency = 0.77, .memory_efficiency = 0.45, .piece_ns = 4000},
                   threads, BlisMultiply, registry);
 }
 

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <vector>
 
 #include "kernels/cpu/conv_direct.source_hash.h"
@@ -78,11 +79,13 @@ class DirectConvPlan {
     bands_ = CeilDivide(shape_.y.output, std::max<int64_t>(rows, 1));
     const int64_t windows = shape_.batch * shape_.groups * bands_;
     if (windows >= 8 * threads_ || windows % threads_ == 0) return;
-    if (shape_.filters >= 4 * kMostFiltersTogether * threads_) {
-      shares_ = threads_;
-    } else {
-      bands_ = std::min(RoundUp(bands_, threads_), shape_.y.output);
-    }
+    // A share of the filters copies the window again, and a band too short wastes most of a tile.
+    const int64_t wanted = CeilDivide(threads_, shape_.batch * shape_.groups);
+    const int64_t most_bands = std::min(shape_.y.output, shape_.y.output * pitch_ / 192);
+    bands_ = std::max(bands_, std::min(RoundUp(bands_, std::max<int64_t>(wanted, 2)), most_bands));
+    const int64_t tiles = CeilDivide(shape_.filters, kMostFiltersTogether);
+    shares_ = std::min<int64_t>(
+        threads_ / std::gcd(shape_.batch * shape_.groups * bands_, threads_), CeilDivide(tiles, 2));
   }
 
   void ListOffsets() {

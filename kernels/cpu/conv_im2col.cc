@@ -119,6 +119,7 @@ void AddIm2colKernels(int threads, Registry& registry) {
   for (const DType dtype : kFloatDTypes) {
     KernelInfo info = ConvVariant(SimdOrigin(kConvIm2colSourceHash), dtype, "im2col", threads);
     info.workspace_bytes = threads * PackedGemm::kWorkspaceBytes;
+    info.cost.compute_efficiency *= 1.15;
     info.cost.piece_ns = 5000;  // With few filters a group, packing is most of its work.
     registry.Add({std::move(info), [=](const CheckedProblem& problem) -> Launch {
                     return Im2colPlan(problem, threads);

@@ -26,10 +26,11 @@ class CpuDevice final : public Device {
  public:
   CpuDevice() {
     for (const int threads : ThreadCounts(cpus_)) {
-      for (const auto add : {AddOneDnnKernels, AddBlisKernels, AddLibxsmmKernels,
-                             AddSimdGemmKernels, AddFewRowKernels, AddUnaryKernels,
-                             AddBinaryKernels, AddMoveKernels, AddReductionKernels, AddRowKernels,
-                             AddAttentionKernels, AddIm2colKernels, AddDirectConvKernels}) {
+      for (const auto add :
+           {AddOneDnnKernels, AddBlisKernels, AddLibxsmmKernels, AddSimdGemmKernels,
+            AddFewRowKernels, AddUnaryKernels, AddBinaryKernels, AddMoveKernels,
+            AddReductionKernels, AddRowKernels, AddFlashAttentionKernels, AddDecodeAttentionKernels,
+            AddIm2colKernels, AddDirectConvKernels}) {
         add(threads, registry());
       }
     }

@@ -19,14 +19,14 @@ struct FewRowTiling {
   absl::string_view name;
   int64_t streams;
   bool prefetch = false;
-  bool woven = false;         // For transposed weights.
+  bool woven = false;         // For transposed f32 weights.
   bool splits_depth = false;  // For plain weights: each thread reads whole rows of them.
 };
 
 // A product that is bound by reading its weights, which it does once and in place.
 class FewRowPlan {
  public:
-  static constexpr int64_t kWorkspaceBytes = 3 << 20;  // The most that each thread uses.
+  static constexpr int64_t kWorkspaceBytes = 4 << 20;  // The most that each thread uses.
 
   FewRowPlan(const CheckedProblem& problem, DType compute, FewRowTiling tiling, int threads)
       : product_(ProductOf(problem)),
@@ -43,9 +43,9 @@ class FewRowPlan {
     const DType weights = problem.inputs()[1].dtype;
     const bool transposed = w.row_step == 1 && (w.column_step != 1 || w.columns < w.rows);
     multiply_ = transposed ? DotMathOf(weights) : SlabMathOf(weights);
-    if (transposed && tiling.woven && compute == DType::kF32 && product_.a.rows > 1) {
-      weave_ = WovenMathOf(weights).weave;
-      multiply_ = WovenMathOf(weights).multiply;
+    if (transposed && tiling.woven && weights == DType::kF32 && product_.a.rows > 1) {
+      weave_ = BestWovenMath().weave;
+      multiply_ = BestWovenMath().multiply;
     }
     LayOut(transposed);
   }
@@ -208,6 +208,11 @@ void AddFewRowKernels(int threads, Registry& registry) {
   for (const ProductSignature& signature : ProductSignatures()) {
     for (const FewRowTiling tiling : kTilings)
       registry.Add(FewRowKernel(signature, tiling, threads));
+    // A few passes over the weights can still be quicker than packing them.
+    Kernel bands = FewRowKernel(
+        signature, {.name = "few-bands", .streams = 8, .prefetch = true, .woven = true}, threads);
+    bands.info.shape_limits = {AtLeast("m", kMostFewRows + 1), AtMost("m", 6 * kMostFewRows)};
+    registry.Add(std::move(bands));
   }
 }
 

@@ -16,7 +16,8 @@ void AddBinaryKernels(int threads, Registry& registry);
 void AddMoveKernels(int threads, Registry& registry);
 void AddReductionKernels(int threads, Registry& registry);
 void AddRowKernels(int threads, Registry& registry);
-void AddAttentionKernels(int threads, Registry& registry);
+void AddFlashAttentionKernels(int threads, Registry& registry);
+void AddDecodeAttentionKernels(int threads, Registry& registry);
 void AddIm2colKernels(int threads, Registry& registry);
 void AddDirectConvKernels(int threads, Registry& registry);
 

@@ -120,7 +120,8 @@ void Race::FindPace() {
     if (std::isfinite(slowdown)) slowdowns.push_back(slowdown);
   }
   const double before = paces_.empty() ? 1 : paces_.back();
-  paces_.push_back(slowdowns.empty() ? before : std::exp(MedianOf(slowdowns)));
+  // One sample cannot tell the machine's pace from its own luck.
+  paces_.push_back(slowdowns.size() < 2 ? before : std::exp(MedianOf(slowdowns)));
 }
 
 void Race::PlanRound() {

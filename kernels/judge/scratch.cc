@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "kernels/core/hash.h"
+#include "kernels/core/op.h"
 
 namespace kjudge {
 namespace {
@@ -44,9 +45,14 @@ void FillSeeded(DType dtype, std::span<std::byte> bytes, uint64_t seed) {
 double ToleranceGrowth(const CheckedProblem& problem) {
   const auto outputs =
       static_cast<double>(std::max<int64_t>(ElementCount(problem.output().shape), 1));
-  const double flops_each = problem.inference().flops / outputs;
-  const bool repeats = std::ranges::any_of(problem.inputs(), [](const Operand& input) {
-    return Describe(input).broadcast && !HasLayout(input, Layout::kBlasMatrix);
+  double flops_each = problem.inference().flops / outputs;
+  // Each of attention's scores is a sum of its own, shared by a row of outputs.
+  if (problem.definition().op_class == OpClass::kAttention)
+    flops_each = std::max(flops_each, 2 * static_cast<double>(problem.inputs()[0].shape.back()));
+  // A product may share a matrix among a batch without repeating any term.
+  const bool of_matrices = problem.definition().op_class == OpClass::kMatmul;
+  const bool repeats = std::ranges::any_of(problem.inputs(), [&](const Operand& input) {
+    return Describe(input).broadcast && !(of_matrices && HasLayout(input, Layout::kBlasMatrix));
   });
   return std::max(1.0, repeats ? flops_each / 256 : std::sqrt(flops_each / 4096));
 }

@@ -29,16 +29,21 @@ inline int64_t OffsetOf(int64_t index, const Dims& shape, const Dims& strides) {
   return offset;
 }
 
+// Compensated, since even this precision drifts over many equal terms.
 template <typename Term>
 ExactValue SumOfTerms(int64_t count, const Term& term) {
   Wide sum = 0;
+  Wide lost = 0;
   Wide squares = 0;
   for (int64_t i = 0; i < count; ++i) {
     const Wide value = term(i);
-    sum += value;
+    const Wide next = sum + value;
+    const Wide taken = next - sum;
+    lost += (sum - (next - taken)) + (value - taken);
+    sum = next;
     squares += value * value;
   }
-  return {sum, std::sqrt(squares)};
+  return {std::isfinite(sum) ? sum + lost : sum, std::sqrt(squares)};
 }
 
 Wide Activate(Activation activation, Wide x);

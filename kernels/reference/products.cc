@@ -47,12 +47,13 @@ AttentionWeights WeighKeys(int64_t keys, Wide scale, const Score& score) {
   for (int64_t key = 0; key < keys; ++key) {
     const ExactValue product = score(key);
     largest = std::fmax(largest, weights.of_keys.emplace_back(product.value * scale));
-    weights.score_size = std::max(weights.score_size, product.typical * std::abs(scale));
+    const Wide size = std::max(product.typical, std::abs(product.value) / 2);
+    weights.score_size = std::max(weights.score_size, size * std::abs(scale));
   }
   // As in PyTorch, a query whose scores are all minus infinity attends to nothing.
   if (largest == -std::numeric_limits<Wide>::infinity()) largest = 0;
-  Wide total = 0;
-  for (Wide& weight : weights.of_keys) total += weight = std::exp(weight - largest);
+  for (Wide& weight : weights.of_keys) weight = std::exp(weight - largest);
+  const Wide total = SumOfTerms(keys, [&](int64_t key) { return weights.of_keys[key]; }).value;
   for (Wide& weight : weights.of_keys) weight /= total == 0 ? 1 : total;
   return weights;
 }

@@ -38,7 +38,10 @@ Reference SoftmaxReference(const CheckedProblem& problem, const ElementReaders& 
 Reference LayerNormReference(const CheckedProblem& problem, const ElementReaders& in) {
   const auto mean_and_deviation = [epsilon = EpsilonOf(problem)](const auto& x, int64_t width) {
     const auto count = static_cast<Wide>(width);
-    const Wide mean = SumOfTerms(width, x).value / count;
+    // About the first element, so that a constant row has no deviation at all.
+    const Wide first = x(0);
+    const Wide mean =
+        first + (SumOfTerms(width, [&](int64_t i) { return x(i) - first; }).value / count);
     const Wide squares =
         SumOfTerms(width, [&](int64_t i) { return (x(i) - mean) * (x(i) - mean); }).value;
     return std::pair(mean, std::sqrt((squares / count) + epsilon));

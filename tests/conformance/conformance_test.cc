@@ -1,8 +1,7 @@
 // Walks the registry, so that a new kernel is tested without a new test.
 
-#include <hwy/targets.h>
-
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "kernels/core/catalogue.h"
@@ -10,6 +9,7 @@
 #include "kernels/core/op.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/judge/edge_check.h"
+#include "tests/conformance/instruction_sets.h"
 #include "tests/conformance/random_problems.h"
 #include "tests/support/matchers.h"
 #include "tests/support/random_views.h"
@@ -36,11 +36,27 @@ std::map<std::pair<std::string, DTypes>, Kernels> BySignature(const Device& devi
   return groups;
 }
 
+// Copies of the inputs that end where an inaccessible page begins, so that reading past one faults.
+struct FencedInputs {
+  FencedInputs(const CheckedProblem& problem, std::span<const void* const> inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const int64_t bytes = BufferBytes(problem.inputs()[i]);
+      const Mapping& pages =
+          memory.emplace_back(Mapping::Anonymous(RoundUp(bytes, Mapping::PageBytes())).value());
+      buffers.push_back(std::memcpy(pages.data() + pages.size() - bytes, inputs[i], bytes));
+    }
+  }
+
+  std::vector<Mapping> memory;
+  std::vector<const void*> buffers;
+};
+
 // Holds each kernel that admits the problem to its error bound, and to its bit stability.
 void ExpectConform(const Device& device, const Kernels& kernels, const CheckedProblem& problem,
                    uint64_t seed) {
   Scratch scratch = Scratch::For(problem, seed).value();
   const std::span<std::byte> output = scratch.output();
+  const FencedInputs fenced(problem, scratch.inputs());
   for (const Kernel* kernel : kernels) {
     if (!WithinLimits(kernel->info, problem)) continue;
     SCOPED_TRACE(kernel->info.name + " on " + FormatProblem(problem));
@@ -54,6 +70,7 @@ void ExpectConform(const Device& device, const Kernels& kernels, const CheckedPr
       ASSERT_OK(bound->Run(scratch.inputs(), output.data()));
       EXPECT_EQ(StableHash(output.data(), output.size(), 0), first) << "it is declared bit-stable";
     }
+    ASSERT_OK(bound->Run(fenced.buffers, output.data()));
   }
 }
 
@@ -99,16 +116,6 @@ int RandomViewsOf(const CheckedProblem& problem) {
   return op_class == OpClass::kElementwise || op_class == OpClass::kMove ? 1 : 4;
 }
 
-class Conformance : public testing::TestWithParam<int64_t> {
- protected:
-  void SetUp() override {
-    if ((hwy::SupportedTargets() & GetParam()) == 0)
-      GTEST_SKIP() << "this CPU lacks " << hwy::TargetName(GetParam());
-    hwy::SetSupportedTargetsForTest(GetParam());
-  }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-};
-
 TEST_P(Conformance, EveryKernelMatchesItsReference) {
   const std::unique_ptr<Device> device = MakeCpuDevice();
   EXPECT_STRCASEEQ(device->device_class().architecture.c_str(), hwy::TargetName(GetParam()));
@@ -148,6 +155,21 @@ INSTANTIATE_TEST_SUITE_P(InstructionSets, Conformance, testing::ValuesIn(Compile
                          [](const auto& target) {
                            return std::string(hwy::TargetName(target.param));
                          });
+
+// Libraries have code of their own for each remainder of their tiles, and some of it reads too far.
+TEST(SmallProducts, EveryRemainderStaysInsideItsOperands) {
+  const std::unique_ptr<Device> device = MakeCpuDevice();
+  const Kernels kernels = BySignature(*device).at({"matmul", DTypes(3, DType::kF32)});
+  for (int m = 1; m <= 17; ++m) {
+    for (const int n : {1, 2, 3, 6, 18, 101}) {
+      for (int layouts = 0; layouts < 4; ++layouts) {
+        const std::string line = absl::StrCat("matmul f32:", m, "x13", layouts % 2 == 1 ? ":T" : "",
+                                              " f32:13x", n, layouts >= 2 ? ":T" : "");
+        ExpectConform(*device, kernels, ProblemOf(line), 1);
+      }
+    }
+  }
+}
 
 // A false alarm would quarantine a good kernel for every problem.
 TEST(JudgeTolerance, AwkwardProblemsRaiseNoFalseAlarm) {
@@ -204,6 +226,13 @@ TEST(JudgeTolerance, AwkwardProblemsRaiseNoFalseAlarm) {
         "conv2d bf16:1x1x300x300 bf16:7x1x300x300",
         "pow f16:3000000 f16:3000000",
         "pow f32:scalar f32:scalar",
+        "layer_norm f64:8x8192:s=1,0 f64:8192 f64:8192",
+        "layer_norm f64:8x8191:s=1,0 f64:8191 f64:8191 eps=0",
+        "layer_norm f32:8x8191:s=1,0 f32:8191 f32:8191 eps=0",
+        "rms_norm f64:1x2000000:s=1,0 f64:2000000",
+        "conv2d f32:1x16384x4x4:s=0,0,4,1 f32:8x16384x1x1:s=1,0,1,1",
+        "attention f32:1x1x64x1024:s=0,0,1,0 f32:1x1x32x1024:s=0,0,1,0 f32:1x1x32x1024",
+        "attention f64:1x1x1x16384 f64:1x1x50x16384 f64:1x1x50x16384",
         "div f16:3000000 f16:3000000",
         "recip f16:3000000",
         "log f32:scalar",
@@ -227,8 +256,18 @@ TEST(CpuRegistry, IsAValidCatalogueWithAKernelForEveryOp) {
       Catalogue::From(device->device_class(), device->Calibrate(), device->DescribeKernels());
   ASSERT_OK(catalogue);
   EXPECT_TRUE(catalogue->rates().calibrated());
-  for (const OpDefinition& op : BuiltInOps())
-    EXPECT_FALSE(catalogue->KernelsFor(op.name).empty()) << op.name;
+  EXPECT_EQ(BuiltInOps().size(), 52);
+  for (const OpDefinition& op : BuiltInOps()) {
+    const std::span<const KernelInfo> kernels = catalogue->KernelsFor(op.name);
+    for (const DType dtype : {DType::kF64, DType::kF32, DType::kF16, DType::kBF16}) {
+      EXPECT_TRUE(std::ranges::any_of(kernels,
+                                      [&](const KernelInfo& kernel) {
+                                        return kernel.id.dtypes[op.arity - 1] == dtype &&
+                                               !kernel.reduced_precision;
+                                      }))
+          << op.name << " " << NameOf(dtype);
+    }
+  }
 }
 
 }  // namespace

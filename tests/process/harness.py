@@ -60,6 +60,14 @@ def names(entries):
     return [entry["name"] for entry in entries]
 
 
+def reasons_for(prefix, rejected):
+    """Of JSON rows or of messages. Other kernels may be rejected for their own limits."""
+    pairs = [
+        (r["name"], r["reason"]) if isinstance(r, dict) else (r.name, r.reason) for r in rejected
+    ]
+    return [reason for name, reason in pairs if name.startswith(prefix)]
+
+
 def load_module(directory, source):
     path = directory / f"module_{uuid.uuid4().hex}.py"
     path.write_text(source)

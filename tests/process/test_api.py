@@ -5,7 +5,7 @@ import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from harness import eventually
+from harness import eventually, reasons_for
 
 F32 = "DTYPE_F32"
 NEG = {"line": "neg f32:4"}
@@ -101,7 +101,7 @@ def test_quarantine_that_one_host_reports_applies_to_it_alone(api):
     for host, reasons in [("there", ["quarantined: it crashed"]), ("elsewhere", [])]:
         constraints = {"placements": [{"device_class": device_class, "host": host}]}
         (result,) = api.RankBatch(problems=[problem], constraints=constraints, detail=1).results
-        assert [rejection.reason for rejection in result.list.rejected] == reasons
+        assert reasons_for("simd/neg-t", result.list.rejected) == reasons
 
 
 def test_watch_starts_with_a_reset_and_then_names_what_changed(api):

@@ -37,7 +37,7 @@ def test_listings(serving):
     assert device["device"] == "cpu"
     assert device["class"].startswith("cpu/")
     kernels = serving.rows("kernels matmul")
-    assert {k["impl_id"]["kernel_source"] for k in kernels} == {"onednn", "blis", "libxsmm"}
+    assert {k["impl_id"]["kernel_source"] for k in kernels} == {"onednn", "blis", "libxsmm", "simd"}
     assert len(serving.rows("kernels")) == device["kernels"] > len(kernels)
 
 
@@ -79,22 +79,25 @@ def test_device_class_takes_any_unique_part_of_a_name(serving):
 
 
 def test_no_kernel_exits_1_and_says_what_is_available(serving):
-    assert "available: f32 f32 -> f32" in serving.cli("pick matmul i8:2x2 i8:2x2", status=1).stderr
+    assert (
+        "f32 f32 -> f32"
+        in serving.cli("pick matmul i8:2x2 i8:2x2", status=1).stderr.split("available:")[1]
+    )
     assert "available: cpu" in serving.cli("pick --on cuda:0", PRODUCT, status=1).stderr
     assert "is above 1e-12" in serving.cli("pick --max-error 1e-12", PRODUCT, status=1).stderr
     assert serving.json("pick --on cuda:0 --on cpu --deterministic", PRODUCT)["candidates"]
 
 
 def test_pins_and_bans_change_the_pick_until_they_are_lifted(serving):
-    before = names(serving.json("pick", PRODUCT)["candidates"])
+    before = names(serving.json("pick --all", PRODUCT)["candidates"])
     serving.cli("pin", PRODUCT, before[-1])
     assert "pinned" in serving.json("explain", PRODUCT)["decision"]
     assert serving.json("pick", PRODUCT)["candidates"][0]["name"] == before[-1]
     serving.cli("ban matmul", before[-1])
-    assert names(serving.json("pick", PRODUCT)["candidates"]) == before[:-1]
+    assert names(serving.json("pick --all", PRODUCT)["candidates"]) == before[:-1]
     serving.cli("unpin", PRODUCT)
     serving.cli("unban matmul", before[-1])
-    assert names(serving.json("pick", PRODUCT)["candidates"]) == before
+    assert names(serving.json("pick --all", PRODUCT)["candidates"]) == before
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from harness import eventually, run
+from harness import eventually, reasons_for, run
 
 
 class Reporter:
@@ -83,7 +83,8 @@ def assert_survives_full_disk(daemon, make_room):
     assert daemon.json("pick relu f32:50")["candidates"][0]["evidence"] == "measured"
     # The quarantine holds although it cannot be stored.
     assert daemon.negate(10).startswith("simd/")
-    assert daemon.json("explain neg f32:10")["rejected"][0]["name"] == "test/wrong"
+    (reason,) = reasons_for("test/wrong", daemon.json("explain neg f32:10")["rejected"])
+    assert reason.startswith("quarantined")
     make_room()
     assert daemon.json("tune relu f32:77")["timed"] > 0
     assert daemon.json("status")["store_error"] is None

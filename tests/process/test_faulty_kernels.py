@@ -3,7 +3,7 @@ import signal
 
 import numpy as np
 import pytest
-from harness import eventually, is_alive, names
+from harness import eventually, is_alive, names, reasons_for
 
 LATE = "neg f32:5000"
 FAULTS = {
@@ -91,19 +91,19 @@ def test_signals_from_outside_blame_no_kernel(daemon, how):
         eventually(lambda old=worker: daemon.worker_pid() != old)
     ranked = list(tuning)[-1].result.ranked.list
     assert "test/slow" in [candidate.name for candidate in ranked.candidates]
-    assert not ranked.rejected
+    assert not reasons_for(("test/", "simd/neg-t"), ranked.rejected)
 
 
 def test_lack_of_memory_blames_no_kernel(daemon):
     daemon.start_faulty("no-memory-late")
     assert "no memory" in daemon.cli("tune", LATE, status=1).stderr
-    assert daemon.json("explain", LATE)["rejected"] == []
+    assert not reasons_for(("test/", "simd/neg-t"), daemon.json("explain", LATE)["rejected"])
 
 
 def test_library_that_aborts_for_lack_of_memory_blames_no_kernel(daemon):
     daemon.start_faulty("gives-up")
     assert "ran out of memory" in daemon.cli("tune", LATE, status=1).stderr
-    assert daemon.json("explain", LATE)["rejected"] == []
+    assert not reasons_for(("test/", "simd/neg-t"), daemon.json("explain", LATE)["rejected"])
 
 
 def test_reference_is_the_last_resort(daemon):

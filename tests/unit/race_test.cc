@@ -78,6 +78,14 @@ TEST(Race, EarlyLoserDoesNotWinBecauseTheMachineSlowedAfterItLeft) {
   EXPECT_NEAR(SummaryIn(race, 2).kernel_ns, 280, 1e-6);
 }
 
+TEST(Race, OnlyCleanSampleOfARoundCountsAsItIs) {
+  Race race(2);
+  RunToEnd(race, [](size_t contender, int i) {
+    return contender == 0 ? Sample{100, 0, i >= 1 && i <= 3} : Sample{i == 0 ? 130.0 : 90.0};
+  });
+  EXPECT_LT(SummaryIn(race, 1).kernel_ns, SummaryIn(race, 0).kernel_ns);
+}
+
 TEST(Race, LoneContenderGetsItsOwnMedian) {
   Race race(1);
   RunToEnd(race, [](size_t, int i) { return Sample{i == 0 ? 900.0 : 100.0 + i}; });

@@ -86,11 +86,56 @@ TEST(Problem, BadInputNamesItsCause) {
       {"sum f32:2x3 axes=0 axes=1", "given twice"},
       {"sum f32:2x3 keepdim=maybe", "true or false"},
       {"cast f32:2", "to=bf16"},
-      {"layer_norm f32:2x3 f32:2 f32:3", "weight and a bias of shape 3"},
+      {"layer_norm f32:2x3 f32:2 f32:3", "a weight of shape 3"},
+      {"layer_norm f32:2x3 f32:3 f32:1x3", "a bias of shape 3"},
+      {"rms_norm f32:2x3 bf16:3", "rms_norm needs operands of one dtype, got f32 and bf16"},
+      {"lt f32:2 i32:2", "lt needs operands of one dtype"},
+      {"where f32:2 f32:2 f32:2", "condition of u8 or bool, got f32"},
+      {"where u8:2 f32:2 f16:2", "one dtype"},
+      {"where u8:3 f32:2 f32:2", "mismatched shapes 3 and 2"},
+      {"max f32:2x3 axes=-3", "max has no axis -3 in shape 2x3; axes run from -2 to 1"},
+      {"min f32:2x0 axes=1", "cannot reduce an axis of size 0"},
+      {"reduce_max_to f32:0x3 shape=3", "cannot reduce an axis of size 0"},
+      {"reduce_sum_to f32:2x3", "as in shape=1,768"},
+      {"reduce_sum_to f32:2x3 shape=2", "broadcasts to 2x3, got 2"},
+      {"reduce_sum_to f32:2x3 shape=1,2,3", "broadcasts to 2x3, got 1x2x3"},
+      {"reduce_sum_to f32:2x3 shape=-1", "sizes separated by commas"},
+      {"linear f32:2x3 f32:3 f32:1", "weights of shape k x n"},
+      {"linear f32:2x3 f32:3x4 f32:3", "bias of shape 4"},
+      {"linear f32:2x3 bf16:3x4 f16:4", "bias of its input's dtype or its weights', got f16"},
+      {"linear bf16:2x3 f32:3x4 f32:4", "or f32 times f16 or bf16, got bf16 and f32"},
+      {"linear f32:2x3 f32:3x4 f32:4 act=tanh", "one of none relu gelu gelu_tanh silu"},
+      {"attention f32:2x3x4 f32:2x3x4 f32:2x3x4", "batch x heads x length x depth"},
+      {"attention f32:1x3x2x4 f32:1x2x2x4 f32:1x2x2x4", "a multiple of the key heads"},
+      {"attention f32:1x2x2x4 f32:1x0x2x4 f32:1x0x2x4", "a multiple of the key heads"},
+      {"attention f32:1x2x2x4 f32:1x2x2x5 f32:1x2x2x4", "one depth in q and k"},
+      {"attention f32:1x2x2x4 f32:1x2x3x4 f32:1x2x2x4", "same heads and length in k and v"},
+      {"attention f32:1x1x1x1 f32:1x1x1x1 f32:1x1x1x1 scale=1e31", "at most 1e+30"},
+      {"attention f32:1x1x1x1 f32:1x1x20000000x1 f32:1x1x20000000x1", "at most 16777216 keys"},
+      {"conv2d f32:3x8x8 f32:4x3x3x3", "NCHW input and OIHW weights"},
+      {"conv2d f32:1x4x8x8 f32:4x3x3x3", "got 4 in 1x4x8x8, and 1 times 3 in 4x3x3x3"},
+      {"conv2d f32:1x4x8x8 f32:3x2x3x3 groups=2", "divide into 2 groups, got 3"},
+      {"conv2d f32:1x4x8x8 f32:4x4x3x3 groups=0", "one number above 0"},
+      {"conv2d f32:1x4x8x8 f32:4x4x3x3 stride=0", "stride of one or two numbers from 1"},
+      {"conv2d f32:1x4x8x8 f32:4x4x3x3 padding=1,1,1", "padding of one or two numbers from 0"},
+      {"conv2d f32:1x4x8x8 f32:4x4x3x3 dilation=4", "fits the padded input once dilated"},
       {"layer_norm f32:3 f32:3 f32:3 eps=nan", "finite"},
       {std::string(257, 'a') + " f32:1", "limit of 256"}};
   for (const auto& [line, words] : cases) EXPECT_INVALID(ParseProblem(line), words) << line;
   EXPECT_INVALID(CheckedProblem::From({"add", std::vector<Operand>(33)}), "limit of 32");
+}
+
+TEST(Problem, EqualAttributesHaveOneSpelling) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"ReduceSumTo f32:2x3 shape=2x1", "reduce_sum_to f32:2x3 shape=2,1"},
+      {"reduce_sum_to f32:2x0x3 shape=0x3", "reduce_sum_to f32:2x0x3 shape=0,3"},
+      {"reduce_max_to f32:2x3 shape=Scalar", "reduce_max_to f32:2x3 shape=scalar"},
+      {"FusedLinear f32:2 f32:2x3 f32:3 act=None", "linear f32:2 f32:2x3 f32:3"},
+      {"FlashAttn f32:1x1x1x4 f32:1x1x1x4 f32:1x1x1x4 scale=0.5 causal=false",
+       "attention f32:1x1x1x4 f32:1x1x1x4 f32:1x1x1x4"},
+      {"Conv2D f32:1x1x4x4 f32:1x1x3x3 stride=2,2 padding=0,1 dilation=1,1 groups=1",
+       "conv2d f32:1x1x4x4 f32:1x1x3x3 padding=0,1 stride=2"}};
+  for (const auto& [given, normal] : cases) EXPECT_EQ(FormatProblem(ProblemOf(given)), normal);
 }
 
 std::vector<std::string> RowsOf(const std::string& text) {

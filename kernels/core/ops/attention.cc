@@ -46,6 +46,7 @@ absl::Status CheckAttentionShapes(const Dims& q, const Dims& k, const Dims& v) {
 
 absl::StatusOr<Inference> InferAttention(Problem& problem) {
   constexpr double kLargestScale = 1e30;  // Scores are f32.
+  constexpr int64_t kMostKeys = 1 << 24;  // The reference keeps a weight for each.
   const std::vector<Operand>& inputs = problem.inputs;
   KJ_RETURN_IF_ERROR(CheckOneDType(inputs));
   KJ_RETURN_IF_ERROR(CheckAttentionShapes(inputs[0].shape, inputs[1].shape, inputs[2].shape));
@@ -53,6 +54,7 @@ absl::StatusOr<Inference> InferAttention(Problem& problem) {
   if (std::abs(s.scale) > kLargestScale) {
     return Invalid("needs a scale of at most ", kLargestScale, " in size, got ", s.scale);
   }
+  if (s.keys > kMostKeys) return Invalid("takes at most ", kMostKeys, " keys, got ", s.keys);
   if (!s.causal) problem.attributes.erase("causal");
   if (s.scale == DefaultScale(s.depth)) problem.attributes.erase("scale");
 
@@ -75,20 +77,22 @@ absl::StatusOr<Inference> InferAttention(Problem& problem) {
 }  // namespace
 
 OpDefinition AttentionOp() {
-  return {
-      .name = "attention",
-      .fuel_name = "FlashAttn",
-      .op_class = OpClass::kAttention,
-      .arity = 3,
-      .attributes = {{"causal", AttributeType::kBool}, {"scale", AttributeType::kFloat}},
-      .infer = InferAttention,
-      .edge_cases = {"$0:1x1x1x1 $1:1x1x1x1 $2:1x1x1x1", "$0:1x2x3x4 $1:1x2x0x4 $2:1x2x0x4",
-                     "$0:1x2x0x4 $1:1x2x3x4 $2:1x2x3x4", "$0:1x1x2x0 $1:1x1x3x0 $2:1x1x3x5",
-                     "$0:2x6x1x16 $1:2x2x531x16 $2:2x2x531x16",
-                     "$0:1x4x3x13:o=1 $1:1x2x7x13:o=3 $2:1x2x7x5 causal=true",
-                     "$0:1x1x141x9 $1:1x1x141x9 $2:1x1x141x9 causal=true",
-                     "$0:1x3x37x8:T $1:1x1x19x8:T $2:1x1x19x21:T causal=true scale=-0.5",
-                     "$0:1x2x9x32:s=0,32,64,1 $1:1x2x301x32:s=0,32,64,1 $2:1x2x301x32 scale=1"}};
+  return {.name = "attention",
+          .fuel_name = "FlashAttn",
+          .op_class = OpClass::kAttention,
+          .arity = 3,
+          .attributes = {{"causal", AttributeType::kBool}, {"scale", AttributeType::kFloat}},
+          .infer = InferAttention,
+          .edge_cases = {"$0:1x1x1x1 $1:1x1x1x1 $2:1x1x1x1", "$0:1x2x3x4 $1:1x2x0x4 $2:1x2x0x4",
+                         "$0:1x2x0x4 $1:1x2x3x4 $2:1x2x3x4", "$0:1x1x2x0 $1:1x1x3x0 $2:1x1x3x5",
+                         "$0:2x6x1x16 $1:2x2x531x16 $2:2x2x531x16",
+                         "$0:1x4x3x13:o=1 $1:1x2x7x13:o=3 $2:1x2x7x5 causal=true",
+                         "$0:1x1x141x9 $1:1x1x141x9 $2:1x1x141x9 causal=true",
+                         "$0:1x3x37x8:T $1:1x1x19x8:T $2:1x1x19x21:T causal=true scale=-0.5",
+                         "$0:1x2x9x32:s=0,32,64,1 $1:1x2x301x32:s=0,32,64,1 $2:1x2x301x32 scale=1",
+                         "$0:1x2x1x5 $1:1x1x1031x5 $2:1x1x1031x3"},
+          .large_edge_cases = {"$0:1x2x9x1031 $1:1x1x53x1031 $2:1x1x53x7 causal=true",
+                               "$0:1x1x3x5 $1:1x1x4x5 $2:1x1x4x1031"}};
 }
 
 AttentionShape AttentionShapeOf(const CheckedProblem& problem) {

@@ -1,5 +1,7 @@
 #include "kernels/cpu/simd/attention_math.h"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/attention_math.cc"
 #include <hwy/foreach_target.h>
@@ -111,14 +113,32 @@ void WeighRow(const ScoreBlock& block) {
 }
 
 template <typename T>
+void MergeRow(const ScoreBlock& block, const ScoreBlock& other) {
+  T& largest = *static_cast<T*>(block.largest);
+  const T other_largest = *static_cast<T*>(other.largest);
+  const T peak = std::max(largest, other_largest);
+  const Vec<T> own = QuickExp(Splat(std::exchange(largest, peak) - peak));
+  const Vec<T> others = QuickExp(Splat(other_largest - peak));
+  const auto merge = [&](void* into, const void* from, int64_t count) HWY_ATTR {
+    ForEachVector<T>(count, [&](auto lanes, int64_t i) HWY_ATTR {
+      T* place = static_cast<T*>(into) + i;
+      const Vec<T> added = hn::Mul(lanes.Load(static_cast<const T*>(from) + i), others);
+      lanes.Store(hn::MulAdd(lanes.Load(place), own, added), place);
+    });
+  };
+  merge(block.total, other.total, 1);
+  merge(block.values, other.values, block.value_depth);
+}
+
+template <typename T>
 void FinishRow(const ScoreBlock& block) {
   ScaleRow<T>(block.values, block.value_depth,
               InverseOrZero<T>(Splat(*static_cast<T*>(block.total))));
 }
 
 template <typename T>
-constexpr AttentionMath kAttentionMath = {WeighPanel<T>, WeighRow<T>, FinishPanel<T>, FinishRow<T>,
-                                          Begin<T>};
+constexpr AttentionMath kAttentionMath = {WeighPanel<T>,  WeighRow<T>,  MergeRow<T>,
+                                          FinishPanel<T>, FinishRow<T>, Begin<T>};
 
 AttentionMath AttentionTable(DType compute) {
   return compute == DType::kF64 ? kAttentionMath<double> : kAttentionMath<float>;

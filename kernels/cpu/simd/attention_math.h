@@ -25,6 +25,8 @@ struct AttentionMath {
   void (*weigh_panel)(const ScoreBlock& block);
   // For one query.
   void (*weigh_row)(const ScoreBlock& block);
+  // Takes in what another thread found for the same query among other keys.
+  void (*merge_row)(const ScoreBlock& block, const ScoreBlock& other);
   // Divides by the totals. A query that attended to nothing keeps its zeros, as in PyTorch.
   void (*finish_panel)(const ScoreBlock& block);
   void (*finish_row)(const ScoreBlock& block);

@@ -91,8 +91,9 @@ HWY_INLINE Vec<int32_t> RoundToBf16(Vec<float> x) {
   const auto bits = hn::BitCast(words, x);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
   const auto rounded = hn::Add(bits, hn::Add(odd, hn::Set(words, 0x7FFF)));
-  const auto not_a_number = hn::VecFromMask(words, hn::RebindMask(words, hn::IsNaN(x)));
-  return hn::BitCast(Tag<int32_t>(), hn::ShiftRight<16>(hn::Or(rounded, not_a_number)));
+  const auto kept =
+      hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), hn::Set(words, 0x7FC0'0000), rounded);
+  return hn::BitCast(Tag<int32_t>(), hn::ShiftRight<16>(kept));
 }
 
 // Without F16C, Highway's f16 conversions truncate and lose infinities.

@@ -20,10 +20,7 @@ struct Weaving {
   static constexpr int kRun = kRunLength;
   static constexpr int kVectors = kVectorCount;
   static constexpr int64_t kRows = kVectors * kWovenLanes / kRun;
-  // Widening bf16 takes one more register.
-  template <typename S>
-  static constexpr int kColumns = std::clamp(
-      (kAccumulators - (std::is_same_v<S, BF16> && kVectors == 3 ? 1 : 0)) / kVectors, 1, 8);
+  static constexpr int kColumns = std::clamp(kAccumulators / kVectors, 1, 8);
 };
 
 // Calls use(Weaving) with the smallest that has room for the rows.
@@ -44,31 +41,16 @@ void WithWeaving(int64_t rows, const Use& use) {
 }
 
 // Fills a vector with copies of a run of weights.
-template <int kRun, typename S>
-HWY_INLINE Vec<float> Repeated(const S* run) {
-  if constexpr (std::is_same_v<S, float> && kRun == 4) {
-    return hn::LoadDup128(Tag<float>(), run);
-  } else if constexpr (std::is_same_v<S, float> || kConvertsF16) {
-    // The run as one word. As a float, the compiler broadcasts it straight from memory.
-    constexpr size_t kBytes = kRun * sizeof(S);
-    using Word =
-        std::conditional_t<kBytes == 8, double, std::conditional_t<kBytes == 4, float, uint16_t>>;
-    Word word = 0;
-    std::memcpy(&word, run, sizeof(word));
-    if constexpr (std::is_same_v<S, float>) {
-      return hn::BitCast(Tag<float>(), Splat(word));
-    } else if constexpr (std::is_same_v<S, BF16>) {
-      const auto halves = hn::BitCast(Tag<uint16_t>(), Splat(word));
-      return hn::BitCast(Tag<float>(), InterleaveLower(Splat<uint16_t>(0), halves));
-    } else {
-      const auto half_width = hn::Set(hn::Half<Tag<Word>>(), word);
-      return hn::PromoteTo(Tag<float>(),
-                           hn::BitCast(hn::Rebind<hwy::float16_t, Tag<float>>(), half_width));
-    }
+template <int kRun>
+HWY_INLINE Vec<float> Repeated(const float* run) {
+  if constexpr (kRun == 1) {
+    return Splat(*run);
+  } else if constexpr (kRun == 2) {
+    double pair = 0;
+    std::memcpy(&pair, run, sizeof(pair));
+    return hn::BitCast(Tag<float>(), Splat(pair));
   } else {
-    std::array<S, kWovenLanes> lanes;
-    for (int64_t i = 0; i < kWovenLanes; ++i) lanes[i] = run[i % kRun];
-    return Whole::Load(lanes.data());
+    return hn::LoadDup128(Tag<float>(), run);
   }
 }
 
@@ -86,13 +68,13 @@ void Weave(const Tile& x, void* destination) {
   });
 }
 
-template <typename S, typename W>
+template <typename W>
 HWY_NOINLINE void WovenTile(const FewRowProduct& p, int64_t column) {
-  constexpr int64_t kLine = kLineBytes / sizeof(S);
-  constexpr int kColumns = W::template kColumns<S>;
+  constexpr int64_t kLine = kLineBytes / sizeof(float);
+  constexpr int kColumns = W::kColumns;
   const auto* x = static_cast<const float*>(p.x.first);
   const int64_t depth = p.w.rows;
-  ColumnStreams<S, kColumns> w(p.w, column);
+  ColumnStreams<float, kColumns> w(p.w, column);
   std::array<Vec<float>, kColumns * W::kVectors> sums;
 #pragma GCC unroll 24
   for (int j = 0; j < kColumns * W::kVectors; ++j) sums[j] = Splat(0.0F);
@@ -111,12 +93,12 @@ HWY_NOINLINE void WovenTile(const FewRowProduct& p, int64_t column) {
   };
   int64_t i = 0;
   for (const bool prefetch = p.prefetch; prefetch && i <= depth - kLine;) {
-    w.Fetch((i * int64_t{sizeof(S)}) + kNearBytes);
-#pragma GCC unroll 2
+    w.Fetch((i * int64_t{sizeof(float)}) + kNearBytes);
+#pragma GCC unroll 4
     for (int j = 0; j < kLine / W::kRun; ++j, i += W::kRun) add(i);
   }
   for (; i <= depth - W::kRun; i += W::kRun) add(i);
-  if (std::array<std::array<S, W::kRun>, kColumns> tails; i < depth) {
+  if (std::array<std::array<float, W::kRun>, kColumns> tails; i < depth) {
     w.MoveToTails(i, depth, tails);
     add(0);
   }
@@ -132,18 +114,14 @@ HWY_NOINLINE void WovenTile(const FewRowProduct& p, int64_t column) {
   }
 }
 
-template <typename S>
 void MultiplyWoven(const FewRowProduct& p) {
   WithWeaving(p.x.rows, [&p]<typename W>(W) {
-    for (int64_t column = 0; column < CeilDivide(p.w.columns, W::template kColumns<S>); ++column)
-      WovenTile<S, W>(p, column);
+    for (int64_t column = 0; column < CeilDivide(p.w.columns, W::kColumns); ++column)
+      WovenTile<W>(p, column);
   });
 }
 
-WovenMath WovenTable(DType weights) {
-  if (weights == DType::kF32) return {Weave, MultiplyWoven<float>};
-  return {Weave, weights == DType::kF16 ? MultiplyWoven<F16> : MultiplyWoven<BF16>};
-}
+WovenMath WovenTable() { return {Weave, MultiplyWoven}; }
 
 }  // namespace
 }  // namespace kjudge::HWY_NAMESPACE
@@ -152,6 +130,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kjudge {
 HWY_EXPORT(WovenTable);
-WovenMath WovenMathOf(DType weights) { return HWY_DYNAMIC_DISPATCH(WovenTable)(weights); }
+WovenMath BestWovenMath() { return HWY_DYNAMIC_DISPATCH(WovenTable)(); }
 }  // namespace kjudge
 #endif

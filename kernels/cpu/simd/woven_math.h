@@ -4,13 +4,14 @@
 
 namespace kjudge {
 
-// For f32 or half weights with contiguous columns. Each vector holds a few elements of several rows
+// For f32 weights with contiguous columns. Each vector holds a few elements of several rows
 // of x, so that all of them go through the weights in one pass, which keeps memory evenly busy.
+// Half weights gain nothing by it, since each would be widened for fewer products.
 struct WovenMath {
   // Writes at most kMostFewRows rows' worth, for `multiply` to take as x.first.
   void (*weave)(const Tile& x, void* to);
   MultiplyFewRows multiply;
 };
-WovenMath WovenMathOf(DType weights);
+WovenMath BestWovenMath();
 
 }  // namespace kjudge

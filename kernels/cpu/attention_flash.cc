@@ -1,0 +1,144 @@
+#include <cstring>
+
+#include "kernels/cpu/attention_flash.source_hash.h"
+#include "kernels/cpu/attention_plan.h"
+#include "kernels/cpu/simd/gemm_math.h"
+
+namespace kjudge {
+namespace {
+
+constexpr int64_t kMostQueryRows = 128;
+
+// Queries run along the vectors. So softmax needs no step across lanes, and keys and values are
+// read in place, as the left factors of two products.
+class PanelAttention {
+ public:
+  PanelAttention(const CheckedProblem& problem, int64_t keys_together, int threads)
+      : gemm_(GemmMathOf(ComputeDType(problem.output().dtype))),
+        plan_(problem, kMostQueryRows, gemm_.panel_columns, threads),
+        pack_(PanelMath(plan_.compute, plan_.compute)),
+        transpose_(TileMath(plan_.compute, plan_.compute)),
+        keys_together_(keys_together) {
+    const AttentionShape& s = plan_.shape;
+    const int64_t column = kMostQueryRows * plan_.compute_bytes;
+    layout_.Add(std::max(s.depth, s.value_depth) * column);
+    queries_at_ = layout_.Add(s.depth * column);
+    values_at_ = layout_.Add(s.value_depth * column);
+    largest_at_ = layout_.Add(column);
+    total_at_ = layout_.Add(column);
+    scores_at_ = layout_.Add(keys_together * gemm_.panel_columns * plan_.compute_bytes);
+    pitch_ = SpreadPitch(std::max(s.depth, s.value_depth), plan_.compute_bytes);
+    for (int64_t& at : copies_at_) at = layout_.Add(keys_together * pitch_ * plan_.compute_bytes);
+  }
+
+  absl::Status operator()(const KernelArguments& arguments) const {
+    return plan_.Run(arguments, layout_, [this](const AttentionTask& task, std::byte* workspace) {
+      Attend(task, workspace);
+    });
+  }
+
+ private:
+  void Attend(const AttentionTask& task, std::byte* workspace) const {
+    const AttentionShape& s = plan_.shape;
+    const int64_t rows = task.rows.size();
+    const int64_t padded = RoundUp(rows, gemm_.panel_columns);
+    plan_.LoadQueries(task, workspace, s.depth);
+    pack_({workspace, s.depth, rows, 1, s.depth}, workspace + queries_at_, 0, s.depth);
+    std::memset(workspace + values_at_, 0, padded * s.value_depth * plan_.compute_bytes);
+    plan_.math.begin(StateOf(workspace, 0, rows), padded);
+    for (int64_t first = 0; first < task.keys.rows; first += keys_together_) {
+      const Tile keys = BlockOf(task.keys, first, workspace + copies_at_[0]);
+      const Tile values = BlockOf(task.values, first, workspace + copies_at_[1]);
+      for (int64_t row = 0; row < rows; row += gemm_.panel_columns)
+        AttendPanel(task, row, first, keys, values, workspace);
+    }
+    for (int64_t row = 0; row < rows; row += gemm_.panel_columns) {
+      const ScoreBlock state = StateOf(workspace, row, rows);
+      const int64_t count = std::min(gemm_.panel_columns, rows - row);
+      plan_.math.finish_panel(state);
+      transpose_({state.values, count, s.value_depth, 1, gemm_.panel_columns}, workspace,
+                 s.value_depth);
+      plan_.Store(workspace, task, task.rows.begin + row, count);
+    }
+  }
+
+  void AttendPanel(const AttentionTask& task, int64_t row, int64_t first, Tile keys, Tile values,
+                   std::byte* workspace) const {
+    ScoreBlock state = StateOf(workspace, row, task.rows.size());
+    std::array<int64_t, kMostQueryRows> visible;
+    const std::span seen(visible.data(), state.queries);
+    for (int64_t i = 0; i < state.queries; ++i) {
+      seen[i] =
+          plan_.Visible(std::min(task.rows.begin + row + i, task.rows.end - 1), first, keys.rows);
+    }
+    const auto [least, most] = std::ranges::minmax(seen);
+    if (most == 0) return;
+    state.keys = keys.rows = values.rows = most;
+    state.visible = least < most ? visible.data() : nullptr;
+    const int64_t pitch = gemm_.panel_columns;
+    const void* queries = workspace + queries_at_ + (row * keys.columns * plan_.compute_bytes);
+    gemm_.multiply({keys, queries, state.queries, state.scores, pitch, false});
+    plan_.math.weigh_panel(state);
+    gemm_.multiply({values.Transposed(), state.scores, state.queries, state.values, pitch, true});
+  }
+
+  Tile BlockOf(const Tile& all, int64_t first, std::byte* copy) const {
+    const Tile block = all.Part(first, 0, keys_together_, all.columns, plan_.bytes);
+    // Rows far apart would compete for a few sets of the cache.
+    if (plan_.dtype == plan_.compute && std::abs(block.row_step) <= 2 * block.columns &&
+        block.column_step == 1) {
+      return block;
+    }
+    plan_.widen(block, copy, pitch_);
+    return {copy, block.rows, block.columns, pitch_};
+  }
+
+  // Of the panel that starts at `row`.
+  ScoreBlock StateOf(std::byte* workspace, int64_t row, int64_t rows) const {
+    const int64_t offset = row * plan_.compute_bytes;
+    return {.scores = workspace + scores_at_,
+            .queries = std::min(gemm_.panel_columns, RoundUp(rows - row, gemm_.lanes)),
+            .scale = plan_.shape.scale,
+            .largest = workspace + largest_at_ + offset,
+            .total = workspace + total_at_ + offset,
+            .values = workspace + values_at_ + (offset * plan_.shape.value_depth),
+            .value_depth = plan_.shape.value_depth};
+  }
+
+  GemmMath gemm_;
+  AttentionPlan plan_;
+  PackPanels pack_;
+  CopyTile transpose_;
+  int64_t keys_together_;
+  WorkspaceLayout layout_;
+  int64_t queries_at_ = 0;
+  int64_t values_at_ = 0;
+  int64_t largest_at_ = 0;
+  int64_t total_at_ = 0;
+  int64_t scores_at_ = 0;
+  int64_t pitch_ = 0;
+  std::array<int64_t, 2> copies_at_{};
+};
+
+Kernel FlashKernel(DType dtype, absl::string_view algorithm, int64_t keys_together,
+                   IndexRange depths, int threads) {
+  KernelInfo info = AttentionVariant(SimdOrigin(kAttentionFlashSourceHash), dtype, algorithm,
+                                     depths.end, threads);
+  info.shape_limits[0].least = depths.begin;
+  info.workspace_bytes = threads * depths.end * (6 << 10);
+  return {std::move(info), [=](const CheckedProblem& problem) -> Launch {
+            return PanelAttention(problem, keys_together, threads);
+          }};
+}
+
+}  // namespace
+
+void AddFlashAttentionKernels(int threads, Registry& registry) {
+  for (const DType dtype : kFloatDTypes) {
+    registry.Add(FlashKernel(dtype, "flash-96", 96, {0, 1024}, threads));
+    registry.Add(FlashKernel(dtype, "flash-168", 168, {0, 1024}, threads));
+    registry.Add(FlashKernel(dtype, "flash-deep", 48, {1025, 16'384}, threads));
+  }
+}
+
+}  // namespace kjudge
