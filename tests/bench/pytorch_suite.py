@@ -102,13 +102,14 @@ def summarise(rows):
     for name, group in groups.items():
         if not group:
             continue
+        speeds = [speed(row) for row in group]
         ours, theirs = (
             sum(row["calls"] * row[side] for row in group) / 1e6
             for side in ("ours_ns", "baseline_ns")
         )
         print(
             f"{name:>9}: {len(group):2} rows, geometric mean "
-            f"{statistics.geometric_mean(map(speed, group)):.2f}, lowest {min(map(speed, group)):.2f}; "
+            f"{statistics.geometric_mean(speeds):.2f}, lowest {min(speeds):.2f}; "
             f"weighted by calls {ours:.1f} ms against {theirs:.1f} ms, {theirs / ours:.2f} times"
         )
 
