@@ -28,6 +28,7 @@ struct OpDefinition {
   absl::string_view fuel_name;
   OpClass op_class = OpClass::kElementwise;
   size_t arity = 1;
+  absl::string_view operand_names;  // For errors, where they are not alike.
   std::vector<AttributeSpec> attributes;
   // Checks dtypes and shapes, and drops or normalises attributes. Its errors are phrases that
   // follow the op's name: "needs matching inner sizes".

@@ -74,6 +74,7 @@ absl::StatusOr<CheckedProblem> CheckedProblem::From(Problem problem) {
     problem.op.assign(op->name.data(), op->name.size());
     if (problem.inputs.size() != op->arity) {
       return Invalid(op->name, " takes ", op->arity, op->arity == 1 ? " operand" : " operands",
+                     op->operand_names.empty() ? "" : absl::StrCat(" (", op->operand_names, ")"),
                      ", got ", problem.inputs.size());
     }
   }

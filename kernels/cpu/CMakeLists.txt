@@ -13,7 +13,6 @@ set(simd_sources
   simd/unary_math.cc
   simd/woven_math.cc
   simd/target.cc)
-set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(kjudge_cpu
   calibrate.cc
@@ -30,6 +29,12 @@ add_library(kjudge_cpu
 option(KJUDGE_KERNELS_APART "Compile each kernel alone; off only for linting" ON)
 if(KJUDGE_KERNELS_APART)
   set_target_properties(kjudge_cpu PROPERTIES UNITY_BUILD OFF)
+else()
+  # In one unit, no file can include itself again, so the linter sees one instruction set.
+  target_compile_definitions(kjudge_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_options(kjudge_cpu PRIVATE -march=skylake)
+  endif()
 endif()
 # Floating-point flags are never read, so comparisons may be turned into vector selects.
 target_compile_options(kjudge_cpu PRIVATE -fno-math-errno -fno-trapping-math)

@@ -139,6 +139,7 @@ void AddDecodeAttentionKernels(int threads, Registry& registry) {
                                        kMostDecodeDepth, threads);
     info.shape_limits.push_back(AtMost("rows_a_key_head", kMostFewRows));
     info.layout_limits = {{1, Layout::kRowMajorMatrix}, {2, Layout::kRowMajorMatrix}};
+    info.cost.compute_efficiency *= 1.05;
     info.cost.memory_efficiency = 0.9;
     info.workspace_bytes = threads * (int64_t{2} << 20);
     registry.Add({std::move(info), [=](const CheckedProblem& problem) -> Launch {

@@ -195,12 +195,45 @@ Kernel FewRowKernel(const ProductSignature& signature, FewRowTiling tiling, int 
           }};
 }
 
+// A matrix times a column is that column, as a row, times the matrix's transpose.
+absl::StatusOr<Launch> ColumnLaunch(const CheckedProblem& problem, FewRowTiling tiling,
+                                    int threads) {
+  const MatmulShape s = MatmulShapeOf(problem);
+  const auto transposed = [&](Operand view, const MatrixStrides& steps, int64_t rows,
+                              int64_t columns) {
+    view.shape = s.batch;
+    view.strides = steps.batch;
+    view.shape.insert(view.shape.end(), {rows, columns});
+    view.strides.insert(view.strides.end(), {steps.column, steps.row});
+    return view;
+  };
+  KJ_ASSIGN_OR_RETURN(const CheckedProblem swapped,
+                      CheckedProblem::From({"matmul",
+                                            {transposed(problem.inputs()[1], s.b, 1, s.k),
+                                             transposed(problem.inputs()[0], s.a, s.k, s.m)}}));
+  return [plan = FewRowPlan(swapped, ComputeDType(problem.output().dtype), tiling, threads)](
+             const KernelArguments& arguments) {
+    const std::array inputs = {arguments.inputs[1], arguments.inputs[0]};
+    return plan({inputs, arguments.output});
+  };
+}
+
+Kernel ColumnKernel(DType dtype, int threads) {
+  constexpr FewRowTiling kTiling = {.name = "few-column", .streams = 8, .splits_depth = true};
+  KernelInfo info = FewRowKernel({"matmul", DTypes(3, dtype)}, kTiling, threads).info;
+  info.shape_limits = {AtMost("n", 1), AtLeast("m", 2)};
+  info.layout_limits = {{0, Layout::kBlasMatrix}};
+  return {std::move(info),
+          [=](const CheckedProblem& problem) { return ColumnLaunch(problem, kTiling, threads); }};
+}
+
 }  // namespace
 
 void AddFewRowKernels(int threads, Registry& registry) {
+  // Estimates tie, so the best all-rounder is first.
   constexpr std::array kTilings = {
-      FewRowTiling{.name = "few-8", .streams = 8},
       FewRowTiling{.name = "few-8-split", .streams = 8, .woven = true, .splits_depth = true},
+      FewRowTiling{.name = "few-8", .streams = 8},
       FewRowTiling{.name = "few-4-split", .streams = 4, .splits_depth = true},
       FewRowTiling{.name = "few-8-ahead", .streams = 8, .prefetch = true, .splits_depth = true},
       FewRowTiling{.name = "few-16-ahead", .streams = 16, .prefetch = true, .woven = true},
@@ -214,6 +247,7 @@ void AddFewRowKernels(int threads, Registry& registry) {
     bands.info.shape_limits = {AtLeast("m", kMostFewRows + 1), AtMost("m", 6 * kMostFewRows)};
     registry.Add(std::move(bands));
   }
+  for (const DType dtype : kFloatDTypes) registry.Add(ColumnKernel(dtype, threads));
 }
 
 }  // namespace kjudge

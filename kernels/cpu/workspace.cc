@@ -23,7 +23,7 @@ struct Arena {
 absl::StatusOr<Workspace> Workspace::Borrow(int threads, int64_t bytes_each) {
   // In huge pages a block spreads evenly over the second-level cache.
   constexpr int64_t kHugePage = 2 << 20;
-  thread_local Arena arena;
+  static thread_local Arena arena;
   bytes_each = RoundUp(std::max<int64_t>(bytes_each, 1), 4096);
   if (const int64_t bytes = RoundUp(threads * bytes_each, kHugePage); bytes > arena.bytes) {
     arena = {};

@@ -74,11 +74,18 @@ std::string DescribeNoKernel(const RankInput& input, const std::vector<Rejection
     return rejected.size() > kShown ? text + "; ..." : text;
   }
   std::set<std::string> available;
+  std::set<std::string> from_same;  // With the same first dtype.
+  const DTypes wanted = input.problem.dtypes();
   for (const Site& site : input.sites) {
     for (const KernelInfo& kernel : site.catalogue->KernelsFor(op)) {
-      available.insert(FormatSignature(input.problem, kernel.id.dtypes));
+      const DTypes& dtypes = kernel.id.dtypes;
+      const std::string& signature =
+          *available.insert(FormatSignature(input.problem, dtypes)).first;
+      if (!dtypes.empty() && !wanted.empty() && dtypes[0] == wanted[0]) from_same.insert(signature);
     }
   }
+  constexpr size_t kMostListed = 32;  // Cast has over a hundred.
+  if (available.size() > kMostListed && !from_same.empty()) available = from_same;
   return absl::StrCat(text,
                       "; available: ", available.empty() ? "none" : absl::StrJoin(available, ", "));
 }

@@ -33,8 +33,8 @@ uint64_t ReadInStreams(const std::byte* data, int64_t bytes) {
 template <int kWords, int... kStreams>
 void AddReaders(const Mapping& pool, int64_t bytes, int threads, int64_t& turn,
                 std::vector<Timed>& readers) {
-  for (const auto& [streams, read] : {std::pair(kStreams, &ReadInStreams<kStreams, kWords>)...}) {
-    const auto call = [&pool, bytes, threads, &turn, read] {
+  for (const auto& reader : {std::pair(kStreams, &ReadInStreams<kStreams, kWords>)...}) {
+    const auto call = [&pool, bytes, threads, &turn, read = reader.second] {
       const std::byte* start = pool.data() + (turn++ % (pool.size() / bytes) * bytes);
       const int64_t share = bytes / threads / 64 * 64;
       uint64_t total = 0;
@@ -43,7 +43,7 @@ void AddReaders(const Mapping& pool, int64_t bytes, int threads, int64_t& turn,
         total += read(start + (thread * share), share);
       asm volatile("" : : "r"(total));  // Or nothing would be read.
     };
-    readers.push_back({{absl::StrCat(streams, " streams, ", 16 * kWords, " B a line"), call}});
+    readers.push_back({{absl::StrCat(reader.first, " streams, ", 16 * kWords, " B a line"), call}});
   }
 }
 

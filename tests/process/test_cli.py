@@ -83,6 +83,9 @@ def test_no_kernel_exits_1_and_says_what_is_available(serving):
         "f32 f32 -> f32"
         in serving.cli("pick matmul i8:2x2 i8:2x2", status=1).stderr.split("available:")[1]
     )
+    casts = serving.cli("pick cast f32:4 to=f8e4m3", status=1).stderr
+    assert "f32 -> bf16" in casts
+    assert "i8 -> " not in casts
     assert "available: cpu" in serving.cli("pick --on cuda:0", PRODUCT, status=1).stderr
     assert "is above 1e-12" in serving.cli("pick --max-error 1e-12", PRODUCT, status=1).stderr
     assert serving.json("pick --on cuda:0 --on cpu --deterministic", PRODUCT)["candidates"]

@@ -29,6 +29,26 @@ def random_view(rng):
     return np.broadcast_to(view, (3, *view.shape)) if rng.random() < 0.2 else view
 
 
+@pytest.mark.parametrize(
+    ("op", "attributes", "spelled"),
+    [
+        ("cast", {"to": int}, " to=i64"),
+        ("cast", {"to": float}, " to=f64"),
+        ("cast", {"to": bool}, " to=bool"),
+        ("cast", {"to": np.longlong}, " to=i64"),
+        ("reduce_sum_to", {"shape": torch.Size([])}, " shape=scalar"),
+        ("reduce_sum_to", {"shape": "3x1"}, " shape=3,1"),
+        ("reduce_max_to", {"shape": np.array([3, 1])}, " shape=3,1"),
+        ("sum", {"axes": ()}, ""),
+        ("sum", {"axes": range(1)}, " axes=0"),
+        ("sum", {"axes": torch.tensor(-1)}, " axes=1"),
+    ],
+)
+def test_attributes_of_built_in_ops_mean_what_they_do_in_python(client, op, attributes, spelled):
+    picks = client.pick(op, torch.ones(3, 4), **attributes)
+    assert picks[0].problem == f"{op} f32:3x4{spelled}"
+
+
 def test_problems_have_the_real_strides_offset_and_dtype(client):
     a, b = np.ones((6, 8), np.float32), torch.ones(5, 8, dtype=torch.bfloat16)
     assert client.pick("matmul", a, a.T)[0].problem == "matmul f32:6x8 f32:8x6:T"

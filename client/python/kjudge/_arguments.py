@@ -33,6 +33,21 @@ def spell_value(value: Any) -> str:
     return _problem.spell_word(_text_of(value))
 
 
+def spell_built_in_value(value: Any) -> str:
+    """A built-in op's attribute stands for its contents, where an external op's may be anything."""
+    if value is int or value is float or (isinstance(value, type) and issubclass(value, np.number)):
+        return str(np.dtype(value))
+    if isinstance(value, range):
+        value = list(value)
+    elif _tensors.is_tensor(value):
+        value = value.tolist()
+    if isinstance(value, list | tuple) and not value:
+        return "scalar"
+    if isinstance(value, str) and re.fullmatch(r"[\w.,+\-]+", value, re.ASCII):
+        return value
+    return spell_value(value)
+
+
 def _is_integers(value: Any) -> bool:
     return (
         isinstance(value, list | tuple)

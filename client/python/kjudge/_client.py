@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 
 from kjudge import _fork, _hardware, _tensors
 from kjudge._address import Address
-from kjudge._arguments import spell_value
+from kjudge._arguments import spell_built_in_value, spell_value
 from kjudge._cache import Revision
 from kjudge._candidate import Candidate
 from kjudge._connection import Connection
@@ -261,7 +261,7 @@ def _checked(op: str, tensors: Sequence[Any]) -> list[Any]:
         if not _tensors.is_tensor(tensor) or not _tensors.has_data(tensor):
             raise InvalidArgument(
                 f"operand {number} of {op} is a {type(tensor).__name__}, and not a NumPy array or "
-                "a torch tensor with data; attributes go by keyword"
+                "a torch tensor with data; attributes go by keyword, and a scalar as a 0-d array"
             )
         if (dtype := _tensors.library_dtype(tensor)) not in _tensors.DTYPES:
             raise InvalidArgument(
@@ -271,7 +271,10 @@ def _checked(op: str, tensors: Sequence[Any]) -> list[Any]:
 
 
 def _problem_of(op: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> Problem:
-    spelled = {name.lower(): spell_value(v) for name, v in attributes.items() if v is not None}
+    spell = spell_value if "." in op else spell_built_in_value
+    spelled = {name.lower(): spell(v) for name, v in attributes.items() if v is not None}
+    if spelled.get("axes") == "scalar" and "." not in op:  # As in PyTorch, no axes means all.
+        del spelled["axes"]
     return Problem(op, tuple(operands), spelled)
 
 

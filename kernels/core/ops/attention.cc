@@ -81,6 +81,7 @@ OpDefinition AttentionOp() {
           .fuel_name = "FlashAttn",
           .op_class = OpClass::kAttention,
           .arity = 3,
+          .operand_names = "q, k and v",
           .attributes = {{"causal", AttributeType::kBool}, {"scale", AttributeType::kFloat}},
           .infer = InferAttention,
           .edge_cases = {"$0:1x1x1x1 $1:1x1x1x1 $2:1x1x1x1", "$0:1x2x3x4 $1:1x2x0x4 $2:1x2x0x4",

@@ -111,6 +111,7 @@ OpDefinition Conv2dOp() {
           .fuel_name = "Conv2D",
           .op_class = OpClass::kConvolution,
           .arity = 2,
+          .operand_names = "input and filters",
           .attributes = {{"stride", AttributeType::kIntegers},
                          {"padding", AttributeType::kIntegers},
                          {"dilation", AttributeType::kIntegers},

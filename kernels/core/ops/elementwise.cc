@@ -132,6 +132,7 @@ OpDefinition WhereOp() {
       .fuel_name = "Where",
       .op_class = OpClass::kMove,
       .arity = 3,
+      .operand_names = "condition, a and b",
       .infer = InferWhere,
       .edge_cases = {"$0:scalar $1:scalar $2:scalar", "$0:0x3 $1:3 $2:1",
                      "$0:67:o=1 $1:67:o=3 $2:67", "$0:9x1 $1:9x257 $2:257",

@@ -43,7 +43,7 @@ HWY_INLINE Vec<float> PowerOfTwo(Vec<float> shifted) {
 
 // x - n ln 2, with ln 2 in two parts so that the first product is exact.
 HWY_INLINE Vec<float> LessMultipleOfLn2(Vec<float> x, Vec<float> n) {
-  constexpr double kHigh = 0.693359375;
+  constexpr double kHigh = 355.0 / 512;
   const Vec<float> rough = hn::NegMulAdd(n, Like(x, kHigh), x);
   return hn::NegMulAdd(n, Like(x, std::numbers::ln2 - kHigh), rough);
 }
@@ -57,6 +57,7 @@ HWY_INLINE Vec<float> QuickExp(Vec<float> x) {
   const Vec<float> n = hn::Sub(shifted, Like(x, kRoundingShift));
   if constexpr (kCoarse) {
     const Vec<float> r = hn::MulSub(x, Like(x, std::numbers::log2e), n);
+    // NOLINTNEXTLINE(modernize-use-std-numbers): the fit is better than the series.
     return hn::Mul(Polynomial(r, 0.0550089292, 0.242210954, 0.693282902, 1), PowerOfTwo(shifted));
   }
   const Vec<float> near_one = Polynomial(LessMultipleOfLn2(x, n), 0.00831252057, 0.0418901555,

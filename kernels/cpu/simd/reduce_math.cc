@@ -12,9 +12,10 @@ HWY_BEFORE_NAMESPACE();
 namespace kjudge::HWY_NAMESPACE {
 namespace {
 
-template <Fold kFold>
-constexpr double kIdentity =
-    kFold == Fold::kSum ? 0 : (kFold == Fold::kMax ? -kInfinity<double> : kInfinity<double>);
+constexpr double IdentityOf(Fold fold) {
+  if (fold == Fold::kSum) return 0;
+  return fold == Fold::kMax ? -kInfinity<double> : kInfinity<double>;
+}
 
 template <Fold kFold, typename V>
 HWY_INLINE V Join(V a, V b) {
@@ -50,7 +51,7 @@ template <Fold kFold, typename S>
 HWY_INLINE std::array<Vec<Compute<S>>, kStreams> FoldStreams(const S* x, int64_t apart,
                                                              int64_t count) {
   using T = Compute<S>;
-  const Vec<T> identity = Splat<T>(kIdentity<kFold>);
+  const Vec<T> identity = Splat<T>(IdentityOf(kFold));
   std::array<Vec<T>, kStreams> totals = {identity, identity, identity, identity};
   int64_t i = 0;
   for (; i <= count - (2 * kLanes<T>); i += 2 * kLanes<T>) {
@@ -78,7 +79,7 @@ HWY_NOINLINE std::array<double, kStreams> FoldFourRuns(const S* x, int64_t apart
   using Wider = std::conditional_t<std::is_same_v<S, double>, long double, double>;
   constexpr int64_t kStretch = 64 * kLanes<Compute<S>>;
   std::array<Wider, kStreams> totals{};
-  totals.fill(kIdentity<kFold>);
+  totals.fill(IdentityOf(kFold));
   for (int64_t i = 0; i < count; i += kStretch) {
     const auto folded = FoldStreams<kFold>(x + i, apart, std::min(kStretch, count - i));
 #pragma GCC unroll 4
@@ -138,7 +139,7 @@ void FoldColumns(const Tile& source, double* totals) {
     const int64_t rows = std::min(kStretch, tile.rows - top);
     const S* x = static_cast<const S*>(tile.first) + (top * tile.row_step);
     for (int64_t i = 0; i < tile.columns; i += kLanes<T>)
-      Whole::Store(Splat<T>(kIdentity<kFold>), &partial[i]);
+      Whole::Store(Splat<T>(IdentityOf(kFold)), &partial[i]);
     const int64_t quarter = rows / kStreams;
     for (int64_t row = 0; row < quarter; ++row) {
       FoldInto<kFold, kStreams>(x + (row * tile.row_step), quarter * tile.row_step, tile.columns,
@@ -153,16 +154,15 @@ void FoldColumns(const Tile& source, double* totals) {
   }
 }
 
-template <Fold kFold>
-ReduceMath ReduceRow(DType dtype) {
-  return WithFloatType(dtype, []<typename S>(S) {
-    return ReduceMath{kIdentity<kFold>, FoldRows<kFold, S>, FoldColumns<kFold, S>};
-  });
-}
-
 ReduceMath ReduceTable(Fold fold, DType dtype) {
-  if (fold == Fold::kSum) return ReduceRow<Fold::kSum>(dtype);
-  return fold == Fold::kMax ? ReduceRow<Fold::kMax>(dtype) : ReduceRow<Fold::kMin>(dtype);
+  return WithFloatType(dtype, [fold]<typename S>(S) {
+    const std::array<ReduceMath, 3> by_fold = {{
+        {IdentityOf(Fold::kSum), FoldRows<Fold::kSum, S>, FoldColumns<Fold::kSum, S>},
+        {IdentityOf(Fold::kMax), FoldRows<Fold::kMax, S>, FoldColumns<Fold::kMax, S>},
+        {IdentityOf(Fold::kMin), FoldRows<Fold::kMin, S>, FoldColumns<Fold::kMin, S>},
+    }};
+    return by_fold.at(static_cast<size_t>(fold));
+  });
 }
 
 }  // namespace

@@ -48,6 +48,25 @@ HWY_NOINLINE void SlabEdge(const Slab<S> slab, int64_t rows, int64_t column, int
     SlabTile<S, 1, 1>(slab, top, column, Partial{columns - column});
 }
 
+// Fetches the next slab in memory's order, a share with each tile.
+struct RowFetcher {
+  const void* base;
+  int64_t pitch;  // All four are in bytes.
+  int64_t width;
+  int64_t row;
+  int64_t column = 0;
+
+  HWY_INLINE void Fetch(int64_t bytes) {
+    for (; bytes > 0; bytes -= kLineBytes) {
+      Prefetch<2>(base, row + column);
+      column += kLineBytes;
+      if (column < width) continue;
+      column = 0;
+      row += pitch;
+    }
+  }
+};
+
 // Takes x in passes of kRows rows or one fewer.
 template <typename S, int kRows, int kVectors>
 void SlabProducts(const FewRowProduct& p) {
@@ -74,16 +93,9 @@ void SlabProducts(const FewRowProduct& p) {
                        static_cast<T*>(p.sums),
                        p.pitch};
     int64_t column = 0;
-    // The next slab is fetched in memory's order, an equal share with each tile.
-    for (int64_t row = slab.depth, fetched = 0; column <= columns - kWidth; column += kWidth) {
-      for (int64_t due = prefetch ? kWidth * slab.depth * int64_t{sizeof(S)} : 0; due > 0;
-           due -= kLineBytes) {
-        Prefetch<2>(slab.w, (row * row_bytes) + fetched);
-        if ((fetched += kLineBytes) >= columns * int64_t{sizeof(S)}) {
-          fetched = 0;
-          ++row;
-        }
-      }
+    RowFetcher next{slab.w, row_bytes, columns * int64_t{sizeof(S)}, slab.depth * row_bytes};
+    for (; column <= columns - kWidth; column += kWidth) {
+      if (prefetch) next.Fetch(kWidth * slab.depth * int64_t{sizeof(S)});
       int64_t top = 0;
       for (; top < full_passes * kRows; top += kRows)
         SlabTile<S, kRows, kVectors>(slab, top, column);

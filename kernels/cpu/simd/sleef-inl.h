@@ -26,9 +26,7 @@
 #endif
 
 HWY_BEFORE_NAMESPACE();
-namespace kjudge::HWY_NAMESPACE {
-
-namespace sleef {
+namespace kjudge::HWY_NAMESPACE::sleef {
 
 #undef KJ_SLEEF_UNARY
 #ifdef KJ_SLEEF_FLOAT
@@ -69,9 +67,7 @@ KJ_SLEEF_UNARY(Cos, cos)
 KJ_SLEEF_UNARY(Tanh, tanh)
 KJ_SLEEF_UNARY(Erf, erf)
 
-}  // namespace sleef
-
-}  // namespace kjudge::HWY_NAMESPACE
+}  // namespace kjudge::HWY_NAMESPACE::sleef
 HWY_AFTER_NAMESPACE();
 
 #endif
