@@ -121,18 +121,30 @@ void MapPlan::MapRun(const Pointers& inputs, void* output, int64_t count) const 
     return;
   }
   alignas(64) std::array<std::byte, kStreamedBytes> lines;
-  Pointers run = inputs;
-  // Runs after the first start on a cache line.
-  const auto misaligned = static_cast<int64_t>(reinterpret_cast<uintptr_t>(output) % 64);
-  int64_t length = longest_run_ - (misaligned / output_bytes_);
-  for (; count > 0; count -= length, length = longest_run_) {
-    length = std::min(length, count);
-    map_(run.data(), stream_ != nullptr ? lines.data() : output, length);
-    if (stream_ != nullptr) stream_(lines.data(), output, length * output_bytes_);
-    output = Advance(output, length * output_bytes_);
+  const auto map_piece = [&](int64_t first, int64_t length) {
+    Pointers piece{};
     for (size_t i = 0; i < inputs_.size(); ++i)
-      run[i] = Advance(run[i], inputs_[i].repeats ? 0 : length * inputs_[i].bytes);
+      piece[i] = Advance(inputs[i], inputs_[i].repeats ? 0 : first * inputs_[i].bytes);
+    void* to = Advance(output, first * output_bytes_);
+    map_(piece.data(), stream_ != nullptr ? lines.data() : to, length);
+    if (stream_ != nullptr) stream_(lines.data(), to, length * output_bytes_);
+  };
+  // Pieces after the first start on a cache line.
+  const auto to_line = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(output) % 64);
+  int64_t done = std::min(to_line / output_bytes_, count);
+  if (done > 0) map_piece(0, done);
+  // Memory is fastest when read in a few places at once. An odd distance keeps them in different
+  // sets of the cache.
+  constexpr int64_t kPlaces = 4;
+  if (const int64_t pieces = (count - done) / longest_run_ / kPlaces; pieces >= 64) {
+    const int64_t apart = ((pieces - 1) | 1) * longest_run_;
+    for (int64_t at = done; at < done + apart; at += longest_run_) {
+      for (int64_t place = 0; place < kPlaces; ++place)
+        map_piece(at + (place * apart), longest_run_);
+    }
+    done += kPlaces * apart;
   }
+  for (; done < count; done += longest_run_) map_piece(done, std::min(longest_run_, count - done));
 }
 
 }  // namespace kjudge

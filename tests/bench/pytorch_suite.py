@@ -120,7 +120,7 @@ def main():
     parser.add_argument("-f", "--file", action="append", help="a workload; repeatable")
     parser.add_argument("--threads", type=int, default=len(cpus))
     parser.add_argument("--runs", type=int, default=3, help="each row is its median run")
-    parser.add_argument("--rounds", type=int, default=11, help="turns of each side in a run")
+    parser.add_argument("--rounds", type=int, default=7, help="turns of each side in a run")
     parser.add_argument("--json", action="store_true", help="print one JSON object a row")
     options = parser.parse_args()
     # Cores may differ in speed, so both sides get the same ones.

@@ -27,7 +27,8 @@ def test_pick_has_the_documented_fields(serving):
 
 def test_tables_show_impl_ids_and_reasons(serving):
     assert re.search(
-        r"blis/gemm-t1 .* cpu/matmul/f32,f32,f32/blis/\w{16}", serving.cli("pick", PRODUCT).stdout
+        r"blis/gemm-t1 .* cpu/matmul/f32,f32,f32/blis/\w{16}",
+        serving.cli("pick --all", PRODUCT).stdout,
     )
     assert "is below 129" in serving.cli("explain", PRODUCT).stdout
 

@@ -123,7 +123,7 @@ OpDefinition CastOp() {
           .infer = InferCast,
           .edge_cases = {"$0:scalar to=$out", "$0:3x0 to=$out", "$0:67:o=1 to=$out",
                          "$0:19x257:T to=$out", "$0:4x3:s=-3,1:o=9 to=$out", "$0:9001 to=$out"},
-          .large_edge_cases = {"$0:1031x1031:s=3,1:o=1 to=$out"}};
+          .large_edge_cases = {"$0:5x210011:s=3,1:o=1 to=$out"}};
 }
 
 OpDefinition WhereOp() {

@@ -116,7 +116,7 @@ OpDefinition ReductionOp(absl::string_view name, absl::string_view fuel_name) {
       .edge_cases = {"$0:scalar", "$0:0x3 axes=0", "$0:0x3 axes=1", "$0:67:o=1", "$0:40003",
                      "$0:33x257 axes=0", "$0:33x257 axes=1 keepdim=true", "$0:9x35:T axes=1",
                      "$0:5x7x9 axes=0,2", "$0:5x7x9 axes=1", "$0:4x3:s=-3,1:o=9 axes=0",
-                     "$0:5x19:s=0,2", "$0:9001x3 axes=0", "$0:1201x3 axes=1", "$0:5x2051 axes=0"},
+                     "$0:5x19:s=0,2", "$0:9001x3 axes=0", "$0:1201x3 axes=1", "$0:5x8209 axes=0"},
       .large_edge_cases = {"$0:300007:o=1", "$0:4001x67 axes=0"}};
 }
 

@@ -9,7 +9,7 @@ enum class Fold : uint8_t { kSum, kMax, kMin };
 // Folds a tile with contiguous rows into running totals. NaN propagates.
 using FoldTile = void (*)(const Tile& tile, double* totals);
 
-inline constexpr int64_t kMostFoldedColumns = 2048;
+inline constexpr int64_t kMostFoldedColumns = 8192;
 
 struct ReduceMath {
   double identity;

@@ -112,7 +112,7 @@ void Plain(const FewRowProduct& p) {
   const int64_t rows = CeilDivide(p.x.rows, CeilDivide(p.x.rows, kTileRows));
   WithConstant<kTileRows>(rows, [&](auto count) HWY_ATTR {
     constexpr int kRows = count;
-    SlabProducts<S, kRows, kRows == 1 ? 8 : std::min(kAccumulators / kRows, 4)>(p);
+    SlabProducts<S, kRows, std::min(kAccumulators / kRows, 4)>(p);
   });
 }
 
