@@ -25,6 +25,30 @@ std::vector<CheckedProblem> AdmittedCases(const KernelInfo& kernel,
   return problems;
 }
 
+absl::StatusOr<Verdict> VerifyTwice(const Device& device, const Kernel& kernel,
+                                    const CheckedProblem& problem, Scratch& scratch) {
+  absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, kernel, problem);
+  if (!bound.ok()) return VerdictOnError(bound.status());
+  KJ_ASSIGN_OR_RETURN(const Verdict first, scratch.Verify(*bound, kernel.info.error_bound));
+  // Twice, since a launch may keep state that spoils its next call.
+  return first.passed() ? scratch.Verify(*bound, kernel.info.error_bound) : first;
+}
+
+absl::StatusOr<Verdict> VerifyOnKept(const Device& device, const Kernel& kernel,
+                                     const CheckedProblem& problem, EdgeScratches* kept) {
+  constexpr int64_t kMostBytes = 256 << 10;
+  constexpr size_t kMostKept = 48;
+  if (kept == nullptr || problem.TensorBytes() > kMostBytes)
+    return VerifyOn(device, kernel, problem);
+  const std::string line = FormatProblem(problem);
+  if (!kept->contains(line)) {
+    if (kept->size() >= kMostKept) kept->clear();
+    KJ_ASSIGN_OR_RETURN(Scratch scratch, Scratch::For(problem, 1));
+    kept->emplace(line, std::move(scratch));
+  }
+  return VerifyTwice(device, kernel, problem, kept->at(line));
+}
+
 }  // namespace
 
 std::vector<CheckedProblem> EdgeProblemsFor(const KernelInfo& kernel) {
@@ -38,20 +62,16 @@ std::vector<CheckedProblem> EdgeProblemsFor(const KernelInfo& kernel) {
 absl::StatusOr<Verdict> VerifyOn(const Device& device, const Kernel& kernel,
                                  const CheckedProblem& problem, uint64_t seed) {
   KJ_ASSIGN_OR_RETURN(Scratch scratch, Scratch::For(problem, seed));
-  absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, kernel, problem);
-  if (!bound.ok()) return VerdictOnError(bound.status());
-  KJ_ASSIGN_OR_RETURN(const Verdict first, scratch.Verify(*bound, kernel.info.error_bound));
-  // Twice, since a launch may keep state that spoils its next call.
-  return first.passed() ? scratch.Verify(*bound, kernel.info.error_bound) : first;
+  return VerifyTwice(device, kernel, problem, scratch);
 }
 
 absl::StatusOr<Verdict> CheckEdges(const Device& device, const Kernel& kernel,
-                                   const CheckedProblem& wanted) {
+                                   const CheckedProblem& wanted, EdgeScratches* kept) {
   std::vector<CheckedProblem> problems = EdgeProblemsFor(kernel.info);
   if (problems.empty()) problems.push_back(wanted.Canonical());
   Verdict overall;
   for (const CheckedProblem& problem : problems) {
-    KJ_ASSIGN_OR_RETURN(Verdict verdict, VerifyOn(device, kernel, problem));
+    KJ_ASSIGN_OR_RETURN(Verdict verdict, VerifyOnKept(device, kernel, problem, kept));
     if (!verdict.passed()) {
       absl::StrAppend(&verdict.reason, " on ", FormatProblem(problem));
       return verdict;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "kernels/judge/scratch.h"
@@ -12,9 +14,13 @@ std::vector<CheckedProblem> EdgeProblemsFor(const KernelInfo& kernel);
 absl::StatusOr<Verdict> VerifyOn(const Device& device, const Kernel& kernel,
                                  const CheckedProblem& problem, uint64_t seed = 1);
 
+// The operands and references of small edge problems, by spelling. An op's kernels are checked one
+// after another, and the references are most of the cost.
+using EdgeScratches = std::map<std::string, Scratch>;
+
 // Verifies the kernel on its edge problems, or on `wanted` if its limits exclude them all.
 // A failure's reason names the problem.
 absl::StatusOr<Verdict> CheckEdges(const Device& device, const Kernel& kernel,
-                                   const CheckedProblem& wanted);
+                                   const CheckedProblem& wanted, EdgeScratches* kept = nullptr);
 
 }  // namespace kjudge

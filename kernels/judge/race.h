@@ -36,8 +36,8 @@ class Race {
 
   // No round starts once the race has cost this time and this many of the leader's calls, unless
   // the leader has fewer samples than a median needs.
-  static constexpr double kAllowanceNs = 5e8;
-  static constexpr double kAllowanceCalls = 220;
+  static constexpr double kAllowanceNs = 4e8;
+  static constexpr double kAllowanceCalls = 200;
   static constexpr int kFewestSamples = 5;
 
   explicit Race(size_t contenders);

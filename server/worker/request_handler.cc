@@ -67,11 +67,10 @@ absl::Status RequestHandler::Describe(bool calibrate, worker::Reply& reply) cons
   return absl::OkStatus();
 }
 
-absl::Status RequestHandler::Check(const worker::Request::Check& request,
-                                   worker::Reply& reply) const {
+absl::Status RequestHandler::Check(const worker::Request::Check& request, worker::Reply& reply) {
   KJ_ASSIGN_OR_RETURN(const Kernel* kernel, Resolve(request.kernel()));
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
-  return SetVerdict(CheckEdges(*device_, *kernel, problem), reply);
+  return SetVerdict(CheckEdges(*device_, *kernel, problem, &edge_scratches_), reply);
 }
 
 absl::Status RequestHandler::Run(const worker::Request::Run& request,

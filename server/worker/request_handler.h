@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/judge/edge_check.h"
 #include "kernels/judge/timing_session.h"
 #include "kjudge/worker/worker.pb.h"
 #include "server/worker/run_handler.h"
@@ -23,7 +24,7 @@ class RequestHandler {
  private:
   absl::StatusOr<const Kernel*> Resolve(const v1::ImplId& message) const;
   absl::Status Describe(bool calibrate, worker::Reply& reply) const;
-  absl::Status Check(const worker::Request::Check& request, worker::Reply& reply) const;
+  absl::Status Check(const worker::Request::Check& request, worker::Reply& reply);
   absl::Status Run(const worker::Request::Run& request, std::span<const FileDescriptor> tensors,
                    worker::Reply& reply);
   absl::Status Begin(const worker::Request::Begin& request, worker::Reply& reply);
@@ -32,6 +33,7 @@ class RequestHandler {
 
   std::unique_ptr<Device> device_;
   RunHandler runs_;
+  EdgeScratches edge_scratches_;
   std::optional<TimingSession> session_;
   std::vector<const Kernel*> entrants_;
 };

@@ -84,6 +84,17 @@ TEST(Verify, AnErrorFailsTheKernelButLackOfMemoryBlamesNone) {
                kResourceExhausted, "no memory");
 }
 
+TEST(EdgeScratches, EachKernelIsJudgedOnItsOwnWhenTheyAreShared) {
+  EdgeScratches kept;
+  const auto passes = [&kept](const Kernel& kernel) {
+    return CheckEdges(ScriptedDevice(), kernel, ProblemOf("neg f32:4"), &kept).value().passed();
+  };
+  EXPECT_FALSE(passes(FaultyKernel("overrun")));
+  EXPECT_TRUE(passes(FaultyKernel("slow")));
+  EXPECT_FALSE(kept.empty());
+  EXPECT_FALSE(passes(FaultyKernel("wrong")));
+}
+
 TEST(EdgeCheck, NamesTheShapeThatFailed) {
   EXPECT_THAT(
       CheckEdges(ScriptedDevice(), FaultyKernel("overrun"), ProblemOf("neg f32:4")).value().reason,
