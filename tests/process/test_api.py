@@ -101,7 +101,7 @@ def test_quarantine_that_one_host_reports_applies_to_it_alone(api):
     for host, reasons in [("there", ["quarantined: it crashed"]), ("elsewhere", [])]:
         constraints = {"placements": [{"device_class": device_class, "host": host}]}
         (result,) = api.RankBatch(problems=[problem], constraints=constraints, detail=1).results
-        assert reasons_for("simd/neg-t", result.list.rejected) == reasons
+        assert reasons_for("simd/relu-t", result.list.rejected) == reasons
 
 
 def test_watch_starts_with_a_reset_and_then_names_what_changed(api):

@@ -114,7 +114,8 @@ def test_store_that_may_not_grow_gives_an_error_and_loses_nothing(daemon):
     stored = daemon.json("status")["measurements"]
     daemon.restart(signal.SIGKILL)
     assert daemon.json("status")["measurements"] == stored
-    assert daemon.json("explain neg f32:10")["rejected"][0]["name"] == "test/wrong"
+    (reason,) = reasons_for("test/wrong", daemon.json("explain neg f32:10")["rejected"])
+    assert reason.startswith("quarantined")
 
 
 def overwrite(offset, data):
