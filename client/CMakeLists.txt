@@ -11,6 +11,7 @@ add_library(kjudge_client
   copied_run.cc
   credentials.cc
   device_buffer.cc
+  hit_reporter.cc
   lock_file.cc
   operator_calls.cc
   picker.cc
@@ -37,6 +38,7 @@ add_executable(kjudge
   cli/main.cc
   cli/problem_commands.cc
   cli/store_commands.cc
-  cli/text_printer.cc)
-target_link_libraries(kjudge PRIVATE kjudge_local kjudge_npy kjudge_store_pb
+  cli/text_printer.cc
+  cli/usage_commands.cc)
+target_link_libraries(kjudge PRIVATE kjudge_local kjudge_npy kjudge_usage_pb
   CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::SSL)

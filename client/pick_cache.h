@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -26,19 +27,38 @@ class PickCache {
  public:
   using List = std::shared_ptr<const RankedList>;
 
+  // What a list answered, for reporting its hits.
+  struct Origin {
+    Query query;
+    std::string device_class;  // Of an Op's variants; otherwise empty.
+  };
+  struct Hits {
+    std::shared_ptr<const Origin> origin;
+    List list;
+    int64_t calls = 0;
+  };
+
   explicit PickCache(size_t capacity) : capacity_(capacity) {}
 
-  // Null unless there is a fresh entry. Allocates nothing.
+  // Null unless there is a fresh entry, which counts as a hit. Allocates nothing.
   List FindFresh(const Query::Key& key) const {
     const std::lock_guard lock(mutex_);
     const auto found = entries_.find(key);
-    return found != entries_.end() && IsFresh(found->second) ? found->second.list : nullptr;
+    if (found == entries_.end() || !IsFresh(found->second)) return nullptr;
+    ++found->second.hits;
+    return found->second.list;
   }
   // Fresh or stale.
   List FindAny(const Query::Key& key) const;
 
-  // When the cache is full, the oldest entry goes.
-  void Insert(const Query::Key& key, List list, Revision revision, uint64_t watch_key);
+  // For a stale entry that was given all the same.
+  void CountHit(const Query::Key& key);
+  // Those since the last call, of entries that have an origin.
+  std::vector<Hits> TakeHits();
+
+  // When the cache is full, the oldest entry goes. The keys are those of a RankResponse.
+  void Insert(const Query::Key& key, List list, Revision revision, uint64_t watch_key,
+              uint64_t neighbours_key = 0, std::shared_ptr<const Origin> origin = nullptr);
 
   // For a query that no longer has any answer.
   void Forget(const Query::Key& key);
@@ -62,7 +82,10 @@ class PickCache {
   struct Entry {
     List list;
     Revision revision;
-    size_t floor = 0;
+    uint32_t floor = 0;
+    uint32_t second_floor = 0;
+    mutable int64_t hits = 0;
+    std::shared_ptr<const Origin> origin;
   };
   struct KeyHash {
     size_t operator()(const Query::Key& key) const { return key.first; }
@@ -70,13 +93,16 @@ class PickCache {
 
   bool IsFresh(const Entry& entry) const {
     return entry.revision.instance == watched_.instance && entry.revision.count >= watched_.count &&
-           (entry.revision.count >= highest_floor_ || entry.revision.count >= floors_[entry.floor]);
+           (entry.revision.count >= highest_floor_ ||
+            entry.revision.count >= std::max(floors_[entry.floor], floors_[entry.second_floor]));
   }
+  void SaveHits(Entry& entry);
 
   size_t capacity_;
   mutable std::mutex mutex_;
   absl::flat_hash_map<Query::Key, Entry, KeyHash> entries_;
   std::deque<Query::Key> arrival_order_;
+  std::vector<Hits> saved_hits_;
   Revision watched_;  // Instance 0 while there is no watch.
   std::vector<uint64_t> floors_ = std::vector<uint64_t>(kFloors);
   uint64_t highest_floor_ = 0;

@@ -49,10 +49,15 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, const External
   }
   std::call_once(watch_started_, [this] {
     watch_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
+    reporter_.emplace(connection_, cache_);
   });
   PickCache::List stale = cache_.FindAny(key);
+  const auto give_stale = [&] {
+    cache_.CountHit(key);
+    return stale;
+  };
   const Clock::time_point away_until = away_until_;
-  if (stale != nullptr && Clock::now() < away_until) return stale;
+  if (stale != nullptr && Clock::now() < away_until) return give_stale();
 
   // An op that can fall back waits for a missing daemon only once.
   const bool can_do_without =
@@ -68,20 +73,24 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, const External
   const absl::Status status = Ask(query, job, external, id == kForRun, patience, *response);
   if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
     away_until_ = Clock::now() + kLeaveAlone;
-    if (stale != nullptr) return stale;
+    if (stale != nullptr) return give_stale();
   }
   // Picks that a job already runs outlast a certificate that expires under it.
   if (absl::IsUnauthenticated(status) && stale != nullptr) {
     away_until_ = Clock::now() + kLeaveAlone;
-    return stale;
+    return give_stale();
   }
   if (absl::IsNotFound(status)) cache_.Forget(key);
   KJ_RETURN_IF_ERROR(status);
   KJ_ASSIGN_OR_RETURN(RankedList ranked, FromProto(response->list()));
   if (ranked.candidates.empty()) return absl::InternalError("the daemon sent no candidate");
   auto list = std::make_shared<const RankedList>(std::move(ranked));
+  // The daemon counts a run itself.
+  auto origin = id == kForRun ? nullptr
+                              : std::make_shared<const PickCache::Origin>(
+                                    query, external == nullptr ? "" : external->device_class);
   cache_.Insert(key, list, {response->revision().instance(), response->revision().count()},
-                response->watch_key());
+                response->watch_key(), response->neighbours_key(), std::move(origin));
   return list;
 }
 
@@ -101,6 +110,7 @@ absl::Status Picker::Ask(const Query& query, const JobEpoch& job, const External
   }
   v1::ChooseRequest request = external == nullptr ? v1::ChooseRequest() : external->request;
   describe(request);
+  request.set_for_run(for_run);
   KJ_ASSIGN_OR_RETURN(response, Choose(*connection_, std::move(request), tuning_timeout_, patience,
                                        external == nullptr ? LeaseHandler() : external->on_lease));
   return absl::OkStatus();

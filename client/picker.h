@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "client/choose.h"
+#include "client/hit_reporter.h"
 #include "client/lock_file.h"
 #include "client/pick_cache.h"
 
@@ -81,6 +82,7 @@ class Picker {
   std::atomic<Clock::time_point> away_until_;
   std::once_flag watch_started_;
   std::jthread watch_;
+  std::optional<HitReporter> reporter_;
 };
 
 }  // namespace kjudge

@@ -71,6 +71,18 @@ class EvictionPlan {
   std::vector<Evictable> problems_;
 };
 
+// Past the limit, the tenth that was written longest ago.
+template <TableFact Kind>
+void EvictOldest(const Index& index, size_t most, std::vector<Change>& erasures) {
+  const FactTable<Kind>& table = index.table<Kind>();
+  if (table.size() <= most) return;
+  std::vector<std::pair<int64_t, const Kind*>> by_age;
+  for (const auto& [fact, revision] : table.rows()) by_age.emplace_back(revision, &fact);
+  std::ranges::sort(by_age);
+  by_age.resize(table.size() - most + (most / 10));
+  for (const auto& [revision, fact] : by_age) erasures.push_back({.fact = *fact, .erase = true});
+}
+
 }  // namespace
 
 std::vector<Change> PlanEviction(const Index& index, int64_t max_measurements) {
@@ -83,6 +95,9 @@ std::vector<Change> PlanEviction(const Index& index, int64_t max_measurements) {
         erasures.push_back({.fact = stored, .erase = true});
     }
   }
+  EvictOldest<UntimedPick>(index, kMaxUntimedPicks, erasures);
+  EvictOldest<RetimeOrder>(index, kMaxUntimedPicks, erasures);
+  EvictOldest<Usage>(index, kMaxUsageCounts, erasures);
   if (index.measurement_count() > max_measurements) {
     const int64_t target = max_measurements - (max_measurements / 10);
     EvictionPlan(index, index.measurement_count() - target, erasures).Make();

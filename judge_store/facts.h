@@ -47,9 +47,42 @@ struct Pin {
   std::string name;
 };
 
+// The next client is to time this external problem, however sure the prediction is.
+struct RetimeOrder {
+  std::string device_class;
+  std::string problem;
+
+  auto Key() const { return std::tie(device_class, problem); }
+};
+
+// A line of a PyTorch TunableOp file, kept as it was spelled so that it can be written again.
+struct TunableLine {
+  std::string device_class;
+  std::string op;          // Or "Validator".
+  std::string parameters;  // Or the validator's name.
+  std::string result;      // The rest of the line.
+  int64_t position = 0;    // Among its class's.
+  std::string host;
+
+  auto Key() const { return std::tie(device_class, op, parameters); }
+};
+
+// How often one daemon has given one pick, or how often another tool wanted a problem.
+struct Usage {
+  std::string counter;       // Whose count it is. Nobody else writes it.
+  std::string device_class;  // Empty for demand that any device may meet.
+  std::string problem;
+  std::optional<ImplId> kernel;  // None for imported demand.
+  int64_t count = 0;
+  std::string host;
+
+  auto Key() const { return std::tie(counter, device_class, problem, kernel); }
+};
+
 // In the order of RecordType.
 using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
-                          StoredDeclaration, LostLease, Job, JobVariants, JobPick>;
+                          StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick,
+                          RetimeOrder, TunableLine, Usage>;
 
 // Sets a fact, or erases the one with its key.
 struct Change {

@@ -15,15 +15,6 @@ auto Locate(Observations& observations, const ImplId& kernel, const std::string&
   return std::pair(at, at != observations.end() && *at->kernel == kernel && at->value.host == host);
 }
 
-const Index::ProblemEntry* FindProblem(const Index::Classes& classes,
-                                       const std::string& device_class,
-                                       const std::string& problem) {
-  const auto of_class = classes.find(device_class);
-  if (of_class == classes.end()) return nullptr;
-  const auto found = of_class->second.problems.find(problem);
-  return found == of_class->second.problems.end() ? nullptr : &found->second;
-}
-
 }  // namespace
 
 void Index::Apply(Change change, int64_t revision) {
@@ -35,9 +26,47 @@ void Index::Apply(Change change, int64_t revision) {
   }
 }
 
+const Index::ProblemEntry* Index::FindProblem(const std::string& device_class,
+                                              const std::string& problem) const {
+  const auto of_class = classes_.find(device_class);
+  if (of_class == classes_.end()) return nullptr;
+  const auto found = of_class->second.problems.find(problem);
+  return found == of_class->second.problems.end() ? nullptr : &found->second;
+}
+
+void Index::NoteChanged(const KeyedMeasurement& fact) {
+  constexpr size_t kMostPending = 4096;  // A whole store is read between two updates.
+  if (follower_ == nullptr) return;
+  if (!changed_.empty() && changed_.back().second == fact.problem &&
+      changed_.back().first == fact.device_class)
+    return;
+  if (changed_.size() == kMostPending) UpdateFollower();
+  changed_.emplace_back(fact.device_class, fact.problem);
+}
+
+void Index::UpdateFollower() {
+  for (const auto& [device_class, problem] : changed_) {
+    const ProblemEntry* entry = FindProblem(device_class, problem);
+    follower_->Update(device_class, problem,
+                      entry == nullptr ? std::span<const Observation>() : entry->observations);
+  }
+  changed_.clear();
+}
+
+std::vector<const UntimedPick*> Index::UntimedPicks(const std::string& device_class,
+                                                    const std::string& problem) const {
+  std::vector<const UntimedPick*> picks;
+  if (table<UntimedPick>().size() == 0) return picks;
+  for (const UntimedPick& pick : table<UntimedPick>().From({device_class, problem})) {
+    if (pick.device_class != device_class || pick.problem != problem) break;
+    picks.push_back(&pick);
+  }
+  return picks;
+}
+
 std::span<const Observation> Index::Observations(const std::string& device_class,
                                                  const std::string& problem) const {
-  const ProblemEntry* entry = FindProblem(classes_, device_class, problem);
+  const ProblemEntry* entry = FindProblem(device_class, problem);
   if (entry == nullptr) return {};
   std::atomic_ref(entry->last_used).store(revision_ + 1, std::memory_order_relaxed);
   // With many problems these are in no cache. Fetching them together overlaps the misses.
@@ -49,7 +78,7 @@ std::span<const Observation> Index::Observations(const std::string& device_class
 
 const Measurement* Index::Find(const std::string& device_class, const std::string& problem,
                                const ImplId& kernel, const std::string& host) const {
-  const ProblemEntry* entry = FindProblem(classes_, device_class, problem);
+  const ProblemEntry* entry = FindProblem(device_class, problem);
   if (entry == nullptr) return nullptr;
   const auto [at, found] = Locate(entry->observations, kernel, host);
   return found ? &at->value : nullptr;
@@ -79,6 +108,7 @@ void Index::Erase(const StoredCatalogue& fact) {
 }
 
 void Index::Set(KeyedMeasurement&& fact) {
+  NoteChanged(fact);
   ProblemEntry& entry = classes_[fact.device_class].problems[fact.problem];
   entry.last_used = revision_;
   std::vector<Observation>& observations = entry.observations;
@@ -100,6 +130,7 @@ void Index::Set(KeyedMeasurement&& fact) {
 }
 
 void Index::Erase(const KeyedMeasurement& fact) {
+  NoteChanged(fact);
   auto& problems = classes_[fact.device_class].problems;
   const auto entry = problems.find(fact.problem);
   if (entry == problems.end()) return;

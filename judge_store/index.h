@@ -8,11 +8,21 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_set.h"
+#include "judge_store/fact_table.h"
 #include "judge_store/facts.h"
 #include "judge_store/sharing_index.h"
 #include "kernels/core/standings.h"
 
 namespace kjudge {
+
+// Keeps something of its own in step with an index's measurements, under the same lock.
+class IndexFollower {
+ public:
+  virtual ~IndexFollower() = default;
+  // Gets all that the index now has for the problem.
+  virtual void Update(const std::string& device_class, const std::string& problem,
+                      std::span<const Observation> observations) = 0;
+};
 
 // The store's live records, arranged for ranking. Const methods may run concurrently.
 class Index {
@@ -27,16 +37,32 @@ class Index {
   };
   using Classes = std::map<std::string, ClassEntry>;
 
+  explicit Index(std::unique_ptr<IndexFollower> follower = nullptr)
+      : follower_(std::move(follower)) {}
+
   void Apply(Change change, int64_t revision);
+  // Tells the follower of the problems that have changed, once each.
+  void UpdateFollower();
 
   // Counts as a use of the problem, which delays its eviction.
   std::span<const Observation> Observations(const std::string& device_class,
                                             const std::string& problem) const;
+  // These two do not. Both give null when there is none.
+  const ProblemEntry* FindProblem(const std::string& device_class,
+                                  const std::string& problem) const;
   const Measurement* Find(const std::string& device_class, const std::string& problem,
                           const ImplId& kernel, const std::string& host) const;
   // With id 0, the class's best. Null when there is none.
   const StoredCatalogue* FindCatalogue(const std::string& device_class, uint64_t id) const;
 
+  std::vector<const UntimedPick*> UntimedPicks(const std::string& device_class,
+                                               const std::string& problem) const;
+
+  template <TableFact Kind>
+  const FactTable<Kind>& table() const {
+    return std::get<FactTable<Kind>>(tables_);
+  }
+  const IndexFollower* follower() const { return follower_.get(); }
   const Classes& classes() const { return classes_; }
   const Standings& standings() const { return standings_; }
   const SharingIndex& sharing() const { return sharing_; }
@@ -57,18 +83,32 @@ class Index {
   void Erase(const Quarantine& fact);
   void Erase(const Ban& fact);
   void Erase(const Pin& fact);
-  template <typename SharingFact>
-  void Set(SharingFact&& fact) {
-    sharing_.Set(std::forward<SharingFact>(fact));
+  template <typename OtherFact>
+  void Set(OtherFact&& fact) {
+    if constexpr (TableFact<OtherFact>) {
+      std::get<FactTable<OtherFact>>(tables_).Set(std::forward<OtherFact>(fact), revision_);
+    } else {
+      sharing_.Set(std::forward<OtherFact>(fact));
+    }
   }
-  template <typename SharingFact>
-  void Erase(const SharingFact& fact) {
-    sharing_.Erase(fact);
+  template <typename OtherFact>
+  void Erase(const OtherFact& fact) {
+    if constexpr (TableFact<OtherFact>) {
+      std::get<FactTable<OtherFact>>(tables_).Erase(fact);
+    } else {
+      sharing_.Erase(fact);
+    }
   }
+  void NoteChanged(const KeyedMeasurement& fact);
 
   Classes classes_;
   Standings standings_;
   SharingIndex sharing_;
+  std::tuple<FactTable<UntimedPick>, FactTable<RetimeOrder>, FactTable<TunableLine>,
+             FactTable<Usage>>
+      tables_;
+  std::unique_ptr<IndexFollower> follower_;
+  std::vector<std::pair<std::string, std::string>> changed_;  // Classes and problems.
   absl::node_hash_set<ImplId> kernels_;  // One copy of each, for observations to point at.
   int64_t measurement_count_ = 0;
   int64_t revision_ = 0;

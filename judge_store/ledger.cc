@@ -31,10 +31,15 @@ bool IsOneOf(const Fact& fact) {
 }
 
 void NoteEffect(const Fact& fact, IndexUpdate& update) {
-  if (IsOneOf<StoredDeclaration, LostLease, Job, JobVariants>(fact)) return;
+  if (IsOneOf<StoredDeclaration, LostLease, Job, JobVariants, TunableLine, Usage>(fact)) return;
   const std::string* problem = nullptr;
-  if (const auto* measurement = std::get_if<KeyedMeasurement>(&fact))
+  if (const auto* measurement = std::get_if<KeyedMeasurement>(&fact)) {
     problem = &measurement->problem;
+    if (update.measured_ops.empty() || update.measured_ops.back() != measurement->kernel.op)
+      update.measured_ops.push_back(measurement->kernel.op);
+  }
+  if (const auto* untimed = std::get_if<UntimedPick>(&fact)) problem = &untimed->problem;
+  if (const auto* order = std::get_if<RetimeOrder>(&fact)) problem = &order->problem;
   if (const auto* pin = std::get_if<Pin>(&fact)) problem = &pin->problem;
   if (const auto* pick = std::get_if<JobPick>(&fact)) problem = &pick->key.problem;
   if (problem == nullptr) {
@@ -49,7 +54,7 @@ void NoteEffect(const Fact& fact, IndexUpdate& update) {
 Ledger::Ledger(std::unique_ptr<Store> store, Options options)
     : store_(std::move(store)),
       options_(std::move(options)),
-      index_(std::make_unique<Index>()),
+      index_(std::make_unique<Index>(options_.make_follower())),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Open(std::unique_ptr<Store> store,
@@ -255,7 +260,7 @@ absl::Status Ledger::CatchUp() {
 }
 
 absl::Status Ledger::Reload() {
-  auto index = std::make_unique<Index>();
+  auto index = std::make_unique<Index>(options_.make_follower());
   const auto apply = [&index](const Record& record, int64_t revision) -> absl::Status {
     KJ_ASSIGN_OR_RETURN(Change change, Decode(record));
     index->Apply(std::move(change), revision);
@@ -263,6 +268,7 @@ absl::Status Ledger::Reload() {
   };
   KJ_ASSIGN_OR_RETURN(cursor_, store_->Snapshot(apply));
   for (const auto& [key, change] : held_) index->Apply(change, 0);
+  index->UpdateFollower();
   const std::lock_guard lock(index_mutex_);
   index_.swap(index);
   ++generation_;
@@ -276,6 +282,7 @@ void Ledger::Apply(RevisedChanges changes) {
   {
     const std::lock_guard lock(index_mutex_);
     for (auto& [change, revision] : changes) index_->Apply(std::move(change), revision);
+    index_->UpdateFollower();
     update.generation = ++generation_;
   }
   options_.on_update(update);

@@ -21,6 +21,7 @@ struct IndexUpdate {
   bool everything = false;
   bool reloaded = false;  // The store was not the one being followed, and was read afresh.
   std::vector<std::string> problems;
+  std::vector<std::string> measured_ops;  // Their predictions may have changed.
 };
 
 // A store, and the index that follows its log. One thread does all of the store's I/O and commits
@@ -31,6 +32,7 @@ class Ledger {
     int64_t max_measurements = 5'000'000;
     size_t max_unstored = 200'000;
     std::chrono::milliseconds poll_period{1000};
+    std::function<std::unique_ptr<IndexFollower>()> make_follower = [] { return nullptr; };
     // Both are called on the ledger's thread, and must not wait for a write.
     std::function<void(const IndexUpdate&)> on_update = [](const IndexUpdate&) {};
     std::function<void(const absl::Status&)> on_new_health = [](const absl::Status&) {};

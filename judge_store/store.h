@@ -31,6 +31,10 @@ enum class RecordType : uint8_t {
   kJob,
   kJobVariants,
   kJobPick,
+  kUntimedPick,
+  kRetimeOrder,
+  kTunableLine,
+  kUsage,
 };
 
 struct Record {

@@ -44,11 +44,17 @@ add_library(kjudge_ranking
   ranking/fusion/redundant.cc
   ranking/fusion/relax.cc
   ranking/plan.cc
+  ranking/prediction/forecast.cc
+  ranking/prediction/measured_shapes.cc
+  ranking/prediction/neighbourhood.cc
+  ranking/prediction/predict.cc
+  ranking/prediction/shape_point.cc
+  ranking/prediction/shape_tree.cc
   ranking/price.cc
   ranking/rank.cc
   ranking/retain.cc
   ranking/transfer.cc)
-target_link_libraries(kjudge_ranking PUBLIC kjudge_core)
+target_link_libraries(kjudge_ranking PUBLIC kjudge_core absl::node_hash_map)
 
 add_library(kjudge_runtime
   runtime/backend.cc

@@ -28,6 +28,8 @@ kjudge_proto_library(kjudge_dispatch_pb kjudge/v1/dispatch.proto GRPC)
 target_link_libraries(kjudge_dispatch_pb PUBLIC kjudge_buffers_pb gRPC::grpc++)
 kjudge_proto_library(kjudge_store_pb kjudge/v1/store.proto GRPC)
 target_link_libraries(kjudge_store_pb PUBLIC gRPC::grpc++)
+kjudge_proto_library(kjudge_usage_pb kjudge/v1/usage.proto GRPC)
+target_link_libraries(kjudge_usage_pb PUBLIC kjudge_store_pb kjudge_types_pb)
 kjudge_proto_library(kjudge_worker_pb kjudge/worker/worker.proto)
 target_link_libraries(kjudge_worker_pb PUBLIC kjudge_types_pb)
 

@@ -37,9 +37,17 @@ void ToProto(const Candidate& candidate, v1::Candidate* message) {
   message->set_total_ns(candidate.total_ns);
   message->set_error_bound(candidate.error_bound);
   message->set_workspace_bytes(candidate.workspace_bytes);
+  message->set_confidence(candidate.confidence);
   const Provenance& from = candidate.provenance;
-  if (from.hosts.empty()) return;
+  if (from.hosts.empty() && from.neighbours.empty()) return;
   v1::Provenance* provenance = message->mutable_provenance();
+  for (const Neighbour& neighbour : from.neighbours) {
+    v1::Neighbour* added = provenance->add_neighbours();
+    added->set_problem(neighbour.problem);
+    added->set_distance(neighbour.distance);
+    added->set_total_ns(neighbour.total_ns);
+    added->set_over_best(neighbour.over_best);
+  }
   provenance->set_samples(from.samples);
   provenance->set_spread_ns(from.spread_ns);
   provenance->set_newest_unix_seconds(from.newest_unix_seconds);
@@ -51,6 +59,9 @@ void ToProto(const Candidate& candidate, v1::Candidate* message) {
 absl::StatusOr<Candidate> FromProto(const v1::Candidate& message) {
   KJ_ASSIGN_OR_RETURN(ImplId id, FromProto(message.impl_id()));
   const v1::Provenance& from = message.provenance();
+  std::vector<Neighbour> neighbours;
+  for (const v1::Neighbour& near : from.neighbours())
+    neighbours.push_back({near.problem(), near.distance(), near.total_ns(), near.over_best()});
   return Candidate{.impl_id = std::move(id),
                    .name = message.name(),
                    .device = message.device(),
@@ -69,8 +80,10 @@ absl::StatusOr<Candidate> FromProto(const v1::Candidate& message) {
                                   from.newest_unix_seconds(),
                                   from.observed_error(),
                                   from.contended(),
-                                  {from.hosts().begin(), from.hosts().end()}},
-                   .queue_ns = message.queue_ns()};
+                                  {from.hosts().begin(), from.hosts().end()},
+                                  std::move(neighbours)},
+                   .queue_ns = message.queue_ns(),
+                   .confidence = message.confidence()};
 }
 
 void ToProto(const RankedList& list, v1::RankedList* message) {

@@ -21,6 +21,7 @@ absl::StatusOr<Measurement> MeasurementFromProto(const v1::EndLeaseRequest::Resu
   if (message.failure() != v1::FAILURE_NONE) {
     return Invalid("a client can report only FAILURE_WRONG and FAILURE_ERROR");
   }
+  if (message.passed()) return Measurement{};
   if (!std::isfinite(message.median_ns()) || message.median_ns() <= 0) {
     return Invalid("a timing must be finite and above 0, got ", message.median_ns());
   }
@@ -100,6 +101,7 @@ void ToProto(const VariantResult& result, v1::EndLeaseRequest::Result* message) 
   message->set_contended(value.contended);
   message->set_failure(static_cast<v1::Failure>(value.failure));
   message->set_reason(value.reason);
+  message->set_passed(IsBarePass(value));
 }
 
 absl::StatusOr<VariantResult> FromProto(const v1::EndLeaseRequest::Result& message) {

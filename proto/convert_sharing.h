@@ -22,6 +22,10 @@ absl::StatusOr<JobPick> FromProto(const v1::JobPick& message);
 
 // A variant's name, and what was found for it.
 using VariantResult = std::pair<std::string, Measurement>;
+// It passed a check, and was not timed.
+inline bool IsBarePass(const Measurement& found) {
+  return found.failure == Failure::kNone && found.samples == 0;
+}
 void ToProto(const VariantResult& result, v1::EndLeaseRequest::Result* message);
 absl::StatusOr<VariantResult> FromProto(const v1::EndLeaseRequest::Result& message);
 

@@ -81,10 +81,11 @@ void WriteCandidate(const Candidate& candidate, WireWriter& out) {
   out.Fixed(Fields::kErrorBoundFieldNumber, std::bit_cast<uint64_t>(candidate.error_bound));
   out.Integer(Fields::kWorkspaceBytesFieldNumber, candidate.workspace_bytes);
   out.Integer(Fields::kQueueNsFieldNumber, candidate.queue_ns);
+  out.Fixed(Fields::kConfidenceFieldNumber, std::bit_cast<uint64_t>(candidate.confidence));
 }
 
 size_t MostReplyBytes(const RankedList& list) {
-  constexpr size_t kNumbersAndTags = 144;  // Of a candidate, and more than the reply's own.
+  constexpr size_t kNumbersAndTags = 160;  // Of a candidate, and more than the reply's own.
   size_t bytes = kNumbersAndTags + list.structure_key.size();
   for (const Candidate& candidate : list.candidates) {
     const ImplId& id = candidate.impl_id;
@@ -98,7 +99,14 @@ size_t MostReplyBytes(const RankedList& list) {
 
 std::string EncodeRetainedReply(const RankedList& list, const ReplyStamp& stamp) {
   // Of v1::RankResponse and v1::Revision, whose schema needs gRPC.
-  enum ReplyField : uint8_t { kList = 1, kRevision = 2, kWatchKey = 3, kInstance = 1, kCount = 2 };
+  enum ReplyField : uint8_t {
+    kList = 1,
+    kRevision = 2,
+    kWatchKey = 3,
+    kNeighboursKey = 4,
+    kInstance = 1,
+    kCount = 2
+  };
   std::string bytes(MostReplyBytes(list), '\0');
   WireWriter out(bytes.data());
   out.Message(kList, [&] {
@@ -112,6 +120,7 @@ std::string EncodeRetainedReply(const RankedList& list, const ReplyStamp& stamp)
     out.Integer(kCount, stamp.count);
   });
   out.Fixed(kWatchKey, stamp.watch_key);
+  out.Fixed(kNeighboursKey, stamp.neighbours_key);
   bytes.resize(out.end() - bytes.data());
   return bytes;
 }

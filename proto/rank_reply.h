@@ -11,6 +11,7 @@ struct ReplyStamp {
   uint64_t instance = 0;
   uint64_t count = 0;
   uint64_t watch_key = 0;
+  uint64_t neighbours_key = 0;
 };
 
 // The bytes of a v1::RankResponse for a list with candidates and Detail::kRetained. They are

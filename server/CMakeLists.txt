@@ -1,3 +1,14 @@
+# Other tools' files. It needs no store, so that it can be fuzzed alone.
+add_library(kjudge_formats
+  formats/csv.cc
+  formats/foreign_file.cc
+  formats/number_column.cc
+  formats/timings_csv.cc
+  formats/triton_cache.cc
+  formats/tunable_file.cc
+  formats/tunable_problem.cc)
+target_link_libraries(kjudge_formats PUBLIC kjudge_core PRIVATE nlohmann_json::nlohmann_json)
+
 # Everything but the RPC layer, so that it can be tested without gRPC.
 add_library(kjudge_server
   archive.cc
@@ -11,6 +22,12 @@ add_library(kjudge_server
   devices/supervisor.cc
   devices/worker_process.cc
   dispatcher.cc
+  exchange/csv_export.cc
+  exchange/foreign_import.cc
+  exchange/imported_class.cc
+  exchange/imported_kernels.cc
+  exchange/row_homes.cc
+  exchange/tunable_lines.cc
   findings.cc
   invalidation_hub.cc
   log.cc
@@ -31,13 +48,28 @@ add_library(kjudge_server
   sharing/job_rules.cc
   sharing/lease_office.cc
   sharing/lease_table.cc
+  stored_timings.cc
   tuning/demand_queue.cc
   tuning/entrants.cc
   tuning/tuner.cc
-  tuning/tuning_run.cc)
+  tuning/tuning_run.cc
+  usage/cached_picks.cc
+  usage/imported_demand.cc
+  usage/usage_meter.cc)
 target_link_libraries(kjudge_server
-  PUBLIC kjudge_proto kjudge_ranking kjudge_store
+  PUBLIC kjudge_formats kjudge_proto kjudge_ranking kjudge_store
   PRIVATE kjudge_databases nlohmann_json::nlohmann_json spdlog::spdlog)
+
+# What people are shown of the store.
+add_library(kjudge_views
+  report/html.cc
+  report/page.cc
+  report/survey.cc
+  report/winner_map.cc
+  usage/dispatches.cc
+  usage/fuel_records.cc
+  usage/misses.cc)
+target_link_libraries(kjudge_views PUBLIC kjudge_server PRIVATE nlohmann_json::nlohmann_json)
 
 include(Daemon.cmake)
 

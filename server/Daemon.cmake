@@ -17,6 +17,7 @@ add_executable(kjudged
   rpc/call_observer.cc
   rpc/choose_stream.cc
   rpc/dispatch_service.cc
+  rpc/file_sender.cc
   rpc/job_handlers.cc
   rpc/plan_handler.cc
   rpc/read_handlers.cc
@@ -25,10 +26,11 @@ add_executable(kjudged
   rpc/server.cc
   rpc/store_service.cc
   rpc/tune_stream.cc
+  rpc/usage_service.cc
   rpc/watch_stream.cc
   rpc/write_handlers.cc)
 target_link_libraries(kjudged PRIVATE
-  kjudge_server kjudge_dispatch_pb kjudge_store_pb gRPC::grpc++_reflection
+  kjudge_server kjudge_views kjudge_dispatch_pb kjudge_usage_pb gRPC::grpc++_reflection
   absl::synchronization CLI11::CLI11 OpenSSL::SSL PkgConfig::prometheus)
 
 kjudge_optimise_together(kjudged kjudge_core kjudge_dispatch_pb kjudge_proto kjudge_ranking

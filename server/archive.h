@@ -3,7 +3,7 @@
 #include <fstream>
 #include <string>
 
-#include "judge_store/archive/import.h"
+#include "server/exchange/foreign_import.h"
 
 namespace kjudge {
 
@@ -18,6 +18,11 @@ class Archive {
   // Each is of one moment, and is ready to be read from its start. Only one may be made at a time.
   absl::StatusOr<std::fstream> Export();
   absl::StatusOr<std::fstream> Backup(Stop stop);
+
+  // A file with what `write` wrote.
+  absl::StatusOr<std::fstream> Make(absl::FunctionRef<absl::Status(std::ostream&)> write) const;
+  // Takes a file of any format that can be imported.
+  absl::StatusOr<ImportSummary> Import(std::fstream& file, const ImportOrder& order, Stop stop);
 
   absl::StatusOr<std::fstream> NewFile() const;
   // Says why a file could not be written.

@@ -2,8 +2,10 @@
 
 #include "kernels/core/hash.h"
 #include "kernels/core/host.h"
+#include "server/followed_shapes.h"
 #include "server/log.h"
 #include "server/open_store.h"
+#include "server/usage/imported_demand.h"
 
 namespace kjudge {
 namespace {
@@ -28,8 +30,10 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
       Ledger::Open(
           std::move(opened.store),
           {.max_measurements = chosen.max_measurements,
+           .make_follower = [] { return std::make_unique<FollowedShapes>(); },
            .on_update = [&daemon](const IndexUpdate& update) { daemon.OnIndexUpdate(update); },
            .on_new_health = LogStoreHealth}));
+  daemon.archive_ = std::make_unique<Archive>(*daemon.ledger_, chosen.data_directory);
 
   const std::string host = HostName();
   KJ_ASSIGN_OR_RETURN(
@@ -42,9 +46,14 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
     for (const auto& device : daemon.devices_) device->AdoptStoredRates();
   }
   DemandQueue* demands = chosen.tune_while_idle ? &daemon.demands_ : nullptr;
+  if (chosen.telemetry != Telemetry::kOff) {
+    const std::string counter =
+        absl::StrCat(host, " ", FormatRevision(StableHash(chosen.data_directory)));
+    daemon.meter_ = std::make_unique<UsageMeter>(*daemon.ledger_, counter, host);
+  }
   daemon.dispatcher_ = std::make_unique<Dispatcher>(
       Dispatcher::Parts{*daemon.ledger_, daemon.devices_, daemon.structure_keys_, demands,
-                        chosen.tune_idle_gpus, host, chosen.max_memory_bytes});
+                        chosen.tune_idle_gpus, host, chosen.max_memory_bytes, daemon.meter_.get()});
   daemon.runner_ = std::make_unique<Runner>(*daemon.dispatcher_, daemon.memory_);
   daemon.tuner_ = std::make_unique<Tuner>(
       TuningParts{*daemon.dispatcher_, *daemon.ledger_, daemon.memory_, chosen.lease_timeout},
@@ -52,15 +61,21 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
   daemon.coordinator_ = std::make_unique<Coordinator>(
       Coordinator::Parts{*daemon.dispatcher_, *daemon.ledger_, *daemon.tuner_, chosen.lease_timeout,
                          chosen.job_time_to_live});
+  QueueImportedDemand(*daemon.ledger_, *daemon.dispatcher_);
   return owner;
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a JSON log replaces bad UTF-8, and so never throws.
 Daemon::~Daemon() {
   StopDevices();
+  FlushUsage();
   if (ledger_ == nullptr || ledger_->Write({}).ok()) return;
   if (const size_t unstored = ledger_->progress().unstored; unstored > 0)
     LogWarning(absl::StrCat(unstored, " records were never stored, and are lost"));
+}
+
+void Daemon::FlushUsage() {
+  if (meter_ != nullptr) meter_->Flush().IgnoreError();
 }
 
 void Daemon::Drain() {
@@ -82,7 +97,8 @@ void Daemon::OnIndexUpdate(const IndexUpdate& update) {
   }
   Invalidation invalidation{.generation = update.generation, .reset = update.everything};
   for (const std::string& problem : update.problems) invalidation.keys.push_back(WatchKey(problem));
-  invalidations_.Publish(invalidation);
+  if (invalidation.reset || !invalidation.keys.empty()) invalidations_.Publish(invalidation);
+  neighbour_news_.Note(update.generation, update.measured_ops);
   if (!update.reloaded) return;
   LogWarning("read the whole store afresh, since it does not continue from what was read before");
   PublishCatalogues();

@@ -5,8 +5,10 @@
 #include <mutex>
 #include <optional>
 
+#include "server/archive.h"
 #include "server/daemon_options.h"
 #include "server/invalidation_hub.h"
+#include "server/neighbour_news.h"
 #include "server/running/runner.h"
 #include "server/sharing/coordinator.h"
 #include "server/tuning/tuner.h"
@@ -27,6 +29,9 @@ class Daemon {
   // Makes its devices' catalogues the newest of their classes again, after others were stored.
   void PublishCatalogues();
 
+  // Brings the index up to date with this daemon's counts of picks, if the store can take them.
+  void FlushUsage();
+
   const DaemonOptions& options() const { return options_; }
   // Tells this run of the daemon from others, in revisions.
   uint64_t instance() const { return instance_; }
@@ -36,6 +41,7 @@ class Daemon {
   const std::string& store_name() const { return store_name_; }
 
   Ledger& ledger() { return *ledger_; }
+  Archive& archive() { return *archive_; }
   const Devices& devices() const { return devices_; }
   const Dispatcher& dispatcher() const { return *dispatcher_; }
   const Runner& runner() const { return *runner_; }
@@ -57,11 +63,14 @@ class Daemon {
   MemoryBudget memory_;
   DemandQueue demands_;
   InvalidationHub invalidations_;
+  NeighbourNews neighbour_news_{invalidations_};
   LayoutKeyProvider structure_keys_;
   std::mutex devices_mutex_;  // For the ledger's thread, which starts before the devices and
                               // outlives them.
   Devices devices_;
   std::unique_ptr<Ledger> ledger_;
+  std::unique_ptr<Archive> archive_;
+  std::unique_ptr<UsageMeter> meter_;  // Null when telemetry is off.
   std::unique_ptr<Dispatcher> dispatcher_;
   std::unique_ptr<Runner> runner_;
   std::unique_ptr<Tuner> tuner_;

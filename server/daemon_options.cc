@@ -33,6 +33,7 @@ struct DaemonFlags {
   TlsFiles tls;
   std::vector<std::string> listen;
   std::string devices;
+  std::string telemetry = "detailed";
   std::string auto_tune = "idle";
   std::string max_memory;
   double kernel_timeout = 5;
@@ -118,6 +119,8 @@ absl::Status Complete(const DaemonFlags& flags, DaemonOptions& options) {
     options.worker_program =
         std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / "kjudge-worker";
   }
+  if (flags.telemetry != "detailed")
+    options.telemetry = flags.telemetry == "coarse" ? Telemetry::kCoarse : Telemetry::kOff;
   options.tune_while_idle = flags.auto_tune != "off";
   options.tune_idle_gpus = flags.auto_tune == "all";
   options.max_memory_bytes = sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
@@ -267,6 +270,9 @@ void AddWorkFlags(CLI::App& app, DaemonFlags& flags, DaemonOptions& options) {
   app.add_option("--auto-tune", flags.auto_tune,
                  "Tunes what was asked for while idle: idle on the CPU (default), all on GPUs too")
       ->check(CLI::IsMember({"idle", "all", "off"}));
+  app.add_option("--telemetry", flags.telemetry,
+                 "Counts picks: detailed (default) also lists their rivals, and coarse does not")
+      ->check(CLI::IsMember({"detailed", "coarse", "off"}));
   app.add_option("--max-memory", flags.max_memory,
                  "Tensor memory for runs and tuning (default half of RAM)")
       ->type_name("SIZE");

@@ -22,6 +22,8 @@ struct TlsFiles {
   NamedFile clients;
 };
 
+enum class Telemetry : uint8_t { kOff, kCoarse, kDetailed };
+
 struct DaemonOptions {
   std::string data_directory;
   std::string store;  // A PostgreSQL URL, which may hold a password. Empty for SQLite.
@@ -32,6 +34,7 @@ struct DaemonOptions {
   std::string worker_program;
   bool tune_while_idle = true;
   bool tune_idle_gpus = false;
+  Telemetry telemetry = Telemetry::kDetailed;
   int64_t max_memory_bytes = 0;
   int64_t max_measurements = 5'000'000;
   std::chrono::milliseconds kernel_timeout{5000};

@@ -8,6 +8,9 @@
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/plan.h"
 #include "server/declared_targets.h"
+#include "server/exchange/imported_class.h"
+#include "server/followed_shapes.h"
+#include "server/neighbour_news.h"
 #include "server/tuning/worth_tuning.h"
 
 namespace kjudge {
@@ -58,10 +61,11 @@ Site Dispatcher::SiteOf(const Target& target, const RankOptions& options) const 
 absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
                                         const Constraints& constraints,
                                         const RankOptions& options) const {
-  const std::string key = ProblemKey(problem);
-  Answer answer{.watch_key = WatchKey(key)};
+  Answer answer{.problem_key = ProblemKey(problem)};
+  const std::string& key = answer.problem_key;
+  answer.watch_key = WatchKey(key);
   Requirements requirements = constraints.requirements;
-  Targets targets;
+  Targets& targets = answer.targets;
   {
     const Ledger::View view = parts_.ledger.Read();
     answer.generation = view.generation;
@@ -77,8 +81,12 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
     }
     absl::InlinedVector<Site, 2> sites;
     for (const Target& target : targets) {
-      sites.push_back(SiteOf(target, options));
-      sites.back().observations = view.index.Observations(target.catalogue->class_name(), key);
+      Site& site = sites.emplace_back(SiteOf(target, options));
+      const std::string& device_class = target.catalogue->class_name();
+      site.observations = view.index.Observations(device_class, key);
+      site.shapes = FollowedShapes::Of(view.index);
+      if (site.observations.empty() || problem.external())
+        site.untimed_picks = view.index.UntimedPicks(device_class, key);
     }
     const Standings& standings = view.index.standings();
     const auto pin = standings.pins.empty() ? standings.pins.end() : standings.pins.find(key);
@@ -105,9 +113,16 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
   if (problem.external() && !answer.list.decision.empty()) {
     absl::StrAppend(&answer.list.decision, ", on ", targets[0].catalogue->class_name());
   }
-  answer.list.structure_key = StructureKey(problem, targets, answer.list);
+  const Candidate* pick = answer.list.candidates.empty() ? nullptr : answer.list.candidates.data();
+  const Target* winner =
+      pick == nullptr ? targets.begin() : std::ranges::find(targets, pick->device, &Target::name);
+  answer.list.structure_key = StructureKey(problem, winner->catalogue->device_class()).value_or("");
+  // A job's pick is stored, and so is a declared op's once it has been checked.
+  if (pick != nullptr && pick->evidence != Evidence::kMeasured && !answer.job_key &&
+      options.declared == nullptr)
+    answer.neighbours_key = NeighboursKey(problem.op());
   if (options.note_demand && parts_.demands != nullptr)
-    NoteDemand(key, requirements, targets, answer.list);
+    NoteDemand(answer, requirements, options.calls);
   return answer;
 }
 
@@ -152,33 +167,45 @@ absl::StatusOr<Targets> Dispatcher::Resolve(const CheckedProblem& problem,
   return Targets{DeclaredTarget(problem, stored->catalogue)};
 }
 
-// For the architecture of the device that won.
-std::string Dispatcher::StructureKey(const CheckedProblem& problem, const Targets& targets,
-                                     const RankedList& list) const {
-  const Target* target = list.candidates.empty()
-                             ? targets.begin()
-                             : std::ranges::find(targets, list.candidates[0].device, &Target::name);
+std::optional<std::string> Dispatcher::StructureKey(const CheckedProblem& problem,
+                                                    const DeviceClass& device_class) const {
   absl::InlinedVector<OperandDescription, 4> operands;
   for (const Operand& input : problem.inputs()) operands.push_back(Describe(input));
   if (!problem.external()) operands.push_back(Describe(problem.output()));
-  return parts_.structure_keys
-      .KeyFor(problem.definition().op_class, {operands.data(), operands.size()},
-              target->catalogue->device_class().architecture)
-      .value_or("");
+  return parts_.structure_keys.KeyFor(
+      problem.definition().op_class, {operands.data(), operands.size()}, device_class.architecture);
 }
 
-void Dispatcher::NoteDemand(const std::string& key, const Requirements& requirements,
-                            const Targets& targets, const RankedList& list) const {
-  for (const Target& target : targets) {
+void Dispatcher::NoteDemand(const Answer& answer, const Requirements& requirements,
+                            int64_t calls) const {
+  const RankedList& list = answer.list;
+  for (const Target& target : answer.targets) {
     // A GPU that looks idle is usually between two steps of someone's training.
     if (target.device == nullptr || (target.device->has_own_memory() && !parts_.tune_idle_gpus))
       continue;
     const auto unmeasured = [&](const Candidate& candidate) {
       return candidate.evidence != Evidence::kMeasured && candidate.device == target.name;
     };
-    if (std::ranges::any_of(list.candidates, unmeasured) && IsWorthTuning(list, target.name))
-      parts_.demands->Note({target.device->name(), key, requirements});
+    if (std::ranges::none_of(list.candidates, unmeasured) || !IsWorthTuning(list, target.name))
+      continue;
+    const Candidate& best = *BestOn(list, target.name);
+    parts_.demands->Note({target.device->name(), answer.problem_key, requirements},
+                         {.calls = calls,
+                          .doubt = 1 - best.confidence,
+                          .kernel_ns = SaturatingAdd(best.kernel_ns, best.layout_ns),
+                          .confident = IsConfident(best)});
   }
+}
+
+void Dispatcher::CountPick(const Answer& answer, const Candidate& pick) const {
+  const auto* target = std::ranges::find(answer.targets, pick.device, &Target::name);
+  if (target != answer.targets.end())
+    CountPick(target->catalogue->class_name(), answer.problem_key, pick.impl_id, 1);
+}
+
+void Dispatcher::CountPick(const std::string& device_class, const std::string& problem_key,
+                           const ImplId& kernel, int64_t calls) const {
+  if (parts_.meter != nullptr) parts_.meter->Count(device_class, problem_key, kernel, calls);
 }
 
 absl::StatusOr<Targets> Dispatcher::TargetsFor(std::span<const Placement> placements) const {
@@ -208,6 +235,7 @@ bool Dispatcher::Supports(absl::string_view op, const DTypes& dtypes) const {
     if (stored.declaration.dtypes == dtypes) return true;
   }
   for (const auto& [name, of_class] : view.index.classes()) {
+    if (IsImportedClass(name)) continue;  // Nothing here can run those.
     for (const StoredCatalogue& stored : of_class.catalogues) {
       // A worker's earlier catalogues are of builds that are gone.
       const bool live = !stored.from_worker || &stored == of_class.catalogues.data();

@@ -11,6 +11,7 @@
 #include "kernels/ranking/rank.h"
 #include "server/placements.h"
 #include "server/tuning/demand_queue.h"
+#include "server/usage/usage_meter.h"
 
 namespace kjudge {
 
@@ -18,6 +19,9 @@ struct Answer {
   RankedList list;
   uint64_t generation = 0;  // Of the index that it was made from.
   uint64_t watch_key = 0;
+  uint64_t neighbours_key = 0;  // 0 unless other problems' measurements can change the pick.
+  std::string problem_key;
+  Targets targets;
   // In a job: where its pick belongs, and the one that is stored there.
   std::optional<JobPickKey> job_key;
   std::shared_ptr<const JobPick> job_pick;
@@ -26,6 +30,7 @@ struct Answer {
 struct RankOptions {
   Detail detail = Detail::kRetained;
   bool note_demand = false;
+  int64_t calls = 1;  // That the demand stands for.
   bool retry_failures = false;
   const JobEpoch* job = nullptr;
   // The caller's variants of an external op. Without them, stored ones are ranked.
@@ -50,6 +55,7 @@ class Dispatcher {
     bool tune_idle_gpus;
     std::string host;
     int64_t max_memory_bytes;
+    UsageMeter* meter;  // Null when telemetry is off.
   };
 
   explicit Dispatcher(Parts parts);
@@ -61,6 +67,15 @@ class Dispatcher {
   // As Rank with Detail::kExplained. The decision also says if a run would now go elsewhere.
   absl::StatusOr<Answer> Explain(const CheckedProblem& problem, const Constraints& constraints,
                                  const JobEpoch& job) const;
+
+  // For telemetry: a pick was given, or a kernel was run.
+  void CountPick(const Answer& answer, const Candidate& pick) const;
+  void CountPick(const std::string& device_class, const std::string& problem_key,
+                 const ImplId& kernel, int64_t calls) const;
+
+  // Nothing if the provider has none.
+  std::optional<std::string> StructureKey(const CheckedProblem& problem,
+                                          const DeviceClass& device_class) const;
 
   // Whether nothing has changed since the answer was made.
   bool IsCurrent(const Answer& answer) const {
@@ -86,10 +101,7 @@ class Dispatcher {
   absl::StatusOr<Targets> Resolve(const CheckedProblem& problem, const Constraints& constraints,
                                   const RankOptions& options, const Index& index) const;
   Site SiteOf(const Target& target, const RankOptions& options) const;
-  std::string StructureKey(const CheckedProblem& problem, const Targets& targets,
-                           const RankedList& list) const;
-  void NoteDemand(const std::string& key, const Requirements& requirements, const Targets& targets,
-                  const RankedList& list) const;
+  void NoteDemand(const Answer& answer, const Requirements& requirements, int64_t calls) const;
 
   Parts parts_;
   std::vector<Placement> job_placements_;

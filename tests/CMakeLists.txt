@@ -49,6 +49,8 @@ function(kjudge_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 endfunction()
 
+add_subdirectory(fuzz)
+
 # Free of gRPC and OpenMP, inside which ThreadSanitizer reports falsely.
 kjudge_test(kjudge-unit-tests
   SOURCES
@@ -57,6 +59,7 @@ kjudge_test(kjudge-unit-tests
     unit/export_test.cc
     unit/found_kernel_test.cc
     unit/fusion_property_test.cc
+    unit/fuzz_corpus_test.cc
     unit/gpu_judge_test.cc
     unit/graph_test.cc
     unit/identity_test.cc
@@ -67,6 +70,7 @@ kjudge_test(kjudge-unit-tests
     unit/pick_cache_test.cc
     unit/plan_test.cc
     unit/postgres_store_test.cc
+    unit/prediction_test.cc
     unit/property_test.cc
     unit/race_test.cc
     unit/ranking_test.cc
@@ -76,8 +80,8 @@ kjudge_test(kjudge-unit-tests
     unit/store_contract_test.cc
     unit/store_format_test.cc
   LIBRARIES
-    kjudge_client_core kjudge_faulty_kernels kjudge_judge kjudge_server kjudge_postgres_process
-    rapidcheck)
+    kjudge_client_core kjudge_faulty_kernels kjudge_fuzzed_parsers kjudge_judge kjudge_server
+    kjudge_postgres_process rapidcheck)
 
 add_library(kjudge_conform conformance/conform.cc)
 target_compile_options(kjudge_conform PRIVATE -O0)
@@ -104,7 +108,7 @@ kjudge_test(kjudge-client-tests
     process/rank_reply_test.cc
     process/shared_buffer_test.cc
   LIBRARIES kjudge_cpu kjudge_daemon_process kjudge_faulty_kernels kjudge_local
-    kjudge_postgres_process)
+    kjudge_postgres_process kjudge_usage_pb)
 add_dependencies(kjudge-client-tests kjudged kjudge-worker kjudge-test-worker)
 if(TARGET kjudge_cuda)
   target_sources(kjudge-client-tests PRIVATE process/local_cuda_test.cc)

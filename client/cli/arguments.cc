@@ -24,6 +24,7 @@ class CommandLine {
     AddRunning();
     AddRules();
     AddStore();
+    AddUsage();
     AddCerts();
   }
 
@@ -235,15 +236,52 @@ class CommandLine {
     AddWords(command, name, meaning)->required()->expected(1)->allow_extra_args(false);
   }
 
-  void AddStore() {
-    CLI::App& out = Add("export", "Write the whole store as text", "-o store.jsonl");
-    out.add_option("--format", "kjudge (default) is lossless")
-        ->check(CLI::IsMember({"kjudge"}).description(""))
-        ->type_name("NAME");
-    out.add_option("-o,--output", arguments_.output, "The file to write (default: standard output)")
+  void AddOutput(CLI::App& command) {
+    command
+        .add_option("-o,--output", arguments_.output,
+                    "The file to write (default: standard output)")
         ->type_name("FILE");
-    AddOneWord(Add("import", "Add what the store lacks from an export", "store.jsonl"), "FILE",
-               "An export, or - for standard input");
+  }
+
+  void AddClassFilter(CLI::App& command) {
+    command
+        .add_option("--device-class", arguments_.device_class,
+                    "Only this class: any unique part of its name")
+        ->type_name("NAME");
+  }
+
+  void AddUsage() {
+    CLI::App& misses =
+        Add("misses", "Rank the structures that most need a specialised kernel", "--all");
+    misses.add_flag("--all", arguments_.all, "Show more than the first 20");
+    CLI::App& telemetry =
+        Add("telemetry", "Write dispatch and miss records as Fuel's JSON Lines", "-o picks.jsonl");
+    AddOutput(telemetry);
+    CLI::App& report = Add("report", "Write an HTML page of winners, hosts, failures and misses",
+                           "-o report.html");
+    report.add_option("-o,--output", arguments_.output, "The page to write")
+        ->required()
+        ->type_name("FILE");
+    for (CLI::App* command : {&misses, &telemetry, &report}) AddClassFilter(*command);
+  }
+
+  void AddStore() {
+    CLI::App& out = Add("export", "Write the whole store as text, or its timings for another tool",
+                        "--format csv -o timings.csv");
+    out.add_option("--format", arguments_.format, "kjudge (default, lossless), csv or tunableop")
+        ->transform(CLI::IsMember({"kjudge", "csv", "tunableop"}, CLI::ignore_case).description(""))
+        ->type_name("NAME");
+    AddOutput(out);
+    AddClassFilter(out);
+    CLI::App& in =
+        Add("import", "Add what the store lacks from an export, or another tool's timings",
+            "timings.csv --device-class h100");
+    AddWords(in, "FILE",
+             "Exports, timings CSVs, TunableOp or autotune.json files; - is standard input")
+        ->required();
+    in.add_option("--device-class", arguments_.device_class, "A name for the device that was timed")
+        ->type_name("NAME");
+    in.add_flag("--skip-bad", arguments_.skip_bad, "Import the good rows of a file with bad ones");
     AddOneWord(Add("backup", "Write a consistent copy of the store, as an SQLite store", "copy.db"),
                "FILE", "The file to write");
     AddOneWord(Add("forget", "Remove one host's measurements and quarantines", "node17"), "HOST",

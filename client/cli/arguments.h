@@ -39,6 +39,9 @@ struct Arguments {
   bool local = false;
   std::string kernel;
 
+  std::string format;
+  bool skip_bad = false;
+
   std::string role;
   bool token = false;
 };

@@ -29,5 +29,8 @@ absl::Status ExportCommand(const Invocation& call);
 absl::Status ImportCommand(const Invocation& call);
 absl::Status BackupCommand(const Invocation& call);
 absl::Status ForgetCommand(const Invocation& call);
+absl::Status MissesCommand(const Invocation& call);
+absl::Status TelemetryCommand(const Invocation& call);
+absl::Status ReportCommand(const Invocation& call);
 
 }  // namespace kjudge

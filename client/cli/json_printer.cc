@@ -40,8 +40,17 @@ Json CandidateJson(const Candidate& candidate, Detail detail) {
                  {"layout_ns", candidate.layout_ns},
                  {"transfer_ns", candidate.transfer_ns},
                  {"total_ns", candidate.total_ns}};
+  const bool predicted = candidate.evidence == Evidence::kPredicted;
+  if (predicted) object["confidence"] = candidate.confidence;
   if (detail != Detail::kExplained) return object;
   const Provenance& from = candidate.provenance;
+  for (const Neighbour& near : from.neighbours) {
+    const bool failed = near.total_ns == 0;
+    object["neighbours"].push_back({{"problem", near.problem},
+                                    {"distance", near.distance},
+                                    {"total_ns", failed ? Json(nullptr) : Json(near.total_ns)},
+                                    {"over_best", failed ? Json(nullptr) : Json(near.over_best)}});
+  }
   const auto measured = [&from](const Json& value) {
     return from.hosts.empty() ? Json(nullptr) : value;
   };
@@ -195,6 +204,29 @@ class JsonPrinter final : public Printer {
                                  {"ruled_out", TextOrNull(pick.ruled_out())}});
     }
     Emit(object);
+    return absl::OkStatus();
+  }
+
+  void Imported(const std::string& path, const v1::ImportResponse& counts) override {
+    Emit({{"imported", counts.imported()},
+          {"skipped", counts.skipped()},
+          {"bad", counts.bad()},
+          {"file", path},
+          {"device_classes", counts.device_classes()}});
+  }
+
+  absl::Status Misses(const v1::ListMissesResponse& misses, bool /*all*/) override {
+    for (const v1::ListMissesResponse::Miss& miss : misses.misses()) {
+      KJ_ASSIGN_OR_RETURN(const ImplId id, FromProto(miss.impl_id()));
+      Emit({{"structure_key", miss.structure_key()},
+            {"device_class", TextOrNull(miss.device_class())},
+            {"count", miss.count()},
+            {"total_ns", miss.total_ns()},
+            {"problems", miss.problems()},
+            {"problem", miss.problem()},
+            {"name", TextOrNull(miss.name())},
+            {"impl_id", miss.has_impl_id() ? ImplIdJson(id) : Json(nullptr)}});
+    }
     return absl::OkStatus();
   }
 

@@ -14,12 +14,17 @@ namespace {
 
 absl::Status AskDaemon(const Arguments& arguments, Printer& printer) {
   const std::map<std::string, absl::Status (*)(const Invocation&)> commands = {
-      {"status", StatusCommand},     {"devices", DevicesCommand}, {"kernels", KernelsCommand},
-      {"supports", SupportsCommand}, {"pick", PickCommand},       {"explain", ExplainCommand},
-      {"tune", TuneCommand},         {"run", RunCommand},         {"pin", PinCommand},
-      {"unpin", PinCommand},         {"ban", BanCommand},         {"unban", BanCommand},
-      {"job", JobCommand},           {"plan", PlanCommand},       {"export", ExportCommand},
-      {"import", ImportCommand},     {"backup", BackupCommand},   {"forget", ForgetCommand}};
+      {"status", StatusCommand},   {"devices", DevicesCommand},
+      {"kernels", KernelsCommand}, {"supports", SupportsCommand},
+      {"pick", PickCommand},       {"explain", ExplainCommand},
+      {"tune", TuneCommand},       {"run", RunCommand},
+      {"pin", PinCommand},         {"unpin", PinCommand},
+      {"ban", BanCommand},         {"unban", BanCommand},
+      {"job", JobCommand},         {"plan", PlanCommand},
+      {"export", ExportCommand},   {"import", ImportCommand},
+      {"backup", BackupCommand},   {"forget", ForgetCommand},
+      {"misses", MissesCommand},   {"telemetry", TelemetryCommand},
+      {"report", ReportCommand}};
   if (arguments.epoch && arguments.job.empty() && arguments.lock_file.empty())
     return Invalid("--epoch needs --job or --lock");
   // gRPC would log each failed handshake, ahead of the error that explains it.

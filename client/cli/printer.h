@@ -7,6 +7,7 @@
 #include "kernels/core/graph_plan.h"
 #include "kernels/core/ranked_list.h"
 #include "kjudge/v1/dispatch.pb.h"
+#include "kjudge/v1/usage.pb.h"
 
 namespace kjudge {
 
@@ -33,6 +34,9 @@ class Printer {
   virtual void Supported(const std::string& op, const DTypes& dtypes, bool supported) = 0;
   virtual void Jobs(const v1::ListJobsResponse& jobs) = 0;
   virtual absl::Status JobPicks(const v1::Job& job) = 0;
+  virtual void Imported(const std::string& path, const v1::ImportResponse& counts) = 0;
+  // People get only the first few, unless they ask for `all`.
+  virtual absl::Status Misses(const v1::ListMissesResponse& misses, bool all) = 0;
   // JSON that is meant for a file.
   virtual void Document(const std::string& json) = 0;
   // A file for the user to pass on, who it is for, and how they use it.

@@ -5,8 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "client/cli/commands.h"
-#include "client/cli/replace_file.h"
-#include "client/connection.h"
+#include "client/cli/long_call.h"
 #include "kernels/core/file_descriptor.h"
 #include "kernels/core/host.h"
 #include "kernels/core/limits.h"
@@ -17,41 +16,7 @@
 namespace kjudge {
 namespace {
 
-// Calls the daemon's Store service, with no deadline, since a large store takes minutes.
-class StoreCall {
- public:
-  explicit StoreCall(Connection& connection) : connection_(connection) {}
-
-  absl::Status Begin() {
-    KJ_RETURN_IF_ERROR(connection_.BeginStream(context_, std::nullopt));
-    stub_ = v1::Store::NewStub(connection_.channel());
-    return absl::OkStatus();
-  }
-
-  absl::Status Receive(grpc::ClientReader<v1::FilePart>& reader, WriteBytes write) {
-    absl::Status written;
-    for (v1::FilePart part; written.ok() && reader.Read(&part);)
-      written = write(std::as_bytes(std::span(part.data())));
-    if (!written.ok()) context_.TryCancel();
-    written.Update(Outcome(reader.Finish()));
-    return written;
-  }
-
-  absl::Status Outcome(const grpc::Status& status) const { return connection_.Outcome(status); }
-  v1::Store::Stub& stub() { return *stub_; }
-  grpc::ClientContext* context() { return &context_; }
-
- private:
-  Connection& connection_;
-  grpc::ClientContext context_;
-  std::unique_ptr<v1::Store::Stub> stub_;
-};
-
-absl::Status WriteToStandardOutput(std::span<const std::byte> bytes) {
-  return std::cout.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes))
-             ? absl::OkStatus()
-             : absl::InternalError("cannot write to standard output");
-}
+using StoreCall = LongCall<v1::Store>;
 
 // A whole part, unless the file ends: a pipe gives less at a time.
 absl::Status ReadPart(int fd, const std::string& path, std::string& part) {
@@ -75,39 +40,14 @@ absl::Status CheckImportSize(int fd, const std::string& path, absl::string_view 
   return Invalid(path, " is above the limit of ", FormatBytes(limit));
 }
 
-}  // namespace
-
-absl::Status ExportCommand(const Invocation& call) {
-  StoreCall store(call.client.connection());
-  KJ_RETURN_IF_ERROR(store.Begin());
-  const auto receive = [&store](WriteBytes write) {
-    return store.Receive(*store.stub().Export(store.context(), {}), write);
-  };
-  if (call.arguments.output.empty()) return receive(WriteToStandardOutput);
-  KJ_RETURN_IF_ERROR(ReplaceFileDurably(call.arguments.output, receive));
-  call.printer.Done("exported", call.arguments.output, "");
-  return absl::OkStatus();
-}
-
-absl::Status BackupCommand(const Invocation& call) {
-  const std::string& path = call.arguments.words[0];
-  if (access((path + "-wal").c_str(), F_OK) == 0)
-    return Invalid(path, " is a store that is in use or was not closed; name another file");
-  StoreCall store(call.client.connection());
-  KJ_RETURN_IF_ERROR(store.Begin());
-  KJ_RETURN_IF_ERROR(ReplaceFileDurably(path, [&store](WriteBytes write) {
-    return store.Receive(*store.stub().Backup(store.context(), {}), write);
-  }));
-  call.printer.Done("wrote", path, "");
-  return absl::OkStatus();
-}
-
-absl::Status ImportCommand(const Invocation& call) {
-  const std::string& given = call.arguments.words[0];
+absl::Status ImportFile(const Invocation& call, const std::string& given) {
   const std::string path = given == "-" ? "standard input" : given;
   const FileDescriptor file(given == "-" ? dup(0) : open(given.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return SystemError(absl::StatusCode::kInvalidArgument, "read " + path);
-  v1::FilePart part;
+  v1::ImportPart part;
+  part.set_file_name(given == "-" ? "stdin" : Printable(given.substr(given.rfind('/') + 1)));
+  part.set_device_class(call.arguments.device_class);
+  part.set_skip_bad(call.arguments.skip_bad);
   KJ_RETURN_IF_ERROR(ReadPart(file.get(), path, *part.mutable_data()));
   KJ_RETURN_IF_ERROR(CheckImportSize(file.get(), path, part.data()));
 
@@ -116,15 +56,54 @@ absl::Status ImportCommand(const Invocation& call) {
   v1::ImportResponse counts;
   const auto writer = store.stub().Import(store.context(), &counts);
   absl::Status read;
-  while (read.ok() && !part.data().empty() && writer->Write(part))
+  while (read.ok()) {
+    part.set_last(part.data().size() < kFilePartBytes);
+    if (!writer->Write(part) || part.last()) break;
     read = ReadPart(file.get(), path, *part.mutable_data());
+  }
   read.ok() ? static_cast<void>(writer->WritesDone()) : store.context()->TryCancel();
   const absl::Status status = store.Outcome(writer->Finish());
   KJ_RETURN_IF_ERROR(read);
-  KJ_RETURN_IF_ERROR(absl::IsInvalidArgument(status) ? Located(status, path) : status);
-  call.printer.Counts({{"imported", counts.imported()}, {"skipped", counts.skipped()}},
-                      absl::StrCat("imported ", counts.imported(), " records, and skipped ",
-                                   counts.skipped(), " that the store had"));
+  KJ_RETURN_IF_ERROR(absl::IsInvalidArgument(status) ? Located(status, Printable(path)) : status);
+  for (const std::string& complaint : counts.complaints())
+    std::cerr << "kjudge: " << Printable(path) << ": skipped " << complaint << "\n";
+  for (const std::string& name : counts.device_classes()) {
+    if (absl::StrContains(name, "/unnamed/") && call.arguments.device_class.empty())
+      std::cerr << "kjudge: " << Printable(path) << " names no device; --device-class would\n";
+  }
+  call.printer.Imported(path, counts);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ExportCommand(const Invocation& call) {
+  const Arguments& arguments = call.arguments;
+  v1::ExportRequest request;
+  if (arguments.format == "csv") request.set_format(v1::ExportRequest::FORMAT_CSV);
+  if (arguments.format == "tunableop") request.set_format(v1::ExportRequest::FORMAT_TUNABLEOP);
+  request.set_device_class(Printable(arguments.device_class));
+  KJ_RETURN_IF_ERROR(StoreCall(call.client.connection())
+                         .Download(&v1::Store::Stub::Export, request, arguments.output));
+  if (!arguments.output.empty()) call.printer.Done("exported", arguments.output, "");
+  return absl::OkStatus();
+}
+
+absl::Status BackupCommand(const Invocation& call) {
+  const std::string& path = call.arguments.words[0];
+  if (path.empty()) return Invalid("the backup's file name is empty");
+  if (access((path + "-wal").c_str(), F_OK) == 0)
+    return Invalid(path, " is a store that is in use or was not closed; name another file");
+  KJ_RETURN_IF_ERROR(StoreCall(call.client.connection())
+                         .Download(&v1::Store::Stub::Backup, v1::BackupRequest(), path));
+  call.printer.Done("wrote", path, "");
+  return absl::OkStatus();
+}
+
+absl::Status ImportCommand(const Invocation& call) {
+  if (!call.arguments.device_class.empty())
+    KJ_RETURN_IF_ERROR(CheckName("--device-class", call.arguments.device_class));
+  for (const std::string& file : call.arguments.words) KJ_RETURN_IF_ERROR(ImportFile(call, file));
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "kernels/core/text.h"
 
 namespace kjudge {
 
@@ -20,7 +21,10 @@ class Table {
     Add(std::move(headings));
   }
 
-  void Add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+  void Add(std::vector<std::string> row) {
+    for (std::string& cell : row) cell = Printable(cell);
+    rows_.push_back(std::move(row));
+  }
 
   void Print(std::ostream& out, const std::string& indent = "") const {
     std::vector<size_t> widths(right_.size());

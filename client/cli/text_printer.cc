@@ -39,12 +39,36 @@ std::string MemoryOrDash(const v1::ListDevicesResponse::Device& device) {
   return absl::StrCat(FormatBytes(device.free_bytes()), " of ", FormatBytes(device.memory_bytes()));
 }
 
+std::string EvidenceOf(const Candidate& candidate) {
+  if (candidate.evidence != Evidence::kPredicted) return std::string(NameOf(candidate.evidence));
+  return absl::StrFormat("predicted %.0f%%", candidate.confidence * 100);
+}
+
+// Of the predictions that could win.
+void PrintNeighbours(const RankedList& list) {
+  constexpr int kMostKernels = 3;
+  Table table({"predicted", "rests on", ">distance", ">time there", ">over the best"});
+  int kernels = 0;
+  for (const Candidate& candidate : list.candidates) {
+    if (candidate.provenance.neighbours.empty() || ++kernels > kMostKernels) continue;
+    for (const Neighbour& near : candidate.provenance.neighbours) {
+      const bool failed = near.total_ns == 0;
+      table.Add({candidate.name, near.problem, absl::StrFormat("%.2f", near.distance),
+                 failed ? "failed" : FormatNanoseconds(near.total_ns),
+                 failed ? "-" : absl::StrFormat("%.2f", near.over_best)});
+    }
+  }
+  if (kernels == 0) return;
+  std::cout << "\n";
+  table.Print(std::cout, "  ");
+}
+
 void PrintCandidates(const RankedList& list) {
   Table table({">#", "kernel", "device", ">total", "evidence", "verified", "impl id"});
   int place = 0;
   for (const Candidate& candidate : list.candidates) {
     table.Add({absl::StrCat(++place), candidate.name, candidate.device,
-               TimeOrDash(candidate.total_ns), std::string(NameOf(candidate.evidence)),
+               TimeOrDash(candidate.total_ns), EvidenceOf(candidate),
                candidate.verified ? "yes" : "not yet", FormatImplId(candidate.impl_id)});
   }
   table.Print(std::cout, "  ");
@@ -62,7 +86,7 @@ void PrintExplained(const RankedList& list) {
                                     TimeOrDash(candidate.layout_ns),
                                     TimeOrDash(candidate.transfer_ns),
                                     TimeOrDash(candidate.queue_ns),
-                                    std::string(NameOf(candidate.evidence))};
+                                    EvidenceOf(candidate)};
     if (const Provenance& from = candidate.provenance; !from.hosts.empty()) {
       row.insert(row.end(), {absl::StrCat(from.samples), TimeOrDash(from.spread_ns),
                              absl::StrFormat("%.1e", from.observed_error),
@@ -72,6 +96,7 @@ void PrintExplained(const RankedList& list) {
     table.Add(std::move(row));
   }
   table.Print(std::cout, "  ");
+  PrintNeighbours(list);
 }
 
 void PrintRejected(const RankedList& list, Detail detail) {
@@ -95,8 +120,7 @@ void PrintNodes(const GraphPlan& plan) {
       row.emplace_back("(none)");
     } else {
       const Candidate& pick = node.list.candidates[0];
-      row.insert(row.end(), {pick.name, pick.device, TimeOrDash(pick.total_ns),
-                             std::string(NameOf(pick.evidence))});
+      row.insert(row.end(), {pick.name, pick.device, TimeOrDash(pick.total_ns), EvidenceOf(pick)});
     }
     table.Add(std::move(row));
   }
@@ -252,6 +276,35 @@ class TextPrinter final : public Printer {
                  pick.ruled_out().empty() ? pick.requirements() : pick.ruled_out()});
     }
     table.Print(std::cout, "  ");
+    return absl::OkStatus();
+  }
+
+  void Imported(const std::string& path, const v1::ImportResponse& counts) override {
+    std::cout << Printable(path) << ": imported " << counts.imported() << ", and skipped "
+              << counts.skipped() - counts.bad() << " that the store had";
+    if (counts.bad() > 0) std::cout << " and " << counts.bad() << " bad";
+    std::cout << "\n";
+    for (const std::string& name : counts.device_classes()) std::cout << "  under " << name << "\n";
+  }
+
+  absl::Status Misses(const v1::ListMissesResponse& misses, bool all) override {
+    const int shown = all ? misses.misses_size() : std::min(misses.misses_size(), 20);
+    Table table(
+        {">time", ">picks", ">problems", "costliest", "generic kernel", "class", "structure"});
+    for (int i = 0; i < shown; ++i) {
+      const v1::ListMissesResponse::Miss& miss = misses.misses(i);
+      table.Add({TimeOrDash(miss.total_ns()), absl::StrCat(miss.count()),
+                 absl::StrCat(miss.problems()), miss.problem(),
+                 miss.name().empty() ? "(none)" : miss.name(), miss.device_class(),
+                 miss.structure_key()});
+    }
+    if (shown == 0) {
+      std::cout << "no misses: no generic kernel has been picked\n";
+    } else {
+      table.Print(std::cout);
+    }
+    if (shown < misses.misses_size())
+      std::cout << "and " << misses.misses_size() - shown << " more; --all shows them\n";
     return absl::OkStatus();
   }
 

@@ -95,6 +95,14 @@ absl::Status OpTrial::Judge(const v1::Lease& lease) {
     if (!reference_error_.ok()) return absl::CancelledError();
     if (passed && is_timed(variant.name)) contenders.push_back(*passed);
   }
+  if (lease.check_only()) {
+    for (const Contender& passed : contenders)
+      ToProto(VariantResult{passed.variant->name, {}}, report_.add_results());
+    return absl::OkStatus();
+  }
+  std::ranges::stable_sort(contenders, {}, [&lease](const Contender& contender) {
+    return std::ranges::find(lease.entrants(), contender.variant->name) - lease.entrants().begin();
+  });
   return Time(contenders);
 }
 

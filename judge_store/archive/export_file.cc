@@ -19,8 +19,9 @@ constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // In the order of RecordType.
 constexpr std::array<absl::string_view, std::variant_size_v<Fact>> kTypeNames = {
-    "catalogue",   "measurement", "edge_check", "quarantine",   "ban",     "pin",
-    "declaration", "lost_lease",  "job",        "job_variants", "job_pick"};
+    "catalogue", "measurement",  "edge_check",   "quarantine",   "ban",
+    "pin",       "declaration",  "lost_lease",   "job",          "job_variants",
+    "job_pick",  "untimed_pick", "retime_order", "tunable_line", "usage"};
 
 std::string SumOf(const Record& record) {
   const uint64_t of_key = StableHash(record.key, static_cast<uint64_t>(record.type));
@@ -121,8 +122,12 @@ absl::Status WriteExport(Store& store, std::ostream& out) {
   return absl::OkStatus();
 }
 
-absl::Status CheckExportStart(absl::string_view start) {
+bool StartsAnExport(absl::string_view start) {
   constexpr size_t kHeaderBytes = 256;
+  return absl::StrContains(start.substr(0, kHeaderBytes), absl::StrCat("\"", kExportMark, "\""));
+}
+
+absl::Status CheckIsText(absl::string_view start) {
   if (absl::StartsWith(start, "SQLite format 3")) {
     return Invalid(
         "it is a store or a backup, not an export; start a daemon on it, and export from that");
@@ -131,8 +136,9 @@ absl::Status CheckExportStart(absl::string_view start) {
     return Invalid("it is compressed; run gunzip on it first");
   if (absl::StartsWith(start, "\xFF\xFE") || absl::StartsWith(start, "\xFE\xFF"))
     return Invalid("it is UTF-16; save it as UTF-8");
-  return absl::StrContains(start.substr(0, kHeaderBytes), kExportMark) ? absl::OkStatus()
-                                                                       : NotAnExport();
+  if (absl::StartsWith(start, "PK\x03\x04"))
+    return Invalid("it is a workbook or a zip archive; save the sheet as CSV");
+  return absl::OkStatus();
 }
 
 absl::Status ReadExport(std::istream& in,

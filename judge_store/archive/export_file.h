@@ -17,7 +17,9 @@ absl::Status WriteExport(Store& store, std::ostream& out);
 absl::Status ReadExport(std::istream& in,
                         absl::FunctionRef<absl::Status(const Record&, Change)> visit);
 
-// Whether a file that starts with these bytes can be an export. The error is ReadExport's.
-absl::Status CheckExportStart(absl::string_view start);
+// Both take a file's first bytes. The second says what to do about the binary files that people
+// bring.
+bool StartsAnExport(absl::string_view start);
+absl::Status CheckIsText(absl::string_view start);
 
 }  // namespace kjudge

@@ -35,6 +35,10 @@ struct IsStored {
   bool operator()(const LostLease& fact) const {
     return index.sharing().lost_leases().contains(fact);
   }
+  template <TableFact Kind>
+  bool operator()(const Kind& fact) const {
+    return index.table<Kind>().Find(fact) != nullptr;
+  }
   bool operator()(const Job& fact) const { return index.sharing().FindJob(fact.name) != nullptr; }
   bool operator()(const JobVariants& fact) const { return (*this)(Job{fact.job}); }
   bool operator()(const JobPick& fact) const { return (*this)(Job{fact.job}); }
@@ -103,11 +107,6 @@ absl::StatusOr<ImportCounts> ImportExport(std::istream& file, Ledger& ledger,
   const auto check_stop = [stop] {
     return stop() ? absl::CancelledError("the import was stopped") : absl::OkStatus();
   };
-  std::string start(4096, '\0');
-  start.resize(file.read(start.data(), std::ssize(start)).gcount());
-  if (!start.empty()) KJ_RETURN_IF_ERROR(CheckExportStart(start));
-  file.clear();
-  file.seekg(0);
   KJ_RETURN_IF_ERROR(ReadExport(file, [&](const Record&, const Change&) { return check_stop(); }));
   // So that nothing is taken for missing only because the index is behind.
   KJ_RETURN_IF_ERROR(ledger.Write({}));

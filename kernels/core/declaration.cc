@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "kernels/core/limits.h"
+#include "kernels/core/measurement.h"
 #include "kernels/core/status.h"
 #include "kernels/core/text.h"
 
@@ -17,16 +18,18 @@ absl::StatusOr<Catalogue> CatalogueOf(const Declaration& declaration,
     return Invalid(op, " has ", declaration.variants.size(), " variants, above the limit of ",
                    kMaxVariantsPerOp);
   }
+  const bool imported = declaration.source == kImportSource;
   absl::flat_hash_set<std::string> left_out(excluded.begin(), excluded.end());
   absl::flat_hash_set<std::string> names;
   std::vector<KernelInfo> kernels;
   for (const DeclaredVariant& variant : declaration.variants) {
-    if (!names.insert(variant.name).second) {
+    if (!names.insert(variant.name).second && !imported) {
       return Invalid(op, " has two variants named ", Quoted(variant.name));
     }
     if (left_out.erase(variant.name) > 0) continue;
     const uint64_t hash =
-        RevisionHash(variant.revision, variant.name, absl::StrCat(declaration.threads));
+        imported ? variant.revision
+                 : RevisionHash(variant.revision, variant.name, absl::StrCat(declaration.threads));
     kernels.push_back(
         {.id = {declaration.device_class.backend, op, declaration.dtypes, declaration.source, hash},
          .name = variant.name,

@@ -28,7 +28,8 @@ struct Declaration {
 };
 
 // A kernel for each variant that `excluded` does not name, in order. Timings under one thread
-// budget say little about another, so the budget goes into their hashes.
+// budget say little about another, so the budget goes into their hashes. Imported variants
+// bring their hashes as their revisions, and may share a name.
 absl::StatusOr<Catalogue> CatalogueOf(const Declaration& declaration,
                                       std::span<const std::string> excluded = {});
 

@@ -7,14 +7,22 @@
 
 namespace kjudge {
 
-absl::Status ForEachLine(
-    absl::string_view text, absl::string_view file_name,
-    absl::FunctionRef<absl::Status(int64_t number, absl::string_view line)> visit) {
+absl::StatusOr<std::string> PlainText(absl::string_view text, absl::string_view file_name) {
   if (absl::StrContains(text, '\0'))
     return Invalid(file_name, " is UTF-16 or binary, not UTF-8 text; save it as UTF-8");
   // Editors add byte-order marks, and pasted text brings no-break spaces and multiplication signs.
-  const std::string plain = absl::StrReplaceAll(
-      text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}, {"\u00A0", " "}, {"\u00D7", "x"}});
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"},
+                                    {"\r", "\n"},
+                                    {"\uFEFF", ""},
+                                    {"\u00A0", " "},
+                                    {"\u202F", " "},
+                                    {"\u00D7", "x"}});
+}
+
+absl::Status ForEachLine(
+    absl::string_view text, absl::string_view file_name,
+    absl::FunctionRef<absl::Status(int64_t number, absl::string_view line)> visit) {
+  KJ_ASSIGN_OR_RETURN(const std::string plain, PlainText(text, file_name));
   int64_t number = 0;
   for (const absl::string_view whole : absl::StrSplit(plain, '\n')) {
     ++number;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "kernels/core/impl_id.h"
 
 namespace kjudge {
@@ -40,6 +41,28 @@ struct Measurement {
   std::string found_name;  // Of a kernel that no catalogue lists: see found_kernel.h.
 
   bool operator==(const Measurement&) const = default;
+};
+
+// Imported rows name their file in place of a host, and kernels that only they know have this
+// source.
+inline constexpr absl::string_view kImportSource = "import";
+inline constexpr absl::string_view kImportHostPrefix = "import:";
+
+inline bool IsImported(const ImplId& kernel) { return kernel.kernel_source == kImportSource; }
+inline bool IsImportHost(absl::string_view host) {
+  return absl::StartsWith(host, kImportHostPrefix);
+}
+
+// A problem's pick for as long as it has no timings: a predicted variant that passed its check
+// there, or a winner that another tool gave no time for.
+struct UntimedPick {
+  std::string device_class;
+  std::string problem;  // A ProblemKey.
+  ImplId kernel;
+  uint64_t reference = 0;  // The revision hash of what it was checked against, if it was.
+  std::string host;
+
+  auto Key() const { return std::tie(device_class, problem, kernel); }
 };
 
 // A measurement with its whole key.

@@ -33,6 +33,16 @@ enum class Detail : uint8_t {
   kExplained,   // What decided, and the measurements behind each candidate.
 };
 
+// A kernel's measurement on another problem, on which a prediction rests.
+struct Neighbour {
+  std::string problem;
+  double distance = 0;   // In doublings of a size.
+  int64_t total_ns = 0;  // Both are 0 if it failed there.
+  double over_best = 0;
+
+  bool operator==(const Neighbour&) const = default;
+};
+
 // The measurements behind a candidate.
 struct Provenance {
   int64_t samples = 0;
@@ -41,6 +51,7 @@ struct Provenance {
   double observed_error = 0;
   bool contended = false;
   std::vector<std::string> hosts;
+  std::vector<Neighbour> neighbours;  // The nearest few, for a prediction.
 
   bool operator==(const Provenance&) const = default;
 };
@@ -60,6 +71,8 @@ struct Candidate {
   Provenance provenance;  // With Detail::kExplained.
   // The runs that wait for the device. It counts in the total only when the daemon runs the kernel.
   int64_t queue_ns = 0;
+  // For a prediction: the chance that no other kernel of its device is over 5% faster.
+  double confidence = 0;
 
   bool operator==(const Candidate&) const = default;
 };

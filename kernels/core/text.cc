@@ -41,6 +41,18 @@ std::string Quoted(absl::string_view text) {
                       text.size() > kShown ? "...'" : "'");
 }
 
+std::string Printable(absl::string_view text) {
+  std::string printable;
+  for (const char c : text) {
+    if (absl::ascii_isprint(c)) {
+      printable += c;
+    } else {
+      absl::StrAppendFormat(&printable, "\\x%02x", static_cast<unsigned char>(c));
+    }
+  }
+  return printable;
+}
+
 std::string Suggestion(absl::string_view given, const std::vector<std::string>& known) {
   const std::string lower = absl::AsciiStrToLower(given.substr(0, kMaxNameBytes));
   const std::string* nearest = nullptr;

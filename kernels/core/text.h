@@ -12,6 +12,9 @@ namespace kjudge {
 // A user's text for an error message: in quotes, escaped, and cut when long.
 std::string Quoted(absl::string_view text);
 
+// With every byte that is not printable ASCII as \xNN, so that it cannot steer a terminal.
+std::string Printable(absl::string_view text);
+
 // " (did you mean X?)" for the known name nearest to `given`, or "" when none is near.
 std::string Suggestion(absl::string_view given, const std::vector<std::string>& known);
 

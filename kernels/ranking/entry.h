@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "kernels/ranking/combine.h"
@@ -26,6 +27,9 @@ struct RankEntry {
   int64_t transfer_ns = 0;
   int64_t total_ns = 0;
   int64_t static_ns = 0;  // The total as it would be without measurements.
+  const UntimedPick* untimed_pick = nullptr;
+  double confidence = 0;
+  std::vector<Neighbour> neighbours;
 };
 
 // Whether the entry may be a candidate. If not, `reason` (when given) says why.

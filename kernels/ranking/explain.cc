@@ -31,8 +31,21 @@ std::string DescribeOtherDevice(const RankOrder& order) {
                                          " is to move its inputs"));
 }
 
+std::string DescribePrediction(const RankEntry& first) {
+  if (first.evidence != Evidence::kPredicted) return "";
+  return absl::StrFormat(
+      "; its time is predicted from neighbours such as %s, with %.0f%% confidence",
+      first.neighbours.at(0).problem, first.confidence * 100);
+}
+
 std::string DescribeOrder(const RankOrder& order) {
   const RankEntry& first = *order[0];
+  if (const UntimedPick* pick = first.untimed_pick) {
+    return absl::StrCat(first.kernel->name,
+                        pick->reference == 0 ? " is the winner, with no time, of "
+                                             : " was predicted to win, and passed its check on ",
+                        pick->host);
+  }
   if (order.size() == 1) return absl::StrCat(first.kernel->name, " is the only candidate");
   const RankEntry& second = *order[1];
   if (second.evidence == Evidence::kNone) {
@@ -52,7 +65,9 @@ std::string DescribeOrder(const RankOrder& order) {
 
 }  // namespace
 
-Provenance ProvenanceOf(const CombinedTiming& timing) {
+Provenance ProvenanceOf(const RankEntry& entry) {
+  if (entry.evidence != Evidence::kMeasured) return {.neighbours = entry.neighbours};
+  const CombinedTiming& timing = *entry.timing;
   Provenance provenance{.observed_error = timing.error, .contended = timing.contended};
   for (const Observation& observation : timing.observations) {
     const Measurement& value = observation.value;
@@ -69,7 +84,8 @@ std::string DescribeDecision(const RankInput& input, const RankOrder& order) {
   const KernelInfo& first = *order[0]->kernel;
   if (first.id == input.job_pick) return absl::StrCat(first.name, " is the job's pick");
   if (first.name == input.pin) return absl::StrCat(first.name, " is pinned by an operator");
-  if (input.pin.empty()) return DescribeOrder(order) + DescribeOtherDevice(order);
+  if (input.pin.empty())
+    return DescribeOrder(order) + DescribePrediction(*order[0]) + DescribeOtherDevice(order);
   return absl::StrCat(DescribeOrder(order), "; the pinned ", input.pin, " is not a candidate");
 }
 

@@ -6,7 +6,7 @@
 
 namespace kjudge {
 
-Provenance ProvenanceOf(const CombinedTiming& timing);
+Provenance ProvenanceOf(const RankEntry& entry);
 
 // Why the first of a non-empty order is first.
 std::string DescribeDecision(const RankInput& input, const RankOrder& order);

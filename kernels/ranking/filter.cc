@@ -23,13 +23,15 @@ class Refusal {
   std::string* reason_;
 };
 
-// A wrong result counts on every host; other failures may be one host's own. A null host is any.
+// A wrong result or an imported failure counts on every host; others may be one host's own. A null
+// host is any.
 const Measurement* FailureOn(const RankEntry& entry, const std::string* host) {
   if (entry.timing == nullptr) return nullptr;
   for (const Observation& observation : entry.timing->observations) {
     const Measurement& value = observation.value;
     if (value.failure == Failure::kWrong ||
-        (value.failure != Failure::kNone && (host == nullptr || value.host == *host))) {
+        (value.failure != Failure::kNone &&
+         (host == nullptr || value.host == *host || IsImportHost(value.host)))) {
       return &value;
     }
   }
@@ -63,7 +65,8 @@ bool RefusedByRecord(const RankInput& input, const RankEntry& entry, const Refus
   }) || refusal.If(quarantine != nullptr, [&] {
     return "quarantined: " + *quarantine;
   }) || refusal.If(failure != nullptr, [&] {
-    return absl::StrCat("failed verification on ", failure->host, ": ", failure->reason);
+    return absl::StrCat(IsImportHost(failure->host) ? "failed in " : "failed verification on ",
+                        failure->host, ": ", failure->reason);
   }) || refusal.If(entry.found && !entry.timing->timed && !input.retry_failures, [] {
     return "has not passed verification on this problem";
   });

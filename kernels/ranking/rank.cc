@@ -7,6 +7,7 @@
 #include "kernels/core/found_kernel.h"
 #include "kernels/ranking/entry.h"
 #include "kernels/ranking/explain.h"
+#include "kernels/ranking/prediction/predict.h"
 #include "kernels/ranking/price.h"
 #include "kernels/ranking/transfer.h"
 
@@ -49,27 +50,62 @@ void Enumerate(const RankInput& input, const Site& site, const CombinedTimings& 
   }
 }
 
-void Price(const RankInput& input, RankEntry& entry) {
+int64_t TotalOf(const RankInput& input, const RankEntry& entry) {
   // Another device would give other bits.
   const bool may_move = input.to_run && !input.requirements.deterministic;
   const int64_t before_ns = SaturatingAdd(entry.transfer_ns, may_move ? entry.site->queue_ns : 0);
-  const auto total = [&] {
-    return SaturatingAdd(SaturatingAdd(entry.kernel_ns, entry.layout_ns), before_ns);
-  };
+  return SaturatingAdd(SaturatingAdd(entry.kernel_ns, entry.layout_ns), before_ns);
+}
+
+void Price(const RankInput& input, RankEntry& entry) {
   const Catalogue& catalogue = *entry.site->catalogue;
   entry.static_ns = kUnbounded;
   if (catalogue.rates().calibrated()) {
     entry.evidence = Evidence::kEstimated;
     entry.kernel_ns = EstimateKernelNs(*entry.kernel, input.problem, catalogue);
     entry.layout_ns = EstimateLayoutNs(entry.copy_bytes, catalogue.rates());
-    entry.static_ns = total();
+    entry.static_ns = TotalOf(input, entry);
   }
   if (entry.timing != nullptr && entry.timing->timed) {
     entry.evidence = Evidence::kMeasured;
     entry.kernel_ns = entry.timing->kernel_ns;
-    if (entry.timing->layout_ns > 0) entry.layout_ns = entry.timing->layout_ns;
+    // An imported time is the whole.
+    if (entry.timing->layout_ns > 0 ||
+        (entry.layout_ns > 0 && IsImportHost(entry.timing->observations[0].value.host)))
+      entry.layout_ns = entry.timing->layout_ns;
   }
-  entry.total_ns = total();
+}
+
+// The reference that it was checked against must be unchanged.
+const UntimedPick* UntimedPickOf(const RankEntry& entry) {
+  const std::vector<KernelInfo>& kernels = entry.site->catalogue->kernels();
+  for (const UntimedPick* pick : entry.site->untimed_picks) {
+    const auto is_reference = [pick](const KernelInfo& kernel) {
+      return kernel.id.kernel_revision_hash == pick->reference;
+    };
+    if (pick->kernel == entry.kernel->id &&
+        (pick->reference == 0 || std::ranges::any_of(kernels, is_reference)))
+      return pick;
+  }
+  return nullptr;
+}
+
+void AdmitAndPrice(const RankInput& input, const Site& site, RankEntries& entries,
+                   RankOrder& order) {
+  absl::InlinedVector<RankEntry*, 32> admitted;
+  size_t measured = 0;
+  for (RankEntry& entry : entries) {
+    if (entry.site != &site || !Admits(input, entry, nullptr)) continue;
+    Price(input, entry);
+    admitted.push_back(&entry);
+    if (entry.evidence == Evidence::kMeasured) ++measured;
+  }
+  if (measured < admitted.size() && site.shapes != nullptr) Predict(input, site, admitted);
+  for (RankEntry* entry : admitted) {
+    if (measured == 0) entry->untimed_pick = UntimedPickOf(*entry);
+    entry->total_ns = TotalOf(input, *entry);
+    order.push_back(entry);
+  }
 }
 
 void Order(const RankInput& input, RankOrder& order) {
@@ -81,18 +117,22 @@ void Order(const RankInput& input, RankOrder& order) {
     auto* const found = std::ranges::find_if(order, chosen);
     if (found != order.end()) std::rotate(order.begin(), found, found + 1);
   };
+  // It goes first only among the kernels of its own device.
+  promote(
+      [&](const RankEntry* e) { return e->untimed_pick != nullptr && e->site == order[0]->site; });
   if (!input.pin.empty()) promote([&](const RankEntry* e) { return e->kernel->name == input.pin; });
   if (input.job_pick) promote([&](const RankEntry* e) { return e->kernel->id == input.job_pick; });
 }
 
 bool IsVerified(const RankEntry& entry, bool external) {
+  if (IsImported(entry.kernel->id)) return false;
+  if (entry.untimed_pick != nullptr && entry.untimed_pick->reference != 0) return true;
   if (external || entry.found) return entry.evidence == Evidence::kMeasured;
   return entry.standing != nullptr &&
          entry.standing->checked_classes.contains(entry.site->catalogue->class_name());
 }
 
 Candidate ToCandidate(const RankEntry& entry, Detail detail, bool external) {
-  const bool measured = entry.evidence == Evidence::kMeasured;
   return {.impl_id = entry.kernel->id,
           .name = entry.kernel->name,
           .device = entry.site->device,
@@ -104,9 +144,9 @@ Candidate ToCandidate(const RankEntry& entry, Detail detail, bool external) {
           .total_ns = entry.total_ns,
           .error_bound = entry.error,
           .workspace_bytes = entry.workspace_bytes,
-          .provenance =
-              measured && detail == Detail::kExplained ? ProvenanceOf(*entry.timing) : Provenance{},
-          .queue_ns = entry.site->queue_ns};
+          .provenance = detail == Detail::kExplained ? ProvenanceOf(entry) : Provenance{},
+          .queue_ns = entry.site->queue_ns,
+          .confidence = entry.confidence};
 }
 
 std::vector<Rejection> Rejections(const RankInput& input, const RankEntries& entries) {
@@ -132,11 +172,7 @@ RankedList Rank(const RankInput& input) {
               found_kernels);
   }
   RankOrder order;
-  for (RankEntry& entry : entries) {
-    if (!Admits(input, entry, nullptr)) continue;
-    Price(input, entry);
-    order.push_back(&entry);
-  }
+  for (const Site& site : input.sites) AdmitAndPrice(input, site, entries, order);
   Order(input, order);
 
   RankedList list;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "kernels/core/catalogue.h"
 #include "kernels/core/measurement.h"
@@ -11,6 +12,8 @@
 #include "kernels/core/standings.h"
 
 namespace kjudge {
+
+class MeasuredShapes;
 
 // A placement with what is known there.
 struct Site {
@@ -24,6 +27,8 @@ struct Site {
   // As things stand. They decide only for a run, since a pick must not change by the moment.
   int64_t free_bytes = kUnbounded;
   int64_t queue_ns = 0;
+  const MeasuredShapes* shapes = nullptr;  // Without them, nothing is predicted.
+  std::vector<const UntimedPick*> untimed_picks;
 };
 
 // The transfer rates of a device that may hold an operand.

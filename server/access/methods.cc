@@ -21,14 +21,15 @@ std::vector<Grant> Grants() {
   return {
       {kDispatch,
        Role::kRead,
-       {"Rank", "RankBatch", "Plan", "Supports", "Watch", "ListJobs", "GetJob", "GetStatus",
-        "ListDevices", "ListKernels", "Echo"}},
+       {"Rank", "RankBatch", "Plan", "Supports", "Watch", "CountPicks", "ListJobs", "GetJob",
+        "GetStatus", "ListDevices", "ListKernels", "Echo"}},
       {kDispatch,
        Role::kWrite,
        {"Tune", "Run", "Buffers", "Choose", "RenewLease", "EndLease", "AddCatalogue", "Check",
         "Report"}},
       {kDispatch, Role::kAdmin, {"SetPin", "SetBan", "DeleteJob"}},
       {"kjudge.v1.Store", Role::kAdmin, {"Export", "Backup", "Import", "ForgetHost"}},
+      {"kjudge.v1.Usage", Role::kRead, {"GetTelemetry", "ListMisses", "GetReport"}},
       {"grpc.health.v1.Health", Role::kRead, {"Check", "Watch"}},
       {"grpc.reflection.v1alpha.ServerReflection", Role::kRead, {"ServerReflectionInfo"}},
   };

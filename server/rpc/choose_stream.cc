@@ -4,6 +4,7 @@
 #include "kernels/core/status.h"
 #include "kernels/core/text.h"
 #include "proto/convert_sharing.h"
+#include "server/exchange/imported_class.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/streams.h"
 
@@ -17,7 +18,11 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   KJ_RETURN_IF_ERROR(CheckName("the host's name", request.host()));
   KJ_RETURN_IF_ERROR(CheckName("the device's UUID", request.device_uuid()));
   const v1::Declaration& declared = request.declaration();
-  ask.declaration = Declaration{.device_class = FromProto(declared.device_class()),
+  const DeviceClass device_class = FromProto(declared.device_class());
+  if (declared.source() == kImportSource || IsImportedClass(device_class.Name()))
+    return Invalid(
+        "the source \"import\", and classes that end in \"imported\", are kept for imports");
+  ask.declaration = Declaration{.device_class = device_class,
                                 .op = ask.problem.op(),
                                 .dtypes = ask.problem.dtypes(),
                                 .source = declared.source(),
@@ -51,7 +56,8 @@ class ChooseStream final
     : public SharedStream<grpc::ServerWriteReactor<v1::ChooseEvent>, ChooseStream>,
       public Chooser {
  public:
-  ChooseStream(Daemon& daemon, CallMetrics* metrics) : daemon_(daemon), metrics_(metrics) {}
+  ChooseStream(Daemon& daemon, CallMetrics* metrics, bool for_run)
+      : daemon_(daemon), metrics_(metrics), for_run_(for_run) {}
 
   bool abandoned() const override { return ended_; }
 
@@ -70,6 +76,7 @@ class ChooseStream final
     lease->mutable_entrants()->Add(order.entrants.begin(), order.entrants.end());
     lease->set_anchor(order.anchor);
     lease->mutable_rechecks()->Add(order.rechecks.begin(), order.rechecks.end());
+    lease->set_check_only(order.check_only);
     SendIfFirst();
   }
 
@@ -80,6 +87,7 @@ class ChooseStream final
       return;
     }
     if (metrics_ != nullptr && !ended_) metrics_->CountPick(answer->list.candidates[0].evidence);
+    if (!for_run_ && !ended_) daemon_.dispatcher().CountPick(*answer, answer->list.candidates[0]);
     ToProto(*answer, daemon_, unsent_.emplace_back().mutable_chosen());
     SendIfFirst();
   }
@@ -104,6 +112,7 @@ class ChooseStream final
 
   Daemon& daemon_;
   CallMetrics* metrics_;
+  bool for_run_;
   std::deque<v1::ChooseEvent> unsent_;  // The first is being written.
 };
 
@@ -111,7 +120,7 @@ class ChooseStream final
 
 grpc::ServerWriteReactor<v1::ChooseEvent>* OpenChooseStream(Daemon& daemon, CallMetrics* metrics,
                                                             const v1::ChooseRequest& request) {
-  const auto stream = ChooseStream::Create(daemon, metrics);
+  const auto stream = ChooseStream::Create(daemon, metrics, request.for_run());
   if (absl::StatusOr<Ask> ask = ReadAsk(request); ask.ok()) {
     daemon.coordinator().Choose(*std::move(ask), stream);
   } else {

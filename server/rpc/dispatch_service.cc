@@ -27,9 +27,13 @@ class DispatchService final
     Unary* reactor = context->DefaultReactor();
     const auto started =
         metrics_ == nullptr ? CallMetrics::Clock::time_point() : CallMetrics::Clock::now();
-    const absl::Status status = RankBytes(*in, *out);
+    EncodedRanking ranking;
+    const absl::Status status = RankBytes(*in, *out, ranking);
     if (metrics_ != nullptr) metrics_->CountCall(rank_, started, status.code());
     reactor->Finish(ToGrpc(status));
+    // Afterwards, so that the caller does not wait for it.
+    if (ranking.is_a_pick)
+      daemon_.dispatcher().CountPick(ranking.answer, ranking.answer.list.candidates[0]);
     return reactor;
   }
   Unary* Supports(Context* context, const v1::SupportsRequest* in,
@@ -48,11 +52,15 @@ class DispatchService final
                    v1::RankBatchResponse* out) override {
     return reception_.Defer(context, *in, [=, this](const Finish& finish) {
       const absl::Status status = Handle(daemon_, *in, *out);
-      if (status.ok() && metrics_ != nullptr) CountPicks(*out);
+      if (status.ok() && metrics_ != nullptr) CountEvidence(*out);
       finish(status);
     });
   }
   Unary* Plan(Context* context, const v1::PlanRequest* in, v1::PlanResponse* out) override {
+    return OnPool(context, in, out);
+  }
+  Unary* CountPicks(Context* context, const v1::CountPicksRequest* in,
+                    v1::CountPicksResponse* out) override {
     return OnPool(context, in, out);
   }
   Unary* ListDevices(Context* context, const v1::ListDevicesRequest* in,
@@ -154,7 +162,8 @@ class DispatchService final
  private:
   using Finish = Reception::Finish;
 
-  absl::Status RankBytes(const grpc::ByteBuffer& in, grpc::ByteBuffer& out) {
+  absl::Status RankBytes(const grpc::ByteBuffer& in, grpc::ByteBuffer& out,
+                         EncodedRanking& ranking) {
     CallArena arena;
     auto* request = arena.Make<v1::RankRequest>();
     grpc::Slice bytes;
@@ -162,15 +171,14 @@ class DispatchService final
         !request->ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()))) {
       return Invalid("the request is not a kjudge.v1.RankRequest");
     }
-    Evidence evidence = Evidence::kNone;
-    KJ_ASSIGN_OR_RETURN(const std::string reply, EncodedRanking(daemon_, *request, evidence));
-    if (metrics_ != nullptr) metrics_->CountPick(evidence);
-    const grpc::Slice slice(reply);
+    KJ_RETURN_IF_ERROR(Handle(daemon_, *request, ranking));
+    if (metrics_ != nullptr) metrics_->CountPick(ranking.answer.list.candidates[0].evidence);
+    const grpc::Slice slice(ranking.reply);
     out = grpc::ByteBuffer(&slice, 1);
     return absl::OkStatus();
   }
 
-  void CountPicks(const v1::RankBatchResponse& response) const {
+  void CountEvidence(const v1::RankBatchResponse& response) const {
     for (const v1::RankResponse& result : response.results()) {
       if (!result.list().candidates().empty())
         metrics_->CountPick(static_cast<Evidence>(result.list().candidates(0).evidence()));

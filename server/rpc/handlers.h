@@ -17,8 +17,14 @@ absl::Status CheckSameMachine(const Constraints& constraints, const std::string&
 // These read memory only.
 absl::Status Handle(Daemon& daemon, const v1::ListJobsRequest& request,
                     v1::ListJobsResponse& response);
-absl::StatusOr<std::string> EncodedRanking(Daemon& daemon, const v1::RankRequest& request,
-                                           Evidence& of_winner);
+struct EncodedRanking {
+  std::string reply;
+  Answer answer;
+  bool is_a_pick = false;  // That telemetry counts.
+};
+absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, EncodedRanking& ranking);
+absl::Status Handle(Daemon& daemon, const v1::CountPicksRequest& request,
+                    v1::CountPicksResponse& response);
 absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
                     v1::RankBatchResponse& response);
 absl::Status Handle(Daemon& daemon, const v1::SupportsRequest& request,

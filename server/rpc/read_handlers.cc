@@ -10,6 +10,7 @@
 #include "proto/rank_reply.h"
 #include "server/declared_targets.h"
 #include "server/rpc/handlers.h"
+#include "server/usage/cached_picks.h"
 
 namespace kjudge {
 namespace {
@@ -33,6 +34,9 @@ struct Question {
     return dispatcher.Rank(problem, constraints,
                            {.detail = detail, .note_demand = true, .job = &job});
   }
+
+  // A job's picks are given by Choose, and here they are only shown.
+  bool IsForAPick() const { return detail != Detail::kExplained && job.name.empty(); }
 
   Constraints constraints;
   JobEpoch job;
@@ -89,23 +93,45 @@ void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* messa
   message->mutable_revision()->set_instance(daemon.instance());
   message->mutable_revision()->set_count(answer.generation);
   message->set_watch_key(answer.watch_key);
+  message->set_neighbours_key(answer.neighbours_key);
 }
 
-absl::StatusOr<std::string> EncodedRanking(Daemon& daemon, const v1::RankRequest& request,
-                                           Evidence& of_winner) {
+absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, EncodedRanking& ranking) {
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
   Question question;
   KJ_RETURN_IF_ERROR(question.Read(request));
-  KJ_ASSIGN_OR_RETURN(const Answer answer, question.About(problem, daemon));
+  KJ_ASSIGN_OR_RETURN(ranking.answer, question.About(problem, daemon));
+  const Answer& answer = ranking.answer;
   if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
-  of_winner = answer.list.candidates[0].evidence;
+  ranking.is_a_pick = question.IsForAPick();
   if (question.detail == Detail::kRetained) {
-    return EncodeRetainedReply(answer.list,
-                               {daemon.instance(), answer.generation, answer.watch_key});
+    ranking.reply = EncodeRetainedReply(answer.list, {daemon.instance(), answer.generation,
+                                                      answer.watch_key, answer.neighbours_key});
+  } else {
+    v1::RankResponse response;
+    ToProto(answer, daemon, &response);
+    ranking.reply = response.SerializeAsString();
   }
-  v1::RankResponse response;
-  ToProto(answer, daemon, &response);
-  return response.SerializeAsString();
+  return absl::OkStatus();
+}
+
+absl::Status Handle(Daemon& daemon, const v1::CountPicksRequest& request,
+                    v1::CountPicksResponse& /*response*/) {
+  if (std::cmp_greater(request.counts().size(), kMaxProblemsPerCall)) {
+    return Invalid(request.counts().size(), " counts are above the limit of ", kMaxProblemsPerCall,
+                   " a call");
+  }
+  std::vector<CachedPick> picks;
+  for (const v1::CountPicksRequest::Count& count : request.counts()) {
+    if (count.calls() < 1) return Invalid("a count's calls must be 1 or more, got ", count.calls());
+    KJ_ASSIGN_OR_RETURN(CheckedProblem problem, FromProto(count.problem()));
+    KJ_ASSIGN_OR_RETURN(Constraints constraints, FromProto(count.constraints()));
+    KJ_ASSIGN_OR_RETURN(Candidate pick, FromProto(count.pick()));
+    picks.push_back({std::move(problem), std::move(constraints), std::move(pick),
+                     count.device_class(), count.calls()});
+  }
+  for (const CachedPick& pick : picks) CountCachedPick(pick, daemon.dispatcher(), daemon.ledger());
+  return absl::OkStatus();
 }
 
 absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
@@ -116,6 +142,8 @@ absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
   size_t reply_bytes = 0;
   for (const CheckedProblem& problem : problems) {
     KJ_ASSIGN_OR_RETURN(const Answer answer, question.About(problem, daemon));
+    if (question.IsForAPick() && !answer.list.candidates.empty())
+      daemon.dispatcher().CountPick(answer, answer.list.candidates[0]);
     v1::RankResponse* result = response.add_results();
     ToProto(answer, daemon, result);
     reply_bytes += result->ByteSizeLong();

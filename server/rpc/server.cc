@@ -19,6 +19,7 @@
 #include "server/rpc/call_observer.h"
 #include "server/rpc/dispatch_service.h"
 #include "server/rpc/store_service.h"
+#include "server/rpc/usage_service.h"
 #include "server/running/buffer_server.h"
 
 namespace kjudge {
@@ -44,6 +45,7 @@ std::map<std::string, std::unique_ptr<grpc::Service>> MakeServices(Daemon& daemo
   std::map<std::string, std::unique_ptr<grpc::Service>> services;
   services["kjudge.v1.Dispatch"] = MakeDispatchService(daemon, reception);
   services["kjudge.v1.Store"] = MakeStoreService(daemon, reception);
+  services["kjudge.v1.Usage"] = MakeUsageService(daemon, reception);
   return services;
 }
 

@@ -3,47 +3,22 @@
 #include <grpcpp/alarm.h>
 
 #include "judge_store/archive/export_file.h"
+#include "kernels/core/limits.h"
 #include "kernels/core/text.h"
 #include "kjudge/v1/store.grpc.pb.h"
 #include "proto/file_parts.h"
-#include "server/archive.h"
+#include "server/exchange/csv_export.h"
+#include "server/exchange/tunable_lines.h"
 #include "server/operator_rules.h"
+#include "server/rpc/file_sender.h"
 #include "server/rpc/streams.h"
+#include "server/usage/imported_demand.h"
 
 namespace kjudge {
 namespace {
 
-class FileSender final : public SharedStream<grpc::ServerWriteReactor<v1::FilePart>, FileSender> {
- public:
-  bool ended() const { return ended_; }
-
-  void Send(absl::StatusOr<std::fstream> file) {
-    if (!file.ok()) {
-      End(file.status());
-      return;
-    }
-    file_ = *std::move(file);
-    OnWriteDone(true);
-  }
-
-  void OnWriteDone(bool ok) override {
-    std::string& data = *part_.mutable_data();
-    data.resize(kFilePartBytes);
-    data.resize(file_.read(data.data(), std::ssize(data)).gcount());
-    const std::lock_guard lock(mutex_);
-    if (!ok) EndLocked(absl::CancelledError("the caller is gone"));
-    if (file_.bad()) EndLocked(absl::InternalError("the daemon cannot read its working copy"));
-    if (data.empty()) EndLocked(absl::OkStatus());
-    if (!ended_) StartWrite(&part_);
-  }
-
- private:
-  std::fstream file_;
-  v1::FilePart part_;
-};
-
 class ImportStream final
-    : public SharedStream<grpc::ServerReadReactor<v1::FilePart>, ImportStream> {
+    : public SharedStream<grpc::ServerReadReactor<v1::ImportPart>, ImportStream> {
  public:
   ImportStream(Daemon& daemon, Archive& archive, TaskPool& pool, v1::ImportResponse& response)
       : daemon_(daemon), archive_(archive), pool_(pool), response_(response) {}
@@ -58,7 +33,7 @@ class ImportStream final
     ReadOn();
   }
 
-  // The stream also ends when the caller goes, and then the export's last line is missing.
+  // The stream also ends when the caller goes, and then no part was the last.
   void OnReadDone(bool ok) override {
     alarm_.reset();
     const absl::Status status =
@@ -83,24 +58,35 @@ class ImportStream final
 
   absl::Status Spool() {
     const std::string& data = part_.data();
-    if (bytes_ == 0 && data.size() >= kExportStartBytes) KJ_RETURN_IF_ERROR(CheckExportStart(data));
+    if (!order_) {
+      order_ = {part_.file_name(), part_.device_class(), part_.skip_bad()};
+      KJ_RETURN_IF_ERROR(CheckIsText(data));
+      if (data.size() >= kExportStartBytes && !StartsAnExport(data)) limit_ = kMaxFileBytes;
+    }
+    if (whole_) return Invalid("a part came after the last");
+    whole_ = part_.last();
     bytes_ += std::ssize(data);
-    if (bytes_ > kMaxExportBytes)
-      return Invalid("the export is above the limit of ", FormatBytes(kMaxExportBytes));
+    if (bytes_ > limit_) return Invalid("it is above the limit of ", FormatBytes(limit_));
     file_.write(data.data(), std::ssize(data));
     return archive_.Flush(file_);
   }
 
   void Import() {
-    file_.seekg(0);
-    const absl::StatusOr<ImportCounts> counts =
-        ImportExport(file_, daemon_.ledger(), [this] { return ended_.load(); });
+    const absl::StatusOr<ImportSummary> summary =
+        whole_ ? archive_.Import(file_, order_.value_or(ImportOrder{}),
+                                 [this] { return ended_.load(); })
+               : Invalid("the file is cut short: no part was marked as the last");
+    if (summary.ok() && summary->counts.imported > 0)
+      QueueImportedDemand(daemon_.ledger(), daemon_.dispatcher());
     const std::lock_guard lock(mutex_);
-    if (counts.ok() && !ended_) {
-      response_.set_imported(counts->imported);
-      response_.set_skipped(counts->skipped);
+    if (summary.ok() && !ended_) {
+      response_.set_imported(summary->counts.imported);
+      response_.set_skipped(summary->counts.skipped);
+      response_.set_bad(summary->bad);
+      for (const std::string& complaint : summary->complaints) response_.add_complaints(complaint);
+      for (const std::string& name : summary->device_classes) response_.add_device_classes(name);
     }
-    EndLocked(counts.status());
+    EndLocked(summary.status());
     daemon_.PublishCatalogues();
   }
 
@@ -109,8 +95,11 @@ class ImportStream final
   TaskPool& pool_;
   v1::ImportResponse& response_;  // Gone once the call has ended.
   std::fstream file_;
+  std::optional<ImportOrder> order_;
   int64_t bytes_ = 0;
-  v1::FilePart part_;
+  int64_t limit_ = kMaxExportBytes;
+  bool whole_ = false;
+  v1::ImportPart part_;
   std::unique_ptr<grpc::Alarm> alarm_;
 };
 
@@ -120,7 +109,9 @@ absl::Status EraseHost(Ledger& ledger, const std::string& host, v1::ForgetHostRe
   response.set_quarantines(std::ranges::count_if(changes, [](const Change& change) {
     return std::holds_alternative<Quarantine>(change.fact);
   }));
-  response.set_measurements(std::ssize(changes) - response.quarantines());
+  response.set_measurements(std::ranges::count_if(changes, [](const Change& change) {
+    return std::holds_alternative<KeyedMeasurement>(change.fact);
+  }));
   for (std::vector<Change>& part : InParts(std::move(changes)))
     KJ_RETURN_IF_ERROR(ledger.Write(std::move(part)));
   return absl::OkStatus();
@@ -132,24 +123,24 @@ class StoreService final : public v1::Store::CallbackService {
   using Sender = grpc::ServerWriteReactor<v1::FilePart>;
 
   StoreService(Daemon& daemon, Reception& reception)
-      : daemon_(daemon),
-        reception_(reception),
-        archive_(daemon.ledger(), daemon.options().data_directory) {}
+      : daemon_(daemon), reception_(reception), archive_(daemon.archive()) {}
 
-  Sender* Export(Context* context, const v1::ExportRequest* /*in*/) override {
-    return SendCopy(context, [this](Archive::Stop) { return archive_.Export(); });
+  Sender* Export(Context* context, const v1::ExportRequest* in) override {
+    return SendFile(reception_, context, pool_,
+                    [this, request = *in](Archive::Stop) { return ExportAs(request); });
   }
 
   Sender* Backup(Context* context, const v1::BackupRequest* /*in*/) override {
-    return SendCopy(context, [this](Archive::Stop stop) { return archive_.Backup(stop); });
+    return SendFile(reception_, context, pool_,
+                    [this](Archive::Stop stop) { return archive_.Backup(stop); });
   }
 
-  grpc::ServerReadReactor<v1::FilePart>* Import(Context* context,
-                                                v1::ImportResponse* out) override {
+  grpc::ServerReadReactor<v1::ImportPart>* Import(Context* context,
+                                                  v1::ImportResponse* out) override {
     return reception_.Stream(context, {{Resource::kCalls}}, [&](const Caller&) {
       const auto stream = ImportStream::Create(daemon_, archive_, pool_, *out);
       stream->Begin();
-      return static_cast<grpc::ServerReadReactor<v1::FilePart>*>(stream.get());
+      return static_cast<grpc::ServerReadReactor<v1::ImportPart>*>(stream.get());
     });
   }
 
@@ -163,21 +154,28 @@ class StoreService final : public v1::Store::CallbackService {
   }
 
  private:
-  Sender* SendCopy(Context* context,
-                   const std::function<absl::StatusOr<std::fstream>(Archive::Stop)>& make) {
-    return reception_.Stream(context, {{Resource::kCalls}}, [&](const Caller&) {
-      const auto stream = FileSender::Create();
-      const absl::Status queued = pool_.Submit([stream, make] {
-        if (!stream->ended()) stream->Send(make([&stream] { return stream->ended(); }));
-      });
-      if (!queued.ok()) stream->End(queued);
-      return static_cast<Sender*>(stream.get());
+  absl::StatusOr<std::fstream> ExportAs(const v1::ExportRequest& request) {
+    Ledger& ledger = daemon_.ledger();
+    if (request.format() == v1::ExportRequest::FORMAT_KJUDGE) {
+      if (request.device_class().empty()) return archive_.Export();
+      return Invalid("kjudge's own format has the whole store, so leave --device-class out");
+    }
+    ledger.Write({}).IgnoreError();  // To have what other daemons stored a moment ago.
+    KJ_ASSIGN_OR_RETURN(const std::string device_class,
+                        OptionalClassNamedBy(request.device_class(), ledger.Read().index));
+    return archive_.Make([&](std::ostream& out) {
+      if (request.format() == v1::ExportRequest::FORMAT_TUNABLEOP)
+        return WriteTunableFile(ledger, device_class, out);
+      if (request.format() != v1::ExportRequest::FORMAT_CSV)
+        return Invalid("unknown format number ", request.format());
+      WriteTimingsCsv(ledger, device_class, out);
+      return absl::OkStatus();
     });
   }
 
   Daemon& daemon_;
   Reception& reception_;
-  Archive archive_;
+  Archive& archive_;
   TaskPool pool_{1};  // Its own, since these calls may take minutes.
 };
 

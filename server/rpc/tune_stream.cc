@@ -107,7 +107,8 @@ class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEv
       if (!problem.external()) continue;
       const auto stored =
           FindDeclaration(problem, constraints_, job_, daemon_.devices(), view.index);
-      if (!stored.ok()) continue;  // Its result will say so.
+      // The first is for its result to say. No client could time an imported variant again.
+      if (!stored.ok() || (*stored)->declaration.source == kImportSource) continue;
       std::ranges::move(
           RetimeChanges(view.index, (*stored)->catalogue->class_name(), ProblemKey(problem)),
           std::back_inserter(changes));

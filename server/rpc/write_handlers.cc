@@ -2,6 +2,7 @@
 
 #include "kernels/core/limits.h"
 #include "kernels/core/spelling.h"
+#include "server/exchange/imported_class.h"
 #include "server/findings.h"
 #include "server/operator_rules.h"
 #include "server/rpc/handlers.h"
@@ -60,6 +61,8 @@ std::optional<std::string> KnownVerdict(Daemon& daemon, const ImplId& kernel,
 Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
                    v1::AddCatalogueResponse& response) {
   KJ_ASSIGN_OR_RETURN(Catalogue catalogue, FromProto(request.catalogue()));
+  if (IsImportedClass(catalogue.class_name()))
+    return Invalid("classes that end in \"imported\" are kept for imports");
   const Catalogues known = CataloguesOf(daemon, catalogue.class_name());
   KJ_RETURN_IF_ERROR(CheckRoomForClass(catalogue.class_name(), daemon.ledger().Read().index));
   if (!catalogue.rates().calibrated() && known.empty()) {

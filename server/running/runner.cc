@@ -173,6 +173,7 @@ std::optional<absl::StatusOr<Candidate>> Runner::Advance(const TaskPtr& task,
     const absl::StatusOr<bool> succeeded = Attempt(*task, *candidate, device, memory_);
     if (succeeded.value_or(false)) {
       candidate->verified = true;
+      dispatcher_.CountPick(task->ranked, *candidate);
       return candidate;
     }
     if (succeeded.ok()) continue;

@@ -143,13 +143,16 @@ absl::Status Choice::Settle(Standing& standing) {
   return CheckThreadBudget(candidates[0]);
 }
 
-// When tuning is unfinished, a pin or a ban can leave an unchecked variant first.
+// When tuning is unfinished, a pin, a ban or a prediction can leave an unchecked variant first.
 absl::Status Choice::PutTrustedFirst(std::vector<Candidate>& candidates) const {
-  if (!contest_) return absl::OkStatus();
+  // Imported variants are only ever named, and nobody can check them.
+  if (!contest_ || IsImported(candidates[0].impl_id)) return absl::OkStatus();
   const ImplId& reference = contest_->catalogue->kernels()[0].id;
   const auto trusted = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
-    return candidate.verified || candidate.impl_id == reference || contest_->any_reference;
+    return candidate.verified || candidate.impl_id == reference ||
+           (contest_->any_reference && candidate.evidence != Evidence::kPredicted);
   });
+  if (trusted == candidates.end() && contest_->any_reference) return absl::OkStatus();
   if (trusted == candidates.end()) {
     return Error(absl::StatusCode::kFailedPrecondition, "no variant has been checked for ",
                  contest_->problem, ", and its default is ruled out");

@@ -9,6 +9,7 @@
 #include "kernels/ranking/combine.h"
 #include "server/findings.h"
 #include "server/placements.h"
+#include "server/tuning/worth_tuning.h"
 
 namespace kjudge {
 namespace {
@@ -38,6 +39,51 @@ struct VariantRecord {
   bool wrong = false;
 };
 
+// In place of tuning a problem on which nothing has been tried, where a prediction allows.
+std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index& index,
+                                            const std::vector<VariantRecord>& records,
+                                            const RankedList& ranked) {
+  const Candidate& first = ranked.candidates.at(0);
+  const auto tried = [](const VariantRecord& record) { return record.timing != nullptr; };
+  if (first.evidence != Evidence::kPredicted || std::ranges::any_of(records, tried) ||
+      index.table<RetimeOrder>().Find({contest.catalogue->class_name(), contest.problem}) !=
+          nullptr)
+    return std::nullopt;
+  // A checked pick stands until there is a variant that nothing is known of.
+  if (first.verified && first.confidence > 0) return LeaseOrder{};
+  if (!IsConfident(first)) return std::nullopt;
+  for (const VariantRecord& record : records) {
+    const auto runs_nearby = [&](const Candidate& candidate) {
+      return candidate.name == *record.name && candidate.evidence == Evidence::kPredicted;
+    };
+    if (record.unusable == nullptr &&
+        (!contest.any_reference || std::ranges::any_of(ranked.candidates, runs_nearby)))
+      return LeaseOrder{.reference = *record.name, .entrants = {first.name}, .check_only = true};
+    if (!contest.any_reference) break;
+  }
+  return std::nullopt;
+}
+
+void PutLikeliestFirst(const RankedList& ranked, std::vector<std::string>& entrants) {
+  absl::flat_hash_map<std::string, ptrdiff_t> places;
+  for (const Candidate& candidate : ranked.candidates)
+    places.emplace(candidate.name, std::ssize(places) - std::ssize(ranked.candidates));
+  std::ranges::stable_sort(entrants, {}, [&places](const std::string& name) {
+    const auto place = places.find(name);
+    return place == places.end() ? 0 : place->second;
+  });
+}
+
+// What a tuning run makes needless.
+void EraseStandIns(const Contest& contest, const Index& index, std::vector<Change>& changes) {
+  const std::string& device_class = contest.catalogue->class_name();
+  for (const UntimedPick* pick : index.UntimedPicks(device_class, contest.problem)) {
+    if (contest.catalogue->Find(pick->kernel) != nullptr) changes.push_back({*pick, true});
+  }
+  if (const auto* order = index.table<RetimeOrder>().Find({device_class, contest.problem}))
+    changes.push_back({*order, /*erase=*/true});
+}
+
 }  // namespace
 
 std::string Contest::Key() const { return absl::StrCat(catalogue->id(), " ", problem); }
@@ -48,11 +94,13 @@ absl::StatusOr<const KernelInfo*> Contest::Variant(const std::string& name) cons
   return Invalid("the variant ", Quoted(name), " was not declared for ", problem);
 }
 
-absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index) const {
+absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& ranked) const {
   const CombinedTimings timings = Combine(index.Observations(catalogue->class_name(), problem));
   std::vector<VariantRecord> records;
   for (const KernelInfo& variant : catalogue->kernels())
     records.emplace_back(variant, timings, index.standings());
+  if (std::optional<LeaseOrder> check = CheckOfPrediction(*this, index, records, ranked))
+    return *std::move(check);
   const auto reference = std::ranges::find(records, nullptr, &VariantRecord::unusable);
   if (reference == records.end()) return LeaseOrder{};
   // Verdicts against an earlier reference are taken again, whichever way they went.
@@ -72,6 +120,7 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index) const {
     if (cost < anchor_ns) order.anchor = *record.name;
     anchor_ns = std::min(anchor_ns, cost);
   }
+  PutLikeliestFirst(ranked, order.entrants);
   const std::string* passed_over = records[0].unusable;
   if (order.entrants.empty() || passed_over == nullptr || any_reference) return order;
   const KernelInfo& first = catalogue->kernels()[0];
@@ -87,11 +136,19 @@ absl::StatusOr<std::vector<Change>> Contest::ResultChanges(
   const std::string& device_class = catalogue->class_name();
   std::vector<Finding> findings;
   std::optional<Finding> anchor;
+  std::optional<UntimedPick> checked;
   absl::flat_hash_set<ImplId> reported;
   for (auto& [name, value] : results) {
     KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, Variant(name));
     if (!reported.insert(variant->id).second)
       return Invalid("the variant ", name, " is reported twice");
+    if (IsBarePass(value)) {
+      if (!order.check_only || name != order.entrants.at(0))
+        return Invalid("the variant ", name, " needs a timing, since its lease is not a check");
+      KJ_ASSIGN_OR_RETURN(const KernelInfo* reference, Variant(order.reference));
+      checked = {device_class, problem, variant->id, reference->id.kernel_revision_hash, host};
+      continue;
+    }
     const bool is_anchor = name == order.anchor && value.failure == Failure::kNone;
     (is_anchor ? anchor.emplace() : findings.emplace_back()) = {variant->id, std::move(value)};
   }
@@ -113,6 +170,12 @@ absl::StatusOr<std::vector<Change>> Contest::ResultChanges(
   for (const KernelInfo& variant : catalogue->kernels()) {
     LostLease loss{device_class, problem, variant.id};
     if (index.sharing().lost_leases().contains(loss)) changes.push_back({std::move(loss), true});
+  }
+  // If the reference failed, the check showed nothing.
+  if (checked && findings.empty()) {
+    changes.push_back({*std::move(checked)});
+  } else {
+    EraseStandIns(*this, index, changes);
   }
   AddRunChanges({device_class, host}, problem, std::move(findings), anchor, changes);
   return changes;
@@ -171,7 +234,9 @@ absl::StatusOr<std::vector<Change>> DeclarationChanges(const Index& index,
 
 std::vector<Change> RetimeChanges(const Index& index, const std::string& device_class,
                                   const std::string& problem) {
-  std::vector<Change> changes;
+  std::vector<Change> changes = {{RetimeOrder{device_class, problem}}};
+  for (const UntimedPick* pick : index.UntimedPicks(device_class, problem))
+    changes.push_back({*pick, /*erase=*/true});
   for (const Observation& observation : index.Observations(device_class, problem)) {
     const Failure failure = observation.value.failure;
     if (failure != Failure::kCrash && failure != Failure::kHang) {

@@ -15,6 +15,7 @@ struct LeaseOrder {
   std::vector<std::string> entrants;
   std::string anchor;
   std::vector<std::string> rechecks;
+  bool check_only = false;
 };
 
 // One external problem with the variants that compete for it, and the rules of its tuning. These
@@ -30,8 +31,8 @@ struct Contest {
   absl::StatusOr<const KernelInfo*> Variant(const std::string& name) const;
 
   // No entrants when nothing is missing. FAILED_PRECONDITION when something is, but the reference
-  // has failed.
-  absl::StatusOr<LeaseOrder> Plan(const Index& index) const;
+  // has failed. `ranked` has every candidate.
+  absl::StatusOr<LeaseOrder> Plan(const Index& index, const RankedList& ranked) const;
 
   absl::StatusOr<std::vector<Change>> ResultChanges(const Index& index, const LeaseOrder& order,
                                                     const std::string& host,
@@ -47,7 +48,8 @@ struct Contest {
 absl::StatusOr<std::vector<Change>> DeclarationChanges(const Index& index,
                                                        const StoredDeclaration& declared);
 
-// Forgets a problem's timings, wrong results and errors on a class, for a client to take again.
+// Forgets a problem's timings, checks, wrong results and errors on a class, and has the next client
+// time it.
 std::vector<Change> RetimeChanges(const Index& index, const std::string& device_class,
                                   const std::string& problem);
 

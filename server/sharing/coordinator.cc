@@ -144,8 +144,8 @@ void Coordinator::Review(const WaiterPtr& waiter) {
   } else if (!standing->decided) {
     const Contest* contest = waiter->choice.contest();
     if (contest != nullptr) waiter->claim.contest = contest->Key();
-    waits =
-        contest != nullptr ? leases_.Attend(waiter) : AwaitsDevice(waiter, standing->answer.list);
+    waits = contest != nullptr ? leases_.Attend(waiter, standing->answer.list)
+                               : AwaitsDevice(waiter, standing->answer.list);
   }
   if (waits.ok() && !*waits) {
     if (!parts_.dispatcher.IsCurrent(standing->answer) && waiter->choice.contest() != nullptr) {
@@ -177,7 +177,7 @@ absl::StatusOr<bool> Coordinator::AwaitsDevice(const WaiterPtr& waiter, const Ra
              target.device->catalogue()->Find(candidate.impl_id) != nullptr;
     };
     if (!start || target.device == nullptr || std::ranges::none_of(list.candidates, untimed) ||
-        !IsWorthTuning(list, target.name))
+        !IsWorthTuning(list, target.name) || IsConfident(*BestOn(list, target.name)))
       continue;
     KJ_RETURN_IF_ERROR(parts_.tuner.Submit(*target.device,
                                            {ask.problem.Canonical(), waiter->choice.requirements()},

@@ -6,7 +6,7 @@
 
 #include "server/sharing/job_keeper.h"
 #include "server/sharing/lease_office.h"
-#include "server/sharing/task_loop.h"
+#include "server/task_loop.h"
 #include "server/tuning/tuner.h"
 
 namespace kjudge {

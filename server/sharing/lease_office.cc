@@ -24,7 +24,7 @@ LeaseOffice::LeaseOffice(Ledger& ledger, std::chrono::milliseconds term, Dismiss
       table_(
           std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()) {}
 
-absl::StatusOr<bool> LeaseOffice::Attend(const WaiterPtr& waiter) {
+absl::StatusOr<bool> LeaseOffice::Attend(const WaiterPtr& waiter, const RankedList& ranked) {
   const Clock::time_point now = Clock::now();
   if (now >= waiter->deadline) return false;
   // Waiting here is not its holder's fault.
@@ -33,7 +33,7 @@ absl::StatusOr<bool> LeaseOffice::Attend(const WaiterPtr& waiter) {
   table_.DropRested(now);
   for (;;) {
     KJ_ASSIGN_OR_RETURN(const LeaseOrder order,
-                        waiter->choice.contest()->Plan(ledger_.Read().index));
+                        waiter->choice.contest()->Plan(ledger_.Read().index, ranked));
     if (order.entrants.empty()) return false;
     const uint64_t in_the_way = waiter->can_tune ? table_.InTheWayOf(waiter->claim)
                                                  : table_.HolderOf(waiter->claim.contest);
@@ -69,7 +69,8 @@ absl::StatusOr<bool> LeaseOffice::TakeTurn(const WaiterPtr& waiter) {
     }
   }
   // The last holder's results have only now been read.
-  KJ_ASSIGN_OR_RETURN(LeaseOrder order, contest.Plan(ledger_.Read().index));
+  KJ_ASSIGN_OR_RETURN(const Choice::Standing standing, waiter->choice.Consider());
+  KJ_ASSIGN_OR_RETURN(LeaseOrder order, contest.Plan(ledger_.Read().index, standing.answer.list));
   if (order.entrants.empty() || !waiter->can_tune) return false;
   Grant(waiter, std::move(order), *std::move(shared));
   return true;
@@ -162,15 +163,23 @@ absl::StatusOr<WaiterPtr> LeaseOffice::End(uint64_t fence, std::vector<VariantRe
       std::vector<Change> changes,
       contest.ResultChanges(ledger_.Read().index, holder->lease, host, std::move(results)));
   losses_.Forget(holder->claim.contest);
+  bool check_passed = false;
   for (const Change& change : changes) {
     const auto* reported = std::get_if<KeyedMeasurement>(&change.fact);
     if (reported != nullptr) losses_.Forget(reported->kernel);
+    const auto* checked = std::get_if<UntimedPick>(&change.fact);
+    if (checked == nullptr || change.erase) continue;
+    losses_.Forget(checked->kernel);
+    check_passed = true;
   }
   // Held in memory if need be, or every rank would tune in turn.
   ledger_.WriteOrHold(std::move(changes)).IgnoreError();
-  ++runs_;
-  LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
-  holder->can_tune = false;  // One lease for each call, whatever it left unreported.
+  if (!holder->lease.check_only) {
+    ++runs_;
+    LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
+  }
+  // One lease for each call, whatever it left unreported; but a failed check is followed by tuning.
+  holder->can_tune = holder->lease.check_only && !check_passed;
   Release(*holder);
   return holder;
 }

@@ -20,7 +20,7 @@ class LeaseOffice {
   LeaseOffice(Ledger& ledger, std::chrono::milliseconds term, Dismiss dismiss);
 
   // Whether the waiter has tuning to wait for. If it is its turn, that is its own.
-  absl::StatusOr<bool> Attend(const WaiterPtr& waiter);
+  absl::StatusOr<bool> Attend(const WaiterPtr& waiter, const RankedList& ranked);
 
   absl::Status Renew(uint64_t fence, const std::string& variant);
   // Returns the holder, which is now ready for its pick unless it gave the lease up.

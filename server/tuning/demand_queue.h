@@ -21,25 +21,49 @@ struct Demand {
   std::string Key() const;
 };
 
-// Demands by how often they were made, then by age. When it is full, a new one displaces the
-// newest of the least wanted. Thread-safe.
+// What there is to gain by meeting one.
+struct Need {
+  int64_t calls = 1;  // Since it was last noted.
+  double doubt = 1;   // The chance that the present pick is a bad one.
+  int64_t kernel_ns = 1;
+  bool confident = false;
+};
+
+// Demands by calls times doubt times kernel time, then by age. One with a confident pick lies
+// dormant until that product would repay tuning. When the queue is full, a new demand displaces the
+// least wanted. Thread-safe.
 class DemandQueue {
  public:
   explicit DemandQueue(size_t capacity = 4096) : capacity_(capacity) {}
 
-  void Note(Demand demand);
+  void Note(Demand demand, const Need& need = {});
   // The most wanted on the device. It stays in the queue.
   std::optional<Demand> Peek(const std::string& device) const;
   void Remove(const Demand& demand);
+  // Without the dormant ones.
   size_t size() const;
 
  private:
-  using Priority = std::pair<int64_t, int64_t>;  // Minus the count, then the order of arrival.
+  struct Priority {
+    bool dormant = false;
+    double minus_stake = 0;
+    int64_t arrival = 0;
+
+    auto operator<=>(const Priority&) const = default;
+  };
+  struct Account {
+    int64_t calls = 0;
+    Priority priority;
+  };
+  using Queue = std::map<Priority, Demand>;
+
+  Queue::node_type Take(Priority priority);
 
   size_t capacity_;
   mutable std::mutex mutex_;
-  std::map<Priority, Demand> by_priority_;
-  absl::flat_hash_map<std::string, Priority> priorities_;
+  Queue by_priority_;
+  absl::flat_hash_map<std::string, Account> accounts_;
+  size_t wanted_ = 0;
   int64_t arrivals_ = 0;
 };
 

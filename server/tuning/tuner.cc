@@ -121,12 +121,23 @@ void Tuner::Announce(const std::string& key, absl::StatusOr<int> timed) {
   }
 }
 
+bool Tuner::StaysFirst(const Demand& demand) const {
+  const absl::StatusOr<CheckedProblem> problem = ParseProblem(demand.problem);
+  if (!problem.ok()) return true;
+  parts_.dispatcher
+      .Rank(*problem, {demand.requirements, {{.device = demand.device}}},
+            {.note_demand = true, .calls = 0})
+      .IgnoreError();
+  const std::optional<Demand> first = demands_->Peek(demand.device);
+  return first && first->Key() == demand.Key();
+}
+
 bool Tuner::TuneWhileIdle(ManagedDevice& device) {
   constexpr std::chrono::seconds kAfterStoreError{10};
   const std::optional<Demand> demand = demands_->Peek(device.name());
-  if (!demand || std::chrono::steady_clock::now() < idle_from_.load() ||
-      !device.IsQuiet(demand->requirements.threads))
-    return false;
+  if (!demand || std::chrono::steady_clock::now() < idle_from_.load()) return false;
+  if (!StaysFirst(*demand)) return true;
+  if (!device.IsQuiet(demand->requirements.threads)) return false;
   std::optional<StoreLease> lease = LeaseFor(device, demand->problem);
   if (!lease) {
     demands_->Remove(*demand);  // Another device is tuning it.

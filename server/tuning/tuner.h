@@ -53,6 +53,8 @@ class Tuner {
   std::optional<StoreLease> LeaseFor(const ManagedDevice& device, const std::string& problem) const;
   Waiters LiveWaiters(const std::string& key);
 
+  // Whether it is still the most wanted, given what has been measured since it was noted.
+  bool StaysFirst(const Demand& demand) const;
   bool TuneWhileIdle(ManagedDevice& device);
   absl::StatusOr<int> Execute(ManagedDevice& device, const TuneOrder& order, StoreLease& lease,
                               const TuningRun::Hooks& hooks);

@@ -7,6 +7,18 @@
 
 namespace kjudge {
 
+// Whether a prediction is sure enough to go without tuning.
+inline bool IsConfident(const Candidate& candidate) {
+  constexpr double kLeastConfidence = 0.85;
+  return candidate.evidence == Evidence::kPredicted && candidate.confidence >= kLeastConfidence;
+}
+
+// Null if the device has no candidate.
+inline const Candidate* BestOn(const RankedList& list, const std::string& device) {
+  const auto best = std::ranges::find(list.candidates, device, &Candidate::device);
+  return best == list.candidates.end() ? nullptr : &*best;
+}
+
 // Whether a device could plausibly win. Estimates are seldom three times off, so timing a device
 // whose best total is this far behind only costs time. It is still tuned when a request names it.
 inline bool IsWorthTuning(const RankedList& list, const std::string& device) {

@@ -6,6 +6,7 @@
 #include "client/local/local_executor.h"
 #include "kernels/core/hash.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kjudge/v1/usage.grpc.pb.h"
 #include "proto/convert.h"
 #include "tests/support/allocation_count.h"
 #include "tests/support/client_helpers.h"
@@ -70,6 +71,27 @@ TEST_F(ClientTest, CachedPickMakesNoCallAndAllocatesNothing) {
   EXPECT_EQ(AllocationCount(), before);
   EXPECT_TRUE(answered);
   kill(daemon_.pid(), SIGCONT);
+}
+
+TEST_F(ClientTest, ANeighboursTuningReachesTheCache) {
+  const auto evidence = [&] { return client_.Pick(product_).value()->candidates[0].evidence; };
+  EXPECT_EQ(evidence(), Evidence::kEstimated);
+  const CheckedProblem neighbour = ProblemOf("matmul f32:25x24 f32:24x24");
+  ASSERT_OK(daemon_.Connect().Tune({&neighbour, 1}));
+  EXPECT_TRUE(Eventually([&] { return evidence() == Evidence::kPredicted; }));
+}
+
+TEST_F(ClientTest, PicksFromTheCacheAreCountedOnceEach) {
+  {
+    const Client client = daemon_.Connect();
+    for (int i = 0; i < 1000; ++i) ASSERT_OK(client.Pick(QueryOf("neg f32:8")));
+  }
+  grpc::ClientContext context;
+  v1::ListMissesResponse listed;
+  ASSERT_TRUE(
+      v1::Usage::NewStub(client_.connection().channel())->ListMisses(&context, {}, &listed).ok());
+  ASSERT_EQ(listed.misses_size(), 1);
+  EXPECT_EQ(listed.misses(0).count(), 1000);
 }
 
 TEST_F(ClientTest, AnotherClientsTuningAndBansReachTheCache) {

@@ -52,6 +52,19 @@ class OpTest : public testing::Test {
   std::atomic<int> calls_ = 0;
 };
 
+TEST_F(OpTest, APredictedVariantIsCheckedOnceAndNotTimed) {
+  const auto make = [this] { return OpOf({Scaling("slow", 5), Scaling("fast", 0)}); };
+  const Op op = make();
+  for (size_t size = 32; size <= 160; size += 16) ASSERT_EQ(Use(op, size), "fast");
+  const int64_t measurements = daemon_.Connect().Status()->measurements;
+  calls_ = 0;
+  EXPECT_EQ(Use(op, 176), "fast");
+  EXPECT_EQ(calls_, 3);  // The reference, the check and the call itself.
+  EXPECT_EQ(Use(make(), 176), "fast");
+  EXPECT_EQ(calls_, 4);
+  EXPECT_EQ(daemon_.Connect().Status()->measurements, measurements);
+}
+
 TEST_F(OpTest, ClientsWhoseTimingsDisagreeTuneOnceAndAgree) {
   std::vector<std::future<std::string>> picks;
   for (int rank = 0; rank < 8; ++rank) {

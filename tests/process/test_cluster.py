@@ -50,6 +50,18 @@ def test_a_problem_asked_of_three_daemons_at_once_is_tuned_once(trio):
     assert picks[0]["evidence"] == "measured"
 
 
+def test_telemetry_adds_up_every_daemons_picks(trio, op_name):
+    trio[0].cli(
+        "import - --device-class", op_name, input=f"problem,kernel,latency_ns\n{op_name},k,7"
+    )
+    converge(trio)
+    for daemon in trio:
+        daemon.cli("pick", op_name)
+        daemon.cli("misses")  # It stores its own counts first.
+    converge(trio)
+    assert trio[0].json("misses --device-class", op_name)["total_ns"] == 3 * 7
+
+
 def test_clients_of_three_daemons_get_one_lease_and_their_job_one_pick(trio, op_name):
     job = {"constraints": {"job": op_name}}
     askers = together(lambda daemon: Asker(daemon, op_name, **job), trio)

@@ -200,3 +200,19 @@ def test_a_constexpr_outside_the_key_is_part_of_the_problem(serving, tuned):
     for sign in (1, -1, 1):
         kernel[grid](*x, 16, SIGN=sign)
     assert runs(serving) == before + 2
+
+
+def test_a_new_size_takes_the_predicted_config_after_a_check_alone(tuned, serving):
+    sizes = range(32, 161, 16)
+
+    def by_block(launch, quantiles):
+        launch()
+        return [9 if launch.args[0].startswith("BLOCK=16,") else 1] * len(quantiles)
+
+    # The first config never compiles, so the second is the reference.
+    kernel = tuned(add, blocks(4096, 16, 256), do_bench=by_block)
+    for size in sizes:
+        check_add(kernel, size)
+    before = runs(serving)
+    assert check_add(kernel, 176).kwargs == {"BLOCK": 256}
+    assert runs(serving) == before

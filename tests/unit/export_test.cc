@@ -65,8 +65,6 @@ TEST_F(ExportTest, BadFileNamesItsFaultAndChangesNothing) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", "empty"},
       {"op,dtype\n", "not a kjudge export"},
-      {"SQLite format 3", "not an export"},
-      {"\x1F\x8B\x08", "compressed"},
       {with("export\":3", "export\":99"), "version 99, from a newer kjudge"},
       {sample_.substr(0, third_line), "cut short"},
       {sample_.substr(0, third_line - 9), "line 2: it is not a JSON object"},
@@ -76,6 +74,8 @@ TEST_F(ExportTest, BadFileNamesItsFaultAndChangesNothing) {
       {sample_ + "rubbish", "not a kjudge export"}};
   for (const auto& [text, cause] : cases) EXPECT_INVALID(Import(text), cause);
   EXPECT_EQ(ledger_->Read().index.revision(), 0);
+  EXPECT_INVALID(CheckIsText("SQLite format 3"), "not an export");
+  EXPECT_INVALID(CheckIsText("\x1F\x8B\x08"), "compressed");
 }
 
 }  // namespace

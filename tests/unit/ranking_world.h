@@ -7,6 +7,7 @@
 
 #include "judge_store/index.h"
 #include "kernels/ranking/rank.h"
+#include "server/followed_shapes.h"
 #include "tests/support/catalogues.h"
 #include "tests/support/matchers.h"
 
@@ -27,6 +28,11 @@ struct RankingWorld {
     index.Apply({KeyedMeasurement{catalogue.class_name(), ProblemKey(problem), kernel.id,
                                   std::move(anchor), std::move(value)}},
                 1);
+    index.UpdateFollower();
+  }
+
+  std::span<const Observation> Observations() const {
+    return index.Observations(devices[0].second.class_name(), ProblemKey(problem));
   }
 
   RankedList Ranked(Detail detail = Detail::kExplained) const {
@@ -36,6 +42,7 @@ struct RankingWorld {
       sites.push_back({name, &catalogue,
                        index.Observations(catalogue.class_name(), ProblemKey(problem)),
                        memory_bytes});
+      sites.back().shapes = FollowedShapes::Of(index);
       if (adjust) adjust(sites.back());
     }
     RankInput input{problem, requirements, sites, index.standings(), host, pin, job_pick, detail};
@@ -54,7 +61,7 @@ struct RankingWorld {
   std::string FirstRejection() const { return Ranked().rejected.at(0).reason; }
 
   std::deque<std::pair<std::string, Catalogue>> devices;
-  Index index;
+  Index index{std::make_unique<FollowedShapes>()};
   CheckedProblem problem = ProblemOf("neg f32:10x25");
   Requirements requirements;
   int64_t memory_bytes = kUnbounded;

@@ -76,6 +76,27 @@ TEST(DemandQueue, OrdersByDemandThenAge) {
   }
 }
 
+TEST(DemandQueue, WeighsCallsByDoubtAndKernelTime) {
+  DemandQueue queue;
+  queue.Note({"cpu", "often"}, {.calls = 100, .doubt = 0.5, .kernel_ns = 10});
+  queue.Note({"cpu", "slow"}, {.calls = 1, .doubt = 0.5, .kernel_ns = 2000});
+  queue.Note({"cpu", "doubtful"}, {.calls = 1, .doubt = 1, .kernel_ns = 1500});
+  EXPECT_EQ(MostWanted(queue), "doubtful");
+  queue.Note({"cpu", "doubtful"}, {.calls = 0, .doubt = 0.2, .kernel_ns = 1500});
+  EXPECT_EQ(MostWanted(queue), "slow");
+}
+
+TEST(DemandQueue, AConfidentPickWaitsUntilItsCallsWouldRepayTuning) {
+  DemandQueue queue;
+  const Need sure{.calls = 30'000, .doubt = 0.1, .kernel_ns = 1'000'000, .confident = true};
+  queue.Note({"cpu", "sure"}, sure);
+  EXPECT_EQ(MostWanted(queue), "");
+  EXPECT_EQ(queue.size(), 0);
+  queue.Note({"cpu", "sure"}, sure);
+  EXPECT_EQ(MostWanted(queue), "sure");
+  EXPECT_EQ(queue.size(), 1);
+}
+
 TEST(DemandQueue, IsBoundedAndKeepsWhatIsWanted) {
   DemandQueue queue(3);
   queue.Note({"cpu", "hot"});

@@ -1,6 +1,7 @@
 """A bounded cache of picks, and the rules for when one is out of date."""
 
 import threading
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
@@ -19,13 +20,20 @@ class Revision:
     count: int
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Pick:
     candidates: tuple[Candidate, ...]
     epoch: int
     revision: Revision | None = None  # None for a lock file's, which nothing outdates.
     watch_key: int = 0
     guessed: bool = False  # Made without the daemon. Within its epoch, only a ban moves it.
+    neighbours_key: int = 0
+    receipt: bytes = b""  # A CountPicksRequest.Count. Without one, its hits are not reported.
+    hits: int = 0  # Raised by warm calls, without a lock; `reported` trails it.
+    reported: int = 0
+
+    def floors(self) -> set[int]:
+        return {self.watch_key % _FLOORS, (self.neighbours_key or self.watch_key) % _FLOORS}
 
 
 class PickCache:
@@ -40,6 +48,7 @@ class PickCache:
         self._by_floor: dict[int, set[Hashable]] = {}
         self._watched: Revision | None = None
         self._floors: dict[int, int] = {}
+        self._saved_hits: Counter[bytes] = Counter()  # By receipt.
         _fork.register(self)
 
     def latest(self, key: Hashable) -> Pick | None:
@@ -58,7 +67,8 @@ class PickCache:
             if len(self._known) >= _CAPACITY:
                 self.forget(next(iter(self._known)))
             self._known[key] = pick
-            self._by_floor.setdefault(pick.watch_key % _FLOORS, set()).add(key)
+            for floor in pick.floors():
+                self._by_floor.setdefault(floor, set()).add(key)
             if self._is_current(pick):
                 self.fresh[key] = pick
 
@@ -66,7 +76,25 @@ class PickCache:
         with self._lock:
             self.fresh.pop(key, None)
             if (pick := self._known.pop(key, None)) is not None:
-                self._by_floor[pick.watch_key % _FLOORS].discard(key)
+                self._save_hits(pick)
+                for floor in pick.floors():
+                    self._by_floor[floor].discard(key)
+
+    def take_hits(self) -> list[tuple[bytes, int]]:
+        """Each receipt, with its hits since the last call."""
+        with self._lock:
+            for pick in self._known.values():
+                if pick.hits > pick.reported:
+                    self._save_hits(pick)
+            saved, self._saved_hits = self._saved_hits, Counter()
+            return list(saved.items())
+
+    def has_hits(self) -> bool:
+        with self._lock:
+            return bool(self._saved_hits) or any(p.hits > p.reported for p in self._known.values())
+
+    def is_watching(self) -> bool:
+        return self._watched is not None
 
     def set_epoch(self, epoch: int) -> None:
         with self._lock:
@@ -105,7 +133,14 @@ class PickCache:
     def after_fork(self) -> None:
         self._lock = threading.RLock()
         self._watched = None
+        self.take_hits()  # They are the parent's to report.
         self._drop_the_daemons()  # So that the first use starts a watch.
+
+    def _save_hits(self, pick: Pick) -> None:
+        new = max(pick.hits - pick.reported, 0)
+        pick.reported += new
+        if new and pick.receipt and len(self._saved_hits) < 4 * _CAPACITY:
+            self._saved_hits[pick.receipt] += new
 
     def _drop_the_daemons(self) -> None:
         for key, pick in list(self.fresh.items()):
@@ -122,5 +157,5 @@ class PickCache:
             return False
         if pick.revision is None or self._watched is None:
             return True
-        floor = max(self._watched.count, self._floors.get(pick.watch_key % _FLOORS, 0))
+        floor = max(self._watched.count, *(self._floors.get(at, 0) for at in pick.floors()))
         return pick.revision.instance == self._watched.instance and pick.revision.count >= floor

@@ -30,6 +30,7 @@ class Candidate:
     layout_ns: int = 0
     transfer_ns: int = 0
     total_ns: int = 0
+    confidence: float = 0  # Of a prediction: the chance that no rival is over 5% faster.
 
 
 def dtype_name(number: int) -> str:
@@ -58,6 +59,7 @@ def candidates_from(ranked: types_pb2.RankedList) -> tuple[Candidate, ...]:
             message.layout_ns,
             message.transfer_ns,
             message.total_ns,
+            message.confidence,
         )
         for message in ranked.candidates
     )

@@ -261,6 +261,7 @@ class Client:
     def _ranked(self, problem: Problem, requirements: Requirements) -> tuple[Candidate, ...]:
         key = (problem.line(), requirements)
         pick = self._picker.cache.fresh.get(key) or self._picker.fetch(key, problem, requirements)
+        pick.hits += 1
         return pick.candidates
 
     def _picks_to_run(
@@ -285,6 +286,7 @@ class Client:
 def _close(picker: Picker, runner: Runner) -> None:
     if _fork.is_pending():
         return
+    picker.reporter.close()
     picker.watcher.close()
     picker.connection.close()
     runner.close()

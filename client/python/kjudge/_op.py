@@ -115,7 +115,9 @@ class Op(Generic[P, R]):
             torch and torch._C._is_any_autocast_enabled() and _torch_state.autocast_dtypes(torch)
         )
         key = (op.token, gradients, casts, len(keyed), *parts)
-        return op.fresh.get(key) or self._fetch(key, args, kwargs)
+        pick = op.fresh.get(key) or self._fetch(key, args, kwargs)
+        pick.hits += 1
+        return pick
 
     def _relevant(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -11,6 +11,7 @@ from kjudge._candidate import Candidate, ImplId, candidates_from, impl_id_from
 from kjudge._choose import Tune, TuningFailed, choose
 from kjudge._connection import Connection
 from kjudge._failover import Denied, NoDaemon, StoreAway, away_error
+from kjudge._hits import HitReporter
 from kjudge._lock import LockFile
 from kjudge._problem import Problem, Requirements
 from kjudge._warn import warn
@@ -58,6 +59,7 @@ class Picker:
 
     def __post_init__(self) -> None:
         self.watcher = Watcher(self.connection, self.cache, self.settings.job)
+        self.reporter = HitReporter(self.connection, self.cache)
         self._store_away_until = 0.0
 
     def constraints(self, requirements: Requirements, epoch: int) -> types_pb2.Constraints:
@@ -122,6 +124,7 @@ class Picker:
         for_run: bool,
     ) -> Pick:
         self.watcher.start()
+        self.reporter.start()
         stale = self.cache.latest(key)
         if stale is not None and stale.epoch != epoch:
             stale = None
@@ -154,7 +157,21 @@ class Picker:
                     f"in it; to try it again, run: kjudge unban {problem.op} {rejection.name}"
                 )
         revision = Revision(response.revision.instance, response.revision.count)
-        return Pick(candidates_from(response.list), epoch, revision, response.watch_key)
+        receipt = dispatch_pb2.CountPicksRequest.Count(
+            problem=types_pb2.Problem(line=problem.line()),
+            constraints=constraints,
+            pick=response.list.candidates[0],
+            device_class=external.device.class_name if external else "",
+        )
+        return Pick(
+            candidates_from(response.list),
+            epoch,
+            revision,
+            response.watch_key,
+            neighbours_key=response.neighbours_key,
+            receipt=b"" if for_run else receipt.SerializeToString(),  # The daemon counts a run.
+            hits=-1,  # And this answer, which its caller is about to count as well.
+        )
 
     def _is_banned(self, op: str, variant: str) -> bool:
         request = dispatch_pb2.ListKernelsRequest(op=op)
@@ -184,6 +201,7 @@ class Picker:
             problem=types_pb2.Problem(line=problem.canonical().line()),
             constraints=constraints,
             machine_id="" if for_run else _hardware.machine_id(),
+            for_run=for_run,
         )
         if external is not None:
             request.MergeFrom(_declare(external))

@@ -73,6 +73,9 @@ class Trial:
             self._failures.clear()
             self._warnings.append(f"this problem is not tuned, since trying it failed: {error}")
             return []
+        if lease.order.check_only:
+            passed = [name for name in lease.order.entrants if name in self._errors]
+            return [*self._failures.values(), *(Result(variant=n, passed=True) for n in passed)]
         timings = [
             Result(
                 variant=name,
@@ -100,14 +103,16 @@ class Trial:
         self, lease: Lease, random_state: _torch_state.RandomState
     ) -> dict[str, Times]:
         order = lease.order
-        timed = {order.anchor, *order.entrants}
-        wanted = timed | set(order.rechecks)
+        timed = [order.anchor, *order.entrants]  # The likeliest winner leads.
+        wanted = {*timed, *order.rechecks}
         others = [n for n in self._subject.variants if n in wanted and n != order.reference]
         try:
             changed = self._check(lease, [order.reference, *others], random_state)
             self._needs_fresh_copies |= bool(changed)
             self._check_on_random_values(lease, changed, random_state)
-            return self._time_all(lease, [name for name in self._errors if name in timed])
+            if order.check_only:
+                return {}
+            return self._time_all(lease, [name for name in timed if name in self._errors])
         finally:
             self._timer.check_device()
             random_state.restore()

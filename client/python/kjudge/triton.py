@@ -170,7 +170,9 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
             else:
                 parts.append(_wrapper_key(value) if hasattr(value, "base") else None)
         key = tuple(parts)
-        pick = (op.fresh.get(key) or self._fetch(key, args, kwargs)).candidates[0]
+        cached = op.fresh.get(key) or self._fetch(key, args, kwargs)
+        cached.hits += 1
+        pick = cached.candidates[0]
         if pick.verified:
             return self._launch(self._by_name[pick.name], args, kwargs)
         return self._launch_first_that_fits(key, self._by_name[pick.name], args, kwargs)

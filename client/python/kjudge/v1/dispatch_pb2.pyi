@@ -54,6 +54,29 @@ class CheckResponse(_message.Message):
     reason: str
     def __init__(self, outcome: _Optional[_Union[CheckResponse.Outcome, str]] = ..., reason: _Optional[str] = ...) -> None: ...
 
+class CountPicksRequest(_message.Message):
+    __slots__ = ["counts"]
+    class Count(_message.Message):
+        __slots__ = ["calls", "constraints", "device_class", "pick", "problem"]
+        CALLS_FIELD_NUMBER: _ClassVar[int]
+        CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+        DEVICE_CLASS_FIELD_NUMBER: _ClassVar[int]
+        PICK_FIELD_NUMBER: _ClassVar[int]
+        PROBLEM_FIELD_NUMBER: _ClassVar[int]
+        calls: int
+        constraints: _types_pb2.Constraints
+        device_class: str
+        pick: _types_pb2.Candidate
+        problem: _types_pb2.Problem
+        def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., pick: _Optional[_Union[_types_pb2.Candidate, _Mapping]] = ..., device_class: _Optional[str] = ..., calls: _Optional[int] = ...) -> None: ...
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    counts: _containers.RepeatedCompositeFieldContainer[CountPicksRequest.Count]
+    def __init__(self, counts: _Optional[_Iterable[_Union[CountPicksRequest.Count, _Mapping]]] = ...) -> None: ...
+
+class CountPicksResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
 class EchoRequest(_message.Message):
     __slots__ = ["payload", "reply_bytes"]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]

@@ -20,12 +20,13 @@ class ChooseEvent(_message.Message):
     def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["cannot_tune", "constraints", "declaration", "device_uuid", "excluded", "host", "machine_id", "problem", "wait_seconds", "within_lease"]
+    __slots__ = ["cannot_tune", "constraints", "declaration", "device_uuid", "excluded", "for_run", "host", "machine_id", "problem", "wait_seconds", "within_lease"]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
     DECLARATION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_FIELD_NUMBER: _ClassVar[int]
+    FOR_RUN_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
@@ -36,12 +37,13 @@ class ChooseRequest(_message.Message):
     declaration: Declaration
     device_uuid: str
     excluded: _containers.RepeatedScalarFieldContainer[str]
+    for_run: bool
     host: str
     machine_id: str
     problem: _types_pb2.Problem
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
@@ -68,11 +70,12 @@ class DeleteJobResponse(_message.Message):
 class EndLeaseRequest(_message.Message):
     __slots__ = ["fence", "results"]
     class Result(_message.Message):
-        __slots__ = ["contended", "error", "failure", "median_ns", "reason", "samples", "spread_ns", "variant"]
+        __slots__ = ["contended", "error", "failure", "median_ns", "passed", "reason", "samples", "spread_ns", "variant"]
         CONTENDED_FIELD_NUMBER: _ClassVar[int]
         ERROR_FIELD_NUMBER: _ClassVar[int]
         FAILURE_FIELD_NUMBER: _ClassVar[int]
         MEDIAN_NS_FIELD_NUMBER: _ClassVar[int]
+        PASSED_FIELD_NUMBER: _ClassVar[int]
         REASON_FIELD_NUMBER: _ClassVar[int]
         SAMPLES_FIELD_NUMBER: _ClassVar[int]
         SPREAD_NS_FIELD_NUMBER: _ClassVar[int]
@@ -81,11 +84,12 @@ class EndLeaseRequest(_message.Message):
         error: float
         failure: _types_pb2.Failure
         median_ns: float
+        passed: bool
         reason: str
         samples: int
         spread_ns: float
         variant: str
-        def __init__(self, variant: _Optional[str] = ..., median_ns: _Optional[float] = ..., spread_ns: _Optional[float] = ..., samples: _Optional[int] = ..., error: _Optional[float] = ..., contended: bool = ..., failure: _Optional[_Union[_types_pb2.Failure, str]] = ..., reason: _Optional[str] = ...) -> None: ...
+        def __init__(self, variant: _Optional[str] = ..., median_ns: _Optional[float] = ..., spread_ns: _Optional[float] = ..., samples: _Optional[int] = ..., error: _Optional[float] = ..., contended: bool = ..., failure: _Optional[_Union[_types_pb2.Failure, str]] = ..., reason: _Optional[str] = ..., passed: bool = ...) -> None: ...
     FENCE_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     fence: int
@@ -157,18 +161,20 @@ class JobVariants(_message.Message):
     def __init__(self, epoch: _Optional[int] = ..., op: _Optional[str] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ["anchor", "entrants", "fence", "rechecks", "reference"]
+    __slots__ = ["anchor", "check_only", "entrants", "fence", "rechecks", "reference"]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
+    CHECK_ONLY_FIELD_NUMBER: _ClassVar[int]
     ENTRANTS_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     RECHECKS_FIELD_NUMBER: _ClassVar[int]
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     anchor: str
+    check_only: bool
     entrants: _containers.RepeatedScalarFieldContainer[str]
     fence: int
     rechecks: _containers.RepeatedScalarFieldContainer[str]
     reference: str
-    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
     __slots__ = []

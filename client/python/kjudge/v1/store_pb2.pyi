@@ -1,6 +1,8 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Optional as _Optional
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -9,8 +11,17 @@ class BackupRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ExportRequest(_message.Message):
-    __slots__ = []
-    def __init__(self) -> None: ...
+    __slots__ = ["device_class", "format"]
+    class Format(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    DEVICE_CLASS_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_CSV: ExportRequest.Format
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_KJUDGE: ExportRequest.Format
+    FORMAT_TUNABLEOP: ExportRequest.Format
+    device_class: str
+    format: ExportRequest.Format
+    def __init__(self, format: _Optional[_Union[ExportRequest.Format, str]] = ..., device_class: _Optional[str] = ...) -> None: ...
 
 class FilePart(_message.Message):
     __slots__ = ["data"]
@@ -32,10 +43,30 @@ class ForgetHostResponse(_message.Message):
     quarantines: int
     def __init__(self, measurements: _Optional[int] = ..., quarantines: _Optional[int] = ...) -> None: ...
 
+class ImportPart(_message.Message):
+    __slots__ = ["data", "device_class", "file_name", "last", "skip_bad"]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_CLASS_FIELD_NUMBER: _ClassVar[int]
+    FILE_NAME_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    SKIP_BAD_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    device_class: str
+    file_name: str
+    last: bool
+    skip_bad: bool
+    def __init__(self, data: _Optional[bytes] = ..., last: bool = ..., file_name: _Optional[str] = ..., device_class: _Optional[str] = ..., skip_bad: bool = ...) -> None: ...
+
 class ImportResponse(_message.Message):
-    __slots__ = ["imported", "skipped"]
+    __slots__ = ["bad", "complaints", "device_classes", "imported", "skipped"]
+    BAD_FIELD_NUMBER: _ClassVar[int]
+    COMPLAINTS_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_CLASSES_FIELD_NUMBER: _ClassVar[int]
     IMPORTED_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_FIELD_NUMBER: _ClassVar[int]
+    bad: int
+    complaints: _containers.RepeatedScalarFieldContainer[str]
+    device_classes: _containers.RepeatedScalarFieldContainer[str]
     imported: int
     skipped: int
-    def __init__(self, imported: _Optional[int] = ..., skipped: _Optional[int] = ...) -> None: ...
+    def __init__(self, imported: _Optional[int] = ..., skipped: _Optional[int] = ..., bad: _Optional[int] = ..., complaints: _Optional[_Iterable[str]] = ..., device_classes: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -56,7 +56,8 @@ class Attribute(_message.Message):
     def __init__(self, name: _Optional[str] = ..., flag: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., integers: _Optional[_Union[Attribute.Integers, _Mapping]] = ...) -> None: ...
 
 class Candidate(_message.Message):
-    __slots__ = ["device", "error_bound", "evidence", "impl_id", "kernel_ns", "layout_ns", "name", "provenance", "queue_ns", "total_ns", "transfer_ns", "verified", "workspace_bytes"]
+    __slots__ = ["confidence", "device", "error_bound", "evidence", "impl_id", "kernel_ns", "layout_ns", "name", "provenance", "queue_ns", "total_ns", "transfer_ns", "verified", "workspace_bytes"]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     ERROR_BOUND_FIELD_NUMBER: _ClassVar[int]
     EVIDENCE_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +71,7 @@ class Candidate(_message.Message):
     TRANSFER_NS_FIELD_NUMBER: _ClassVar[int]
     VERIFIED_FIELD_NUMBER: _ClassVar[int]
     WORKSPACE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    confidence: float
     device: str
     error_bound: float
     evidence: Evidence
@@ -83,7 +85,7 @@ class Candidate(_message.Message):
     transfer_ns: int
     verified: bool
     workspace_bytes: int
-    def __init__(self, impl_id: _Optional[_Union[ImplId, _Mapping]] = ..., name: _Optional[str] = ..., device: _Optional[str] = ..., verified: bool = ..., evidence: _Optional[_Union[Evidence, str]] = ..., kernel_ns: _Optional[int] = ..., layout_ns: _Optional[int] = ..., transfer_ns: _Optional[int] = ..., total_ns: _Optional[int] = ..., error_bound: _Optional[float] = ..., workspace_bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., queue_ns: _Optional[int] = ...) -> None: ...
+    def __init__(self, impl_id: _Optional[_Union[ImplId, _Mapping]] = ..., name: _Optional[str] = ..., device: _Optional[str] = ..., verified: bool = ..., evidence: _Optional[_Union[Evidence, str]] = ..., kernel_ns: _Optional[int] = ..., layout_ns: _Optional[int] = ..., transfer_ns: _Optional[int] = ..., total_ns: _Optional[int] = ..., error_bound: _Optional[float] = ..., workspace_bytes: _Optional[int] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., queue_ns: _Optional[int] = ..., confidence: _Optional[float] = ...) -> None: ...
 
 class Catalogue(_message.Message):
     __slots__ = ["device_class", "kernels", "rates"]
@@ -239,6 +241,18 @@ class Kernel(_message.Message):
     workspace_bytes: int
     def __init__(self, impl_id: _Optional[_Union[ImplId, _Mapping]] = ..., name: _Optional[str] = ..., shape_limits: _Optional[_Iterable[_Union[Kernel.ShapeLimit, _Mapping]]] = ..., layout_limits: _Optional[_Iterable[_Union[Kernel.LayoutLimit, _Mapping]]] = ..., compute_efficiency: _Optional[float] = ..., memory_efficiency: _Optional[float] = ..., call_ns: _Optional[float] = ..., piece_ns: _Optional[float] = ..., threads: _Optional[int] = ..., workspace_bytes: _Optional[int] = ..., error_bound: _Optional[float] = ..., bit_stable: bool = ..., reduced_precision: bool = ...) -> None: ...
 
+class Neighbour(_message.Message):
+    __slots__ = ["distance", "over_best", "problem", "total_ns"]
+    DISTANCE_FIELD_NUMBER: _ClassVar[int]
+    OVER_BEST_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_NS_FIELD_NUMBER: _ClassVar[int]
+    distance: float
+    over_best: float
+    problem: str
+    total_ns: int
+    def __init__(self, problem: _Optional[str] = ..., distance: _Optional[float] = ..., total_ns: _Optional[int] = ..., over_best: _Optional[float] = ...) -> None: ...
+
 class Operand(_message.Message):
     __slots__ = ["align_bytes", "device", "dtype", "offset", "shape", "strides"]
     ALIGN_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -280,30 +294,34 @@ class Problem(_message.Message):
     def __init__(self, op: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Operand, _Mapping]]] = ..., attributes: _Optional[_Iterable[_Union[Attribute, _Mapping]]] = ..., line: _Optional[str] = ...) -> None: ...
 
 class Provenance(_message.Message):
-    __slots__ = ["contended", "hosts", "newest_unix_seconds", "observed_error", "samples", "spread_ns"]
+    __slots__ = ["contended", "hosts", "neighbours", "newest_unix_seconds", "observed_error", "samples", "spread_ns"]
     CONTENDED_FIELD_NUMBER: _ClassVar[int]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
     NEWEST_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
     OBSERVED_ERROR_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     SPREAD_NS_FIELD_NUMBER: _ClassVar[int]
     contended: bool
     hosts: _containers.RepeatedScalarFieldContainer[str]
+    neighbours: _containers.RepeatedCompositeFieldContainer[Neighbour]
     newest_unix_seconds: int
     observed_error: float
     samples: int
     spread_ns: int
-    def __init__(self, samples: _Optional[int] = ..., spread_ns: _Optional[int] = ..., newest_unix_seconds: _Optional[int] = ..., observed_error: _Optional[float] = ..., contended: bool = ..., hosts: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, samples: _Optional[int] = ..., spread_ns: _Optional[int] = ..., newest_unix_seconds: _Optional[int] = ..., observed_error: _Optional[float] = ..., contended: bool = ..., hosts: _Optional[_Iterable[str]] = ..., neighbours: _Optional[_Iterable[_Union[Neighbour, _Mapping]]] = ...) -> None: ...
 
 class RankResponse(_message.Message):
-    __slots__ = ["list", "revision", "watch_key"]
+    __slots__ = ["list", "neighbours_key", "revision", "watch_key"]
     LIST_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURS_KEY_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     WATCH_KEY_FIELD_NUMBER: _ClassVar[int]
     list: RankedList
+    neighbours_key: int
     revision: Revision
     watch_key: int
-    def __init__(self, list: _Optional[_Union[RankedList, _Mapping]] = ..., revision: _Optional[_Union[Revision, _Mapping]] = ..., watch_key: _Optional[int] = ...) -> None: ...
+    def __init__(self, list: _Optional[_Union[RankedList, _Mapping]] = ..., revision: _Optional[_Union[Revision, _Mapping]] = ..., watch_key: _Optional[int] = ..., neighbours_key: _Optional[int] = ...) -> None: ...
 
 class RankedList(_message.Message):
     __slots__ = ["candidates", "decision", "no_kernel", "problem", "rejected", "structure_key"]

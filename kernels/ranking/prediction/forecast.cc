@@ -1,0 +1,181 @@
+#include "kernels/ranking/prediction/forecast.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "kernels/core/checked_math.h"
+
+namespace kjudge {
+namespace {
+
+constexpr float kTolerance = 0.05F;
+
+// Losses are averaged on a scale that flattens past this, so that one bad neighbour does not
+// outweigh many wins.
+constexpr float kKnee = 0.1F;
+constexpr float kFurthestBehind = 7;
+float Flatten(float behind) { return kKnee * std::log(1 + (behind / kKnee)); }
+float Unflatten(float flat) { return kKnee * (std::exp(flat / kKnee) - 1); }
+
+// A kernel that few neighbours tried is drawn towards this, so that one lucky time is no winner.
+constexpr float kUntriedBehind = 0.5F;
+constexpr float kUntriedWeight = 0.015F;
+// A failure counts as ten times the best time.
+constexpr float kFailureBehind = std::numbers::ln10_v<float>;
+
+constexpr float kEnoughNeighbours = 8;
+
+}  // namespace
+
+std::optional<Forecast> Forecast::Make(const ShapeFamily& family, CoordinateSpan point,
+                                       std::span<const ImplId* const> kernels,
+                                       const std::string& left_out) {
+  std::vector<int> kernel_of_column(family.column_count(), -1);
+  ColumnRange columns;
+  size_t known = 0;
+  for (int i = 0; i < std::ssize(kernels); ++i) {
+    const std::optional<uint32_t> column = family.ColumnOf(*kernels[i]);
+    if (!column) continue;
+    kernel_of_column[*column] = i;
+    columns.Include({*column, *column});
+    ++known;
+  }
+  const auto has_a_time = [&](const ShapeRow& row) {
+    return row.problem != left_out &&
+           std::ranges::any_of(row.cells, [&](const ShapeRow::Cell& cell) {
+             return kernel_of_column[cell.column] >= 0 && cell.log_time != kNoTime;
+           });
+  };
+  if (known == 0) return std::nullopt;
+  std::vector<NearRow> rows = family.rows().Nearest(point, kNeighbours, columns, has_a_time);
+  if (rows.empty()) return std::nullopt;
+  Forecast forecast(Neighbourhood(point, std::move(rows)));
+  forecast.ReadRows(kernel_of_column, kernels.size());
+  forecast.outlooks_.reserve(kernels.size());
+  for (const PerNeighbour& behind : forecast.behind_)
+    forecast.outlooks_.push_back(forecast.Judge(behind));
+  forecast.best_log_time_ = forecast.around_.ExtendLogTimes(forecast.best_log_times_);
+  return forecast;
+}
+
+void Forecast::ReadRows(std::span<const int> kernel_of_column, size_t kernels) {
+  PerNeighbour untried;
+  untried.fill(std::numeric_limits<float>::quiet_NaN());
+  behind_.assign(kernels, untried);
+  for (size_t i = 0; i < around_.size(); ++i) {
+    const ShapeRow& row = around_.row(i);
+    float best = kNoTime;
+    for (const ShapeRow::Cell& cell : row.cells) {
+      if (kernel_of_column[cell.column] >= 0) best = std::min(best, cell.log_time);
+    }
+    for (const ShapeRow::Cell& cell : row.cells) {
+      const int kernel = kernel_of_column[cell.column];
+      if (kernel >= 0) behind_[kernel][i] = cell.log_time - best;
+    }
+    best_log_times_[i] = best;
+    if (row.found_log_time < best - kTolerance) lost_to_found_ += around_.nearness()[i];
+  }
+}
+
+Forecast::Outlook Forecast::Judge(const PerNeighbour& behind) const {
+  float timed_nearness = 0;
+  float failed_nearness = 0;
+  float near_sum = 0;
+  float timed_weight = 0;
+  float weighted_sum = 0;
+  float alike = 0;
+  float nearest_alike = kNoTime;
+  for (size_t i = 0; i < around_.size(); ++i) {
+    const float nearness = around_.nearness()[i];
+    if (behind[i] == kNoTime) failed_nearness += nearness;
+    if (!std::isfinite(behind[i])) continue;
+    const float flat = Flatten(std::min(behind[i], kFurthestBehind));
+    timed_nearness += nearness;
+    near_sum += nearness * flat;
+    timed_weight += around_.kriging_weights()[i];
+    weighted_sum += around_.kriging_weights()[i] * flat;
+    if (!around_.has_same_form(i)) continue;
+    ++alike;
+    nearest_alike = std::min(nearest_alike, around_.distance(i));
+  }
+  if (timed_nearness == 0) return {.tried = failed_nearness > 0};
+  // Where it has no time, it is taken to be as it is around here.
+  const float doubt = kUntriedWeight * std::max(1 - timed_nearness, 0.0F);
+  const float usual = (near_sum + (doubt * Flatten(kUntriedBehind))) / (timed_nearness + doubt);
+  const float flat = weighted_sum + ((1 - timed_weight) * usual);
+  const float risk = failed_nearness / (failed_nearness + timed_nearness);
+  // One measurement shows no trend, so it reaches less far than many.
+  const float reach = std::min(1.5F + (alike / 2), 6.0F);
+  return {.tried = true,
+          .timed = true,
+          .near = nearest_alike <= reach,
+          .behind = Unflatten(std::min(flat, Flatten(kFurthestBehind))) + (risk * kFailureBehind),
+          .failure_risk = risk};
+}
+
+double Forecast::Nanoseconds(size_t kernel) const {
+  return std::exp(static_cast<double>(best_log_time_ + outlooks_[kernel].behind));
+}
+
+float Forecast::ErrorBetween(size_t kernel, size_t rival) const {
+  constexpr float kNeverCompared = 10;
+  constexpr float kDecisive = 0.4F;  // How far a rival is behind matters no more past this.
+  constexpr float kHalfVarianceDistance = 1;
+  constexpr float kDriftPerOctave = 0.03F;
+  const auto capped = [&](float lead) { return std::clamp(lead, -kDecisive, kDecisive); };
+  const float expected = capped(outlooks_[rival].behind - outlooks_[kernel].behind);
+  float nearness = 0;
+  float squares = 0;
+  float gap = kNoTime;
+  for (size_t i = 0; i < around_.size(); ++i) {
+    const float lead = behind_[rival][i] - behind_[kernel][i];
+    if (!std::isfinite(lead)) continue;
+    nearness += around_.nearness()[i];
+    squares += around_.nearness()[i] * (capped(lead) - expected) * (capped(lead) - expected);
+    gap = std::min(gap, around_.distance(i));
+  }
+  if (nearness == 0) return kNeverCompared;
+  // Right beside a measurement, what scatter there is is noise, which tuning would not remove.
+  const float scatter = squares / nearness * gap / (gap + kHalfVarianceDistance);
+  return std::sqrt(scatter + (kDriftPerOctave * kDriftPerOctave * gap * gap)) + 1e-3F;
+}
+
+float Forecast::ChanceToKeepUp(size_t kernel, size_t rival) const {
+  const float margin = outlooks_[rival].behind - outlooks_[kernel].behind + kTolerance;
+  return std::erfc(-margin / (ErrorBetween(kernel, rival) * std::numbers::sqrt2_v<float>)) / 2;
+}
+
+float Forecast::Support(size_t kernel) const {
+  constexpr float kReachOctaves = 4;
+  float count = 0;
+  float gap = kNoTime;
+  for (size_t i = 0; i < around_.size(); ++i) {
+    if (!std::isfinite(behind_[kernel][i])) continue;
+    ++count;
+    gap = std::min(gap, around_.distance(i) / kReachOctaves);
+  }
+  const float enough = std::min(count / kEnoughNeighbours, 1.0F);
+  return enough * std::exp(-gap * gap) * (1 - outlooks_[kernel].failure_risk) *
+         std::max(1 - lost_to_found_, 0.0F);
+}
+
+std::vector<Neighbour> Forecast::Basis(size_t kernel) const {
+  constexpr size_t kShown = 3;
+  std::vector<Neighbour> basis;
+  for (size_t i = 0; i < around_.size(); ++i) {
+    const double behind = behind_[kernel][i];
+    if (std::isnan(behind)) continue;
+    const bool failed = std::isinf(behind);
+    basis.push_back(
+        {.problem = around_.row(i).problem,
+         .distance = around_.distance(i),
+         .total_ns = failed ? 0 : SaturatingRound(std::exp(best_log_times_[i] + behind)),
+         .over_best = failed ? 0 : std::exp(behind)});
+  }
+  std::ranges::stable_sort(basis, {}, &Neighbour::distance);
+  basis.resize(std::min(basis.size(), kShown));
+  return basis;
+}
+
+}  // namespace kjudge

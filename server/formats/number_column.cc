@@ -1,0 +1,84 @@
+#include "server/formats/number_column.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "kernels/core/text.h"
+
+namespace kjudge {
+namespace {
+
+constexpr char kNoMark = '\0';
+constexpr char kEitherMark = '?';
+
+char OtherMark(char mark) { return mark == '.' ? ',' : '.'; }
+
+// The decimal mark that the cell itself shows.
+char DecimalMarkOf(absl::string_view cell) {
+  const size_t last = cell.find_last_of(".,");
+  if (last == absl::string_view::npos) return kNoMark;
+  const char mark = cell[last];
+  if (cell.find(mark) < last) return OtherMark(mark);
+  const bool could_group = last >= 1 && last <= 3 && cell[0] != '0' && cell.size() == last + 4 &&
+                           std::ranges::count_if(cell, absl::ascii_isdigit) + 1 == std::ssize(cell);
+  return could_group ? kEitherMark : mark;
+}
+
+std::optional<std::string> SpelledPlainly(absl::string_view cell, char decimal_mark) {
+  const size_t end = std::min(cell.find_first_of(std::string{decimal_mark, 'e', 'E'}), cell.size());
+  const std::string group_marks = {OtherMark(decimal_mark), ' ', '\''};
+  const std::vector<absl::string_view> groups =
+      absl::StrSplit(cell.substr(0, end), absl::ByAnyChar(group_marks));
+  for (size_t i = 1; i < groups.size(); ++i) {
+    if (groups[i].size() != 3 || groups[0].empty() || groups[0].size() > 3) return std::nullopt;
+  }
+  std::string plain = absl::StrCat(absl::StrJoin(groups, ""), cell.substr(end));
+  std::ranges::replace(plain, decimal_mark, '.');
+  double value = 0;
+  const bool is_number = plain.find_first_not_of("0123456789.eE+-") == std::string::npos &&
+                         absl::SimpleAtod(plain, &value);
+  return is_number ? std::optional(plain) : std::nullopt;
+}
+
+}  // namespace
+
+void NumberColumn::Notice(absl::string_view cell) {
+  const char mark = DecimalMarkOf(cell);
+  if (mark == kNoMark || mark == kEitherMark || !SpelledPlainly(cell, mark)) return;
+  (mark == '.' ? has_decimal_points_ : has_decimal_commas_) = true;
+}
+
+absl::StatusOr<std::string> NumberColumn::Normalise(absl::string_view cell) const {
+  if (cell.empty()) return Invalid("the time is missing");
+  const absl::string_view size = absl::StripPrefix(cell, "+");
+  for (const char* spelling : {"inf", "infinity", "\u221E"}) {
+    if (absl::EqualsIgnoreCase(size, spelling)) return "inf";
+  }
+  if (absl::StartsWith(size, "-")) return Invalid("the time ", Quoted(cell), " is negative");
+  char mark = DecimalMarkOf(size);
+  if (mark == kEitherMark) {
+    // Spreadsheets separate with semicolons where the comma is the decimal mark.
+    const char usual = separator_ == ';' ? ',' : '.';
+    if (has_decimal_points_ != has_decimal_commas_) {
+      mark = has_decimal_points_ ? '.' : ',';
+    } else if (!has_decimal_points_ && absl::StrContains(size, usual)) {
+      mark = usual;
+    } else {
+      return Invalid(
+          "the time ", Quoted(cell),
+          " is ambiguous: its mark may be decimal or group thousands; save the file with "
+          "commas between fields, decimal points and no grouping");
+    }
+  }
+  std::optional<std::string> plain = SpelledPlainly(size, mark == kNoMark ? '.' : mark);
+  if (!plain) return Invalid("the time ", Quoted(cell), " is not a number");
+  return *std::move(plain);
+}
+
+}  // namespace kjudge

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <grpcpp/impl/service_type.h>
+
+#include <memory>
+
+#include "server/daemon.h"
+#include "server/rpc/reception.h"
+
+namespace kjudge {
+
+std::unique_ptr<grpc::Service> MakeUsageService(Daemon& daemon, Reception& reception);
+
+}  // namespace kjudge

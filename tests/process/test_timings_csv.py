@@ -1,0 +1,157 @@
+"""Importing and exporting the timings CSV."""
+
+import csv
+import uuid
+
+import pytest
+from harness import ROOT, names
+
+SAMPLE = ROOT / "tests/data/exchange/timings.csv"
+HEADER = "problem,kernel,latency_us\n"
+LARGE = "team.gemm f16:4096x512 f16:512x512"
+
+
+@pytest.fixture
+def load(serving, tmp_path):
+    """Imports text under a class of its own, and returns the result and the times by kernel."""
+    name = uuid.uuid4().hex
+
+    def load(text, *flags, status=0, file="t.csv"):
+        path = tmp_path / file
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        result = serving.cli("import", path, "--device-class", name, *flags, status=status)
+        rows = csv.DictReader(serving.cli("export --format csv").stdout.splitlines())
+        return result, {r["kernel"]: r["latency_ns"] for r in rows if name in r["device_class"]}
+
+    return load
+
+
+def test_rows_rank_under_their_own_class_and_say_where_they_came_from(daemon):
+    daemon.start()
+    counts = daemon.json("import", SAMPLE)
+    assert (counts["imported"], counts["skipped"]) == (6, 0)
+    assert counts["device_classes"] == ["cuda/test-gpu/imported"]
+    answer = daemon.json("explain", LARGE, "--device-class test-gpu")
+    assert [(c["name"], c["total_ns"], c["hosts"]) for c in answer["candidates"]] == [
+        ("BLOCK=128,warps=8", 1_234_500, ["import:timings.csv"]),
+        ("BLOCK=32,warps=2", 2_400_750, ["import:timings.csv"]),
+    ]
+    assert names(answer["rejected"]) == ["split-k"]
+    product = "matmul f16:8x64 f16:64x32:T"
+    (vendor,) = daemon.json("pick", product, "--device-class gpu")["candidates"]
+    assert (vendor["total_ns"], vendor["evidence"], vendor["verified"]) == (1125, "measured", False)
+    assert {c["evidence"] for c in daemon.json("pick", product)["candidates"]} == {"estimated"}
+
+
+def test_importing_twice_changes_nothing_and_an_export_comes_back_the_same(daemon, other_daemon):
+    daemon.start("--devices", "none").cli("import", SAMPLE)
+    revision = daemon.json("status")["store_revision"]
+    exported = daemon.cli("export --format csv").stdout
+    for text in (SAMPLE.read_text(), exported):
+        counts = daemon.json("import -", input=text)
+        assert (counts["imported"], counts["skipped"]) == (0, 6)
+    assert daemon.json("status")["store_revision"] == revision
+    other_daemon.start("--devices", "none").cli("import -", input=exported)
+    assert other_daemon.cli("export --format csv").stdout == exported
+    assert daemon.json("forget import:timings.csv")["measurements"] == 6
+
+
+def test_a_daemons_own_timings_serve_another_with_the_same_kernels(daemon, other_daemon):
+    problem = "matmul f32:24x40:T f32:40x32"
+    tuned = daemon.start().json("tune", problem)["candidates"]
+    exported = daemon.cli("export --format csv").stdout
+    assert daemon.json("import -", input=exported)["imported"] == 0
+    other_daemon.start().cli("import -", input=exported)
+    best = other_daemon.json("pick", problem)["candidates"][0]
+    assert (best["evidence"], best["total_ns"]) == ("measured", tuned[0]["total_ns"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "x.y f32:8,a,1234.5\nx.y f32:8,b,1.125",
+        "\ufeffMy timings;;\r\n;;\r\nKERNEL;Latency (µs);Problem;;\r\n"
+        "a;1.234,5;x.y f32:8;;\r\n\r\nb;1,125;x.y F32:8\r\n;;\r\n",
+        "sep=;\nproblem;kernel;latency_ms\nx.y f32:8;a;1,2345\nx.y f32:8;b;1,125E-03\n",
+        'problem\tkernel\tlatency-ns\tnotes\nx.y f32:8\ta\t1\u202f234\u202f500\t"two\nlines"\n'
+        "x.y f32:8\t b \t1125\n",
+        HEADER + '"x.y f32:8", "a", "1,234.50"\n# joined\n' + "kernel,problem,latency_ns\n"
+        'b,x.y f32:8,"1,125"\n',
+        HEADER + "x.y f32:8,a,1\nx.y f32:8,a,1234.5\nx.y f32:8,a,9999\nx.y f32:8,b,1.125\n",
+    ],
+    ids=["clean", "german", "exponent", "tabs", "joined", "repeats"],
+)
+def test_what_spreadsheets_save_reads_like_the_clean_file(load, text):
+    assert load(text)[1] == {"a": "1234500", "b": "1125"}
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("matmul f32:2x3 f32:4x5,k,1", "matching inner sizes"),
+        ("x.y f32:8,k,-1", "negative"),
+        ("x.y f32:8,k,0", "above 0"),
+        ("x.y f32:8,k,nan", "not a number"),
+        ("x.y f32:8,k,1e99", "below three years"),
+        ("x.y f32:8,k,", "missing"),
+        ("x.y f32:8,,1", "name is empty"),
+        ("x.y f32:8,k,1,5", "4 fields"),
+        ('x.y f32:8,k,"1,234"', "ambiguous"),
+        ('x.y f32:8,"k,1', "quote"),
+        ("x.y f32:8,\x1b[2Jk,1", r"'\x1b[2Jk' must be printable"),
+    ],
+)
+def test_a_bad_row_names_its_line_and_stops_the_import_unless_skipped(load, row, cause):
+    text = f"{HEADER}x.y f32:8,before,1\n\n{row}\nx.y f32:8,after,2\n"
+    refused, stored = load(text, status=2)
+    assert all(words in refused.stderr for words in ("t.csv: line 4: ", cause, "--skip-bad"))
+    assert stored == {}
+    skipped, stored = load(text, "--skip-bad --json")
+    assert '"imported":2,"skipped":1,"bad":1' in skipped.stdout
+    assert "line 4: " in skipped.stderr
+    assert stored == {"before": "1000", "after": "2000"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("problem,kernel,time\n", "no column latency_ns"),
+        ("problem,kernel,latency_us,latency_ms\n", "'latency_ms' says what an earlier"),
+        ("a,b\n1,2\n", "columns problem, kernel"),
+        (HEADER.encode("utf-16"), "UTF-16"),
+        (b"PK\3\4", "workbook"),
+        ("problem;kernel;latency_us\nx.y f32:8;a;1.234\n", "ambiguous"),
+        ("problem,kernel,latency_us,device_class\nx.y,a,1,one\nx.y,a,1,two\n", "several device"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(load, text, cause):
+    assert cause in load(text, status=2)[0].stderr
+
+
+def test_later_files_add_kernels_and_revisions_and_update_their_own_rows(load):
+    load(HEADER + "neg f32:8,a,1\nx.y f32:8,b,2\n")
+    load(HEADER + "neg f32:8,c,3\nx.y f32:8,d,4\n", file="other.csv")
+    times = load(HEADER + "neg f32:8,a,5\n")[1]
+    assert times == {"a": "5000", "b": "2000", "c": "3000", "d": "4000"}
+
+
+def test_revisions_of_one_name_share_no_timing(serving, op_name):
+    rows = f"problem,kernel,latency_ns,revision\n{op_name},k,5,old\n{op_name},k,3,new\n"
+    assert "names no device" in serving.cli("import -", input=rows).stderr
+    assert [c["total_ns"] for c in serving.json("pick", op_name)["candidates"]] == [3, 5]
+
+
+def test_a_class_is_found_by_its_model_though_another_name_contains_it(daemon):
+    daemon.start("--devices", "none")
+    for name in ("H100", "H100 PCIe"):
+        rows = f"problem,kernel,latency_us,device_class\nneg f32:8,{name},1,{name}\n"
+        daemon.cli("import -", input=rows)
+    for asked, kernel in (("h100", "H100"), ("pcie", "H100 PCIe")):
+        assert names(daemon.json("pick neg f32:8 --device-class", asked)["candidates"]) == [kernel]
+    daemon.cli("supports neg f32 f32", status=1)
+
+
+def test_names_that_a_spreadsheet_would_run_stay_text(load):
+    times = load(HEADER + 'x.y,"=HYPERLINK(""a"",""b"")",1\nx.y,\'@b,2\nx.y,-c,3\n')[1]
+    assert times == {'\'=HYPERLINK("a","b")': "1000", "'@b": "2000", "'-c": "3000"}
