@@ -83,7 +83,7 @@ void KeyFields(auto& io, JobPick& f) {
 }
 void KeyFields(auto& io, UntimedPick& f) { io(f.device_class, f.problem, f.kernel); }
 void KeyFields(auto& io, RetimeOrder& f) { io(f.device_class, f.problem); }
-void KeyFields(auto& io, TunableLine& f) { io(f.device_class, f.op, f.parameters); }
+void KeyFields(auto& io, TunableLine& f) { io(f.device_class, f.op, f.parameters, f.host); }
 void KeyFields(auto& io, Usage& f) { io(f.counter, f.device_class, f.problem, f.kernel); }
 
 // The name comes last, and only for a found kernel, so records of earlier versions read alike.
@@ -107,7 +107,7 @@ void ValueFields(auto& io, JobVariants& f) { io(f.variants); }
 void ValueFields(auto& io, JobPick& f) { io(f.kernel, f.name, f.spellings); }
 void ValueFields(auto& io, UntimedPick& f) { io(f.reference, f.host); }
 void ValueFields(auto& /*io*/, RetimeOrder& /*f*/) {}
-void ValueFields(auto& io, TunableLine& f) { io(f.result, f.position, f.host); }
+void ValueFields(auto& io, TunableLine& f) { io(f.result, f.position); }
 void ValueFields(auto& io, Usage& f) { io(f.count, f.host); }
 
 template <typename Archive>

@@ -62,9 +62,9 @@ struct TunableLine {
   std::string parameters;  // Or the validator's name.
   std::string result;      // The rest of the line.
   int64_t position = 0;    // Among its class's.
-  std::string host;
+  std::string host;        // Its file.
 
-  auto Key() const { return std::tie(device_class, op, parameters); }
+  auto Key() const { return std::tie(device_class, op, parameters, host); }
 };
 
 // How often one daemon has given one pick, or how often another tool wanted a problem.

@@ -7,7 +7,6 @@
 #include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/text.h"
-#include "server/formats/tunable_file.h"
 
 namespace kjudge {
 namespace {
@@ -72,18 +71,6 @@ void EraseFromHost(const Index& index, const std::string& host, std::vector<Chan
   }
 }
 
-// A class's validators stay for as long as any of its results do.
-void EraseTunableLines(const Index& index, const std::string& host, std::vector<Change>& changes) {
-  std::set<std::string> still_used;
-  for (const TunableLine& line : index.table<TunableLine>().facts()) {
-    if (line.op != kValidatorOp && line.host != host) still_used.insert(line.device_class);
-  }
-  for (const TunableLine& line : index.table<TunableLine>().facts()) {
-    if (line.op == kValidatorOp ? !still_used.contains(line.device_class) : line.host == host)
-      changes.push_back({line, /*erase=*/true});
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<Change>> PinChanges(const Index& index, const CheckedProblem& problem,
@@ -139,7 +126,7 @@ absl::StatusOr<std::vector<Change>> ForgetHostChanges(const Index& index, const 
   }
   EraseFromHost<UntimedPick>(index, host, changes);
   EraseFromHost<Usage>(index, host, changes);
-  EraseTunableLines(index, host, changes);
+  EraseFromHost<TunableLine>(index, host, changes);
   if (!changes.empty()) return changes;
   return Error(absl::StatusCode::kNotFound, "the store has nothing from the host ", Quoted(host),
                Suggestion(host, {hosts.begin(), hosts.end()}));

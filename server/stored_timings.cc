@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/ops/external.h"
 #include "server/placements.h"
 
 namespace kjudge {
@@ -32,7 +33,11 @@ std::vector<StoredTimings::Kernel> NamedKernels(const CombinedTimings& timings,
                                               ? timing.observations[0].value.found_name
                                               : listed->second};
     for (const Observation& observation : timing.observations) {
-      if (observation.value.failure != Failure::kNone) kernel.failure = &observation.value;
+      const Failure failure = observation.value.failure;
+      if (failure == Failure::kNone) continue;
+      kernel.failure = &observation.value;
+      kernel.ruled_out |= failure == Failure::kWrong || !timing.timed ||
+                          IsExternalOp(timing.kernel->op) || IsImportHost(observation.value.host);
     }
     if (!kernel.name.empty() && (timing.timed || kernel.failure != nullptr))
       kernels.push_back(std::move(kernel));

@@ -14,6 +14,7 @@ struct StoredTimings {
     const CombinedTiming* timing;
     std::string name;
     const Measurement* failure;  // Null if it failed on no host.
+    bool ruled_out;              // On every host. Otherwise it has a time.
 
     int64_t total_ns() const { return SaturatingAdd(timing->kernel_ns, timing->layout_ns); }
   };

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/match.h"
@@ -45,7 +46,9 @@ absl::Status ImportFile(const Invocation& call, const std::string& given) {
   const FileDescriptor file(given == "-" ? dup(0) : open(given.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return SystemError(absl::StatusCode::kInvalidArgument, "read " + path);
   v1::ImportPart part;
-  part.set_file_name(given == "-" ? "stdin" : Printable(given.substr(given.rfind('/') + 1)));
+  std::error_code ignored;
+  if (given != "-" && std::filesystem::is_regular_file(given, ignored))
+    part.set_path(Printable(std::filesystem::absolute(given, ignored).lexically_normal().string()));
   part.set_device_class(call.arguments.device_class);
   part.set_skip_bad(call.arguments.skip_bad);
   KJ_RETURN_IF_ERROR(ReadPart(file.get(), path, *part.mutable_data()));
@@ -69,7 +72,8 @@ absl::Status ImportFile(const Invocation& call, const std::string& given) {
     std::cerr << "kjudge: " << Printable(path) << ": skipped " << complaint << "\n";
   for (const std::string& name : counts.device_classes()) {
     if (absl::StrContains(name, "/unnamed/") && call.arguments.device_class.empty())
-      std::cerr << "kjudge: " << Printable(path) << " names no device; --device-class would\n";
+      std::cerr << "kjudge: " << Printable(path)
+                << " names no device; give --device-class to keep devices apart\n";
   }
   call.printer.Imported(path, counts);
   return absl::OkStatus();

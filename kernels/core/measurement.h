@@ -59,7 +59,7 @@ struct UntimedPick {
   std::string device_class;
   std::string problem;  // A ProblemKey.
   ImplId kernel;
-  uint64_t reference = 0;  // The revision hash of what it was checked against, if it was.
+  uint64_t reference = 0;  // If it was checked: the revision hash of its op's first variant.
   std::string host;
 
   auto Key() const { return std::tie(device_class, problem, kernel); }

@@ -76,15 +76,11 @@ void Price(const RankInput& input, RankEntry& entry) {
   }
 }
 
-// The reference that it was checked against must be unchanged.
+// A check holds only while the op's reference is the same.
 const UntimedPick* UntimedPickOf(const RankEntry& entry) {
-  const std::vector<KernelInfo>& kernels = entry.site->catalogue->kernels();
+  const uint64_t reference = entry.site->catalogue->kernels()[0].id.kernel_revision_hash;
   for (const UntimedPick* pick : entry.site->untimed_picks) {
-    const auto is_reference = [pick](const KernelInfo& kernel) {
-      return kernel.id.kernel_revision_hash == pick->reference;
-    };
-    if (pick->kernel == entry.kernel->id &&
-        (pick->reference == 0 || std::ranges::any_of(kernels, is_reference)))
+    if (pick->kernel == entry.kernel->id && (pick->reference == 0 || pick->reference == reference))
       return pick;
   }
   return nullptr;

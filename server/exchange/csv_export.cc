@@ -13,7 +13,7 @@ void WriteTimingsCsv(const Ledger& ledger, const std::string& device_class, std:
     for (const StoredTimings::Kernel& kernel : stored.kernels) {
       const ImplId& id = *kernel.timing->kernel;
       out << CsvField(stored.problem) << "," << CsvField(kernel.name) << ","
-          << (kernel.failure != nullptr ? "inf" : absl::StrCat(kernel.total_ns())) << ","
+          << (kernel.ruled_out ? "inf" : absl::StrCat(kernel.total_ns())) << ","
           << CsvField(stored.device_class) << "," << CsvField(id.backend) << ","
           << FormatRevision(id.kernel_revision_hash) << "\n";
     }

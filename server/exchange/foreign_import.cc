@@ -16,43 +16,81 @@ namespace {
 
 using RowOutcome = ForeignFile::Outcome;
 
-// Whether the store says this already, of one host or of all together. No time is a failure.
-bool HasTiming(const Index& index, const RowHome& home, const std::string& problem,
-               int64_t nanoseconds) {
-  const std::span<const Observation> all = index.Observations(home.device_class, problem);
-  const auto own = std::ranges::equal_range(
-      all, home.kernel, std::less<>(),
-      [](const Observation& seen) -> const ImplId& { return *seen.kernel; });
-  if (own.empty()) return false;
-  const auto is_same = [&](const Observation& seen) {
-    return seen.value.failure == Failure::kNone ? seen.value.median_ns == nanoseconds
-                                                : nanoseconds == 0;
-  };
-  if (std::ranges::any_of(own, is_same)) return true;
-  const CombinedTimings timings = Combine(all);
-  const CombinedTiming& combined = *FindTiming(timings, home.kernel);
-  return combined.timed && combined.kernel_ns + combined.layout_ns == nanoseconds;
-}
+// What the store says of one problem on one class. A time of 0 stands for a failure.
+class KnownTimings {
+ public:
+  KnownTimings(const Index& index, const std::string& device_class, const std::string& problem)
+      : combined_(Combine(index.Observations(device_class, problem))) {}
+
+  // From that host; or with none, from any host or from all together.
+  bool Has(const ImplId& kernel, int64_t nanoseconds, const std::string* host = nullptr) const {
+    const CombinedTiming* timing = FindTiming(combined_, kernel);
+    if (timing == nullptr) return false;
+    const auto says_so = [&](const Observation& seen) {
+      const int64_t time = seen.value.failure == Failure::kNone ? seen.value.median_ns : 0;
+      return time == nanoseconds && (host == nullptr || seen.value.host == *host);
+    };
+    return std::ranges::any_of(timing->observations, says_so) ||
+           (host == nullptr && timing->timed &&
+            SaturatingAdd(timing->kernel_ns, timing->layout_ns) == nanoseconds);
+  }
+
+ private:
+  CombinedTimings combined_;
+};
 
 struct Placed {
   const ForeignFile::Row* row;
   const RowHome* home;
 
+  auto ProblemKey() const { return std::tie(row->problem, home->device_class); }
   // Equal for rows that repeat each other.
   auto Key() const {
-    return std::tuple_cat(std::tuple(row->problem, row->outcome == RowOutcome::kWon), home->Key());
+    return std::tuple_cat(ProblemKey(), std::tuple(row->outcome == RowOutcome::kWon),
+                          std::tie(home->kernel));
   }
 };
+using PlacedRows = std::span<const Placed>;
+
+// Splits sorted rows where their keys differ.
+template <typename Key>
+std::vector<PlacedRows> RunsOf(PlacedRows rows, Key key) {
+  std::vector<PlacedRows> runs;
+  for (size_t first = 0, end = 1; first < rows.size(); ++end) {
+    if (end < rows.size() && (rows[end].*key)() == (rows[first].*key)()) continue;
+    runs.push_back(rows.subspan(first, end - first));
+    first = end;
+  }
+  return runs;
+}
+
+// A failure has no time, so it is sorted first.
+Measurement MeasurementOf(PlacedRows repeats) {
+  if (repeats[0].row->outcome == RowOutcome::kFailed)
+    return {.failure = Failure::kError, .reason = "its time is inf"};
+  const size_t count = repeats.size();
+  const auto at = [&](size_t place) { return repeats[place].row->nanoseconds; };
+  return {.median_ns = (at((count - 1) / 2) + at(count / 2)) / 2,
+          .spread_ns = at(count - 1 - (count / 4)) - at(count / 4),
+          .samples = static_cast<int32_t>(count)};
+}
+
+// A stream has no name of its own, and must not replace the rows of another.
+std::string HostFor(const ImportOrder& order, absl::string_view text) {
+  constexpr size_t kLongest = 200;
+  const std::string name = order.path.empty()
+                               ? "stream-" + FormatRevision(StableHash(text)).substr(0, 8)
+                               : Printable(order.path);
+  return absl::StrCat(kImportHostPrefix,
+                      name.substr(name.size() - std::min(name.size(), kLongest)));
+}
 
 class ForeignImport {
  public:
-  ForeignImport(const ForeignFile& file, RowHomes homes, const ImportOrder& order, Ledger& ledger)
+  ForeignImport(const ForeignFile& file, RowHomes homes, std::string host, Ledger& ledger)
       : file_(file),
         homes_(std::move(homes)),
-        host_(absl::StrCat(kImportHostPrefix, order.file_name.empty()
-                                                  ? "unnamed"
-                                                  : Printable(order.file_name).substr(0, 200))),
-        wants_class_(!order.device_class.empty()),
+        host_(std::move(host)),
         ledger_(ledger),
         is_new_(file.rows().size()) {}
 
@@ -65,11 +103,8 @@ class ForeignImport {
           part_, MergeTunableLines(file_, device_class, host_, ledger_.Read().index, is_new_));
     }
     KJ_RETURN_IF_ERROR(ledger_.Write(std::move(declarations)));
-    for (std::span<const Placed> rest = placed_; !rest.empty();) {
-      const auto end = std::ranges::find_if(
-          rest, [&](const Placed& other) { return other.Key() != rest[0].Key(); });
-      AddRepeats({rest.begin(), end});
-      rest = {end, rest.end()};
+    for (const PlacedRows rows : RunsOf(placed_, &Placed::ProblemKey)) {
+      AddProblem(rows);
       if (part_.size() < kChangesPerPart) continue;
       if (stop()) return absl::CancelledError("the import was stopped");
       KJ_RETURN_IF_ERROR(WritePart());
@@ -84,7 +119,7 @@ class ForeignImport {
 
  private:
   void Place() {
-    if (wants_class_) demands_home_.device_class = homes_.FilesClass().Name();
+    if (homes_.was_given_a_class()) demands_home_.device_class = homes_.FilesClass().Name();
     for (const ForeignFile::Row& row : file_.rows()) {
       const RowHome* home = row.outcome == RowOutcome::kWanted ? &demands_home_ : HomeOf(row);
       if (home == nullptr) continue;
@@ -103,47 +138,52 @@ class ForeignImport {
     // A client's variant must not pass for checked, so only a built-in kernel takes the row.
     if (!IsExternalOp(own->kernel.op)) return &*own;
     const std::string& problem = file_.problems()[row.problem].key;
-    return HasTiming(ledger_.Read().index, *own, problem, row.nanoseconds) ? nullptr
-                                                                           : &homes_.Declare(row);
+    const bool known = KnownTimings(ledger_.Read().index, own->device_class, problem)
+                           .Has(own->kernel, row.nanoseconds);
+    return known ? nullptr : &homes_.Declare(row);
   }
 
-  void AddRepeats(std::span<const Placed> repeats) {
-    std::optional<Fact> fact = NewFact(repeats, ledger_.Read().index);
-    if (!fact) return;
-    part_.push_back({*std::move(fact)});
-    for (const Placed& placed : repeats) is_new_[placed.row - file_.rows().data()] = true;
-  }
-
-  std::optional<Fact> NewFact(std::span<const Placed> repeats, const Index& index) const {
-    const auto& [row, home] = repeats[0];
-    const std::string& problem = file_.problems()[row->problem].key;
-    const auto if_new = [&index]<typename Kind>(Kind fact) {
-      return index.table<Kind>().Find(fact) == nullptr ? std::optional<Fact>(std::move(fact))
-                                                       : std::nullopt;
-    };
-    if (row->outcome == RowOutcome::kWanted) {
-      return if_new(Usage{std::string(kImportSource), home->device_class, problem, std::nullopt,
-                          std::ssize(repeats), host_});
+  // Hosts are compared by their ratios, so a file's timings of a problem go in all or none.
+  void AddProblem(PlacedRows rows) {
+    const std::string& problem = file_.problems()[rows[0].row->problem].key;
+    const std::string& device_class = rows[0].home->device_class;
+    const Ledger::View view = ledger_.Read();
+    const KnownTimings known(view.index, device_class, problem);
+    std::vector<PlacedRows> timed;
+    bool says_more = false;
+    for (const PlacedRows repeats : RunsOf(rows, &Placed::Key)) {
+      const auto& [row, home] = repeats[0];
+      if (row->outcome == RowOutcome::kWanted) {
+        AddIfAbsent(Usage{std::string(kImportSource), device_class, problem, std::nullopt,
+                          std::ssize(repeats), host_},
+                    repeats, view.index);
+      } else if (row->outcome == RowOutcome::kWon) {
+        AddIfAbsent(UntimedPick{device_class, problem, home->kernel, 0, host_}, repeats,
+                    view.index);
+      } else {
+        timed.push_back(repeats);
+        says_more |= !known.Has(home->kernel, MeasurementOf(repeats).median_ns);
+      }
     }
-    if (row->outcome == RowOutcome::kWon)
-      return if_new(UntimedPick{home->device_class, problem, home->kernel, 0, host_});
-    // A failure has no time, so it is sorted first.
-    Measurement value = row->outcome == RowOutcome::kFailed
-                            ? Measurement{.failure = Failure::kError, .reason = "its time is inf"}
-                            : TimingOf(repeats);
-    if (HasTiming(index, *home, problem, value.median_ns)) return std::nullopt;
-    value.host = host_;
-    value.run = StableHash(host_);
-    value.unix_seconds = std::time(nullptr);
-    return KeyedMeasurement{home->device_class, problem, home->kernel, {}, std::move(value)};
+    for (const PlacedRows repeats : timed) {
+      const ImplId& kernel = repeats[0].home->kernel;
+      Measurement value = MeasurementOf(repeats);
+      if (!says_more || known.Has(kernel, value.median_ns, &host_)) continue;
+      value.host = host_;
+      value.run = StableHash(host_);
+      value.unix_seconds = std::time(nullptr);
+      Add(KeyedMeasurement{device_class, problem, kernel, {}, std::move(value)}, repeats);
+    }
   }
 
-  static Measurement TimingOf(std::span<const Placed> sorted) {
-    const size_t count = sorted.size();
-    const auto at = [&](size_t place) { return sorted[place].row->nanoseconds; };
-    return {.median_ns = (at((count - 1) / 2) + at(count / 2)) / 2,
-            .spread_ns = at(count - 1 - (count / 4)) - at(count / 4),
-            .samples = static_cast<int32_t>(count)};
+  template <TableFact Kind>
+  void AddIfAbsent(Kind fact, PlacedRows repeats, const Index& index) {
+    if (index.table<Kind>().Find(fact) == nullptr) Add(std::move(fact), repeats);
+  }
+
+  void Add(Fact fact, PlacedRows repeats) {
+    part_.push_back({std::move(fact)});
+    for (const Placed& placed : repeats) is_new_[placed.row - file_.rows().data()] = true;
   }
 
   absl::Status WritePart() {
@@ -155,7 +195,6 @@ class ForeignImport {
   const ForeignFile& file_;
   RowHomes homes_;
   std::string host_;
-  bool wants_class_;
   Ledger& ledger_;
   std::vector<bool> is_new_;  // For each row.
   RowHome demands_home_;
@@ -176,12 +215,13 @@ absl::Status RefuseBadRows(const ForeignFile& file) {
 
 absl::StatusOr<ImportSummary> ImportForeignFile(absl::string_view text, const ImportOrder& order,
                                                 Ledger& ledger, absl::FunctionRef<bool()> stop) {
-  KJ_ASSIGN_OR_RETURN(const ForeignFile file, ReadForeignFile(text, order.file_name));
+  KJ_ASSIGN_OR_RETURN(const ForeignFile file,
+                      ReadForeignFile(text, order.path.substr(order.path.rfind('/') + 1)));
   if (file.bad_rows() > 0 && !order.skip_bad) return RefuseBadRows(file);
   // So that nothing is taken for missing only because the index is behind.
   KJ_RETURN_IF_ERROR(ledger.Write({}));
   KJ_ASSIGN_OR_RETURN(RowHomes homes, RowHomes::For(file, order.device_class, ledger));
-  return ForeignImport(file, std::move(homes), order, ledger).Run(stop);
+  return ForeignImport(file, std::move(homes), HostFor(order, text), ledger).Run(stop);
 }
 
 }  // namespace kjudge

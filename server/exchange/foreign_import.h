@@ -9,7 +9,7 @@
 namespace kjudge {
 
 struct ImportOrder {
-  std::string file_name;  // Without its folder.
+  std::string path;  // Empty for a stream.
   std::string device_class;
   bool skip_bad = false;
 };

@@ -12,6 +12,7 @@ namespace kjudge {
 namespace {
 
 constexpr const char* kImportedMark = "imported";
+constexpr const char* kUnknownBackend = "unknown";
 
 }  // namespace
 
@@ -23,14 +24,20 @@ DeviceClass ImportedClass(const std::string& name, const std::string& backend,
     if (!IsImportedClass(name)) whole->driver += absl::StrCat(" ", kImportedMark);
     return *whole;
   }
-  DeviceClass named{.backend = backend, .model = name, .architecture = kImportedMark};
-  if (!backend.empty()) return named;
-  for (const auto& [stored_name, catalogue] : StoredClasses(index)) {
-    named.backend = catalogue->device_class().backend;
+  const auto with = [&name](const std::string& its_backend) {
+    return DeviceClass{.backend = its_backend, .model = name, .architecture = kImportedMark};
+  };
+  // Files that state a backend and files that do not share one class, whichever came first.
+  const std::map<std::string, const Catalogue*> stored = StoredClasses(index);
+  for (const std::string& earlier : {backend, std::string(kUnknownBackend)}) {
+    if (stored.contains(with(earlier).Name())) return with(earlier);
+  }
+  if (!backend.empty()) return with(backend);
+  for (const auto& [stored_name, catalogue] : stored) {
+    DeviceClass named = with(catalogue->device_class().backend);
     if (named.Name() == stored_name) return named;
   }
-  named.backend = likely_backend.empty() ? "unknown" : likely_backend;
-  return named;
+  return with(likely_backend.empty() ? kUnknownBackend : likely_backend);
 }
 
 DeviceClass TunableClass(const std::vector<std::pair<std::string, std::string>>& validators) {

@@ -12,11 +12,15 @@ namespace kjudge {
 
 absl::StatusOr<RowHomes> RowHomes::For(const ForeignFile& file, std::string given_class,
                                        const Ledger& ledger) {
-  if (!given_class.empty()) KJ_RETURN_IF_ERROR(CheckName("the device class", given_class));
+  if (!given_class.empty()) KJ_RETURN_IF_ERROR(CheckClassName(given_class));
   std::set<std::string> named;
-  for (const ForeignFile::Variant& variant : file.variants()) named.insert(variant.device_class);
+  std::set<std::pair<std::string, std::string>> with_backends;
+  for (const ForeignFile::Variant& variant : file.variants()) {
+    named.insert(variant.device_class);
+    with_backends.emplace(variant.device_class, variant.backend);
+  }
   const bool some_name_none = named.erase("") > 0;
-  if (named.size() > kMaxDeviceClasses)
+  if (with_backends.size() > kMaxDeviceClasses)
     return Invalid("it names more device classes than the limit of ", kMaxDeviceClasses);
   if (named.size() > 1 && !some_name_none && !given_class.empty()) {
     return Invalid("it names several device classes, such as ", Quoted(*named.begin()), " and ",

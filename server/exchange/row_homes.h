@@ -16,8 +16,6 @@ namespace kjudge {
 struct RowHome {
   std::string device_class;
   ImplId kernel;
-
-  auto Key() const { return std::tie(device_class, kernel); }
 };
 
 // Decides under which class and ImplId each row of a file belongs.
@@ -31,6 +29,7 @@ class RowHomes {
   const std::optional<RowHome>& OwnKernel(const ForeignFile::Row& row);
   // The row's kernel in its imported class, which this declares.
   const RowHome& Declare(const ForeignFile::Row& row);
+  bool was_given_a_class() const { return !given_class_.empty(); }
   // For rows that name no class.
   DeviceClass FilesClass() const { return ClassOf({}, ""); }
 

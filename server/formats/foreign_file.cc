@@ -1,5 +1,7 @@
 #include "server/formats/foreign_file.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -17,12 +19,17 @@ namespace {
 absl::Status CheckVariant(const ForeignFile::Variant& variant) {
   KJ_RETURN_IF_ERROR(CheckName("the kernel's name", variant.name));
   if (!variant.revision.empty()) KJ_RETURN_IF_ERROR(CheckName("the revision", variant.revision));
-  if (!variant.device_class.empty())
-    KJ_RETURN_IF_ERROR(CheckName("the device class", variant.device_class));
+  if (!variant.device_class.empty()) KJ_RETURN_IF_ERROR(CheckClassName(variant.device_class));
   return variant.backend.empty() ? absl::OkStatus() : CheckDeviceName(variant.backend);
 }
 
 }  // namespace
+
+absl::Status CheckClassName(const std::string& name) {
+  KJ_RETURN_IF_ERROR(CheckName("the device class", name));
+  if (std::ranges::any_of(name, absl::ascii_isalnum)) return absl::OkStatus();
+  return Invalid("the device class ", Quoted(name), " needs a letter or a digit");
+}
 
 absl::Status ForeignFile::AddTiming(const CheckedProblem& problem, Variant variant,
                                     absl::string_view time, double unit_ns) {

@@ -84,6 +84,9 @@ class ForeignFile {
   std::vector<std::string> complaints_;
 };
 
+// For a name that a user gave.
+absl::Status CheckClassName(const std::string& name);
+
 // Finds the format from the content: a timings CSV, a TunableOp file or Triton's autotune.json.
 // An error is about the whole file; bad rows are in the result.
 absl::StatusOr<ForeignFile> ReadForeignFile(absl::string_view text, absl::string_view file_name);

@@ -54,7 +54,8 @@ void NumberColumn::Notice(absl::string_view cell) {
   (mark == '.' ? has_decimal_points_ : has_decimal_commas_) = true;
 }
 
-absl::StatusOr<std::string> NumberColumn::Normalise(absl::string_view cell) const {
+absl::StatusOr<std::string> NumberColumn::Normalise(absl::string_view cell,
+                                                    bool usually_whole) const {
   if (cell.empty()) return Invalid("the time is missing");
   const absl::string_view size = absl::StripPrefix(cell, "+");
   for (const char* spelling : {"inf", "infinity", "\u221E"}) {
@@ -67,7 +68,8 @@ absl::StatusOr<std::string> NumberColumn::Normalise(absl::string_view cell) cons
     const char usual = separator_ == ';' ? ',' : '.';
     if (has_decimal_points_ != has_decimal_commas_) {
       mark = has_decimal_points_ ? '.' : ',';
-    } else if (!has_decimal_points_ && absl::StrContains(size, usual)) {
+    } else if (!has_decimal_points_ && absl::StrContains(size, usual) &&
+               (separator_ == ',' || !usually_whole)) {
       mark = usual;
     } else {
       return Invalid(

@@ -14,7 +14,7 @@ class NumberColumn {
 
   void Notice(absl::string_view cell);
   // Spelled as C would, with the digits kept: "1234.50", or "inf". Not negative.
-  absl::StatusOr<std::string> Normalise(absl::string_view cell) const;
+  absl::StatusOr<std::string> Normalise(absl::string_view cell, bool usually_whole = false) const;
 
  private:
   char separator_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/core/spelling.h"
@@ -114,7 +115,8 @@ absl::Status AddRow(const CsvRecord& record, const Header& header, const NumberC
   }
   const auto cell = [&](Column column) { return WithoutFormulaGuard(header.Cell(record, column)); };
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, ParseProblem(cell(kProblem)));
-  KJ_ASSIGN_OR_RETURN(const std::string time, times.Normalise(cell(kLatency)));
+  KJ_ASSIGN_OR_RETURN(const std::string time,
+                      times.Normalise(cell(kLatency), /*usually_whole=*/header.unit_ns() == 1));
   return file.AddTiming(problem,
                         {.name = std::string(cell(kKernel)),
                          .revision = std::string(cell(kRevision)),
@@ -123,23 +125,35 @@ absl::Status AddRow(const CsvRecord& record, const Header& header, const NumberC
                         time, header.unit_ns());
 }
 
+// Files may be joined end to end, each with its header.
+absl::Status ForEachRow(Header header, CsvReader reader,
+                        absl::FunctionRef<absl::Status(const CsvRecord&, const Header&)> visit) {
+  while (const std::optional<CsvRecord> record = reader.Next()) {
+    if (Header next(*record); next.Check().ok()) {
+      header = std::move(next);
+    } else {
+      KJ_RETURN_IF_ERROR(visit(*record, header));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ForeignFile> ReadTimingsCsv(absl::string_view text) {
-  KJ_ASSIGN_OR_RETURN(auto found, FindHeader(text));
-  auto& [header, reader] = found;
+  KJ_ASSIGN_OR_RETURN(const auto found, FindHeader(text));
+  const auto& [first, reader] = found;
   NumberColumn times(reader.separator());
-  for (CsvReader ahead = reader; const std::optional<CsvRecord> record = ahead.Next();)
-    times.Notice(header.Cell(*record, kLatency));
   ForeignFile file;
-  while (const std::optional<CsvRecord> record = reader.Next()) {
-    // Files may be joined end to end, each with its header.
-    if (const Header next(*record); next.Check().ok()) {
-      header = next;
-      continue;
-    }
-    KJ_RETURN_IF_ERROR(file.Take(AddRow(*record, header, times, file), "line", record->line));
-  }
+  const auto notice = [&times](const CsvRecord& record, const Header& header) {
+    times.Notice(header.Cell(record, kLatency));
+    return absl::OkStatus();
+  };
+  const auto add = [&](const CsvRecord& record, const Header& header) {
+    return file.Take(AddRow(record, header, times, file), "line", record.line);
+  };
+  KJ_RETURN_IF_ERROR(ForEachRow(first, reader, notice));
+  KJ_RETURN_IF_ERROR(ForEachRow(first, reader, add));
   return file;
 }
 

@@ -11,15 +11,14 @@
 namespace kjudge {
 namespace {
 
-using TritonJson = nlohmann::ordered_json;
+using TritonJson = nlohmann::json;
 
-// Python writes Infinity and NaN bare, which JSON does not allow. The limits keep the work on a
-// hostile file in proportion to its size.
+// Python writes Infinity and NaN bare, which JSON does not allow. The limit on depth keeps
+// the library's recursion within the stack.
 absl::StatusOr<std::string> AsStrictJson(absl::string_view text) {
-  constexpr size_t kDeepest = 32;
-  constexpr int kMostMembers = 256;
+  constexpr int kDeepest = 32;
   std::string strict;
-  std::vector<int> members = {0};
+  int depth = 0;
   bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
@@ -35,11 +34,9 @@ absl::StatusOr<std::string> AsStrictJson(absl::string_view text) {
     if (in_string && c == '\\' && ++at < text.size()) strict += text[at];
     if (c == '"') in_string = !in_string;
     if (in_string) continue;
-    if (c == '{' || c == '[') members.push_back(0);
-    if ((c == '}' || c == ']') && members.size() > 1) members.pop_back();
-    if (members.size() > kDeepest || (c == ':' && ++members.back() > kMostMembers))
-      return Invalid("its JSON is above the limit of ", kDeepest, " levels or ", kMostMembers,
-                     " members");
+    if (c == '}' || c == ']') --depth;
+    if ((c == '{' || c == '[') && ++depth > kDeepest)
+      return Invalid("its JSON is above the limit of ", kDeepest, " levels");
   }
   return strict;
 }
@@ -51,6 +48,7 @@ std::string WordFor(const TritonJson& value) {
                          ? value.get<std::string>()
                          : value.dump(-1, ' ', true, TritonJson::error_handler_t::replace);
   std::erase_if(word, [](char c) { return absl::StrContains("[]\" #", c); });
+  if (value.is_number_float()) word = std::string(absl::StripSuffix(word, ".0"));
   return word.empty() ? "none" : word;
 }
 
@@ -70,14 +68,17 @@ absl::StatusOr<CheckedProblem> ProblemOfKey(const TritonJson& key, absl::string_
   return CheckedProblem::From(std::move(problem));
 }
 
+// The same whatever the order of its members.
 std::string ConfigName(const TritonJson& config) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : config.at("kwargs").items())
     parts.push_back(absl::StrCat(name, "=", WordFor(value)));
+  if (config.contains("num_warps")) parts.push_back("num_warps=" + WordFor(config.at("num_warps")));
   for (const auto& [name, value] : config.items()) {
-    if (name != "kwargs" && !value.is_null() && !(name == "num_ctas" && value == 1))
+    if (name != "kwargs" && name != "num_warps" && !value.is_null())
       parts.push_back(absl::StrCat(name, "=", WordFor(value)));
   }
+  std::erase(parts, "num_ctas=1");
   return absl::StrJoin(parts, ",");
 }
 

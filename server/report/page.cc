@@ -95,7 +95,7 @@ void WriteWinners(const Survey& survey, std::ostream& out) {
         << (family.shapes.size() == 1 ? ""
                                       : absl::StrCat(family.shapes.size(), " problems, such as "))
         << Escaped(family.example) << "</p>\n"
-        << WinnerMap(family);
+        << WinnerMap(family, survey.families);
   }
   if (shown < survey.families.size())
     out << "<p class=note>" << survey.families.size() - shown

@@ -44,8 +44,9 @@ class Surveyor {
         failure = {failure.problems + 1,
                    absl::StrCat(stored.problem, ", on ", kernel.failure->host),
                    kernel.failure->reason};
-      } else if (!standings_.IsBanned(problem->op(), kernel.name) &&
-                 (winner == nullptr || kernel.total_ns() < winner->total_ns())) {
+      }
+      if (!kernel.ruled_out && !standings_.IsBanned(problem->op(), kernel.name) &&
+          (winner == nullptr || kernel.total_ns() < winner->total_ns())) {
         winner = &kernel;
       }
     }
@@ -101,7 +102,7 @@ class Surveyor {
       int64_t least_ns = kUnbounded;
       for (const KernelInfo& info : catalogue->KernelsFor(problem.op(), problem.dtypes())) {
         const auto kernel = std::ranges::find_if(stored.kernels, [&](const SurveyedKernel& other) {
-          return other.failure == nullptr && *other.timing->kernel == info.id;
+          return !other.ruled_out && *other.timing->kernel == info.id;
         });
         const SurveyedKernel* timed = kernel == stored.kernels.end() ? nullptr : &*kernel;
         if (!catalogue->rates().calibrated()) return timed;
@@ -122,7 +123,7 @@ class Surveyor {
     const ShapeOutline outline = OutlineOf(problem);
     WinnerFamily& family = families_[{stored.device_class, outline.family, outline.form}];
     if (family.shapes.empty()) {
-      family = {stored.device_class,
+      family = {stored.device_class, problem.op(),
                 absl::StrCat(problem.op(), " ", FormatDTypes(problem.dtypes()), outline.form),
                 stored.problem};
       for (const ProblemSize& size : outline.sizes) family.size_names.push_back(SizeName(size));

@@ -18,6 +18,7 @@ struct WinnerFamily {
   };
 
   std::string device_class;
+  std::string op;
   std::string title;
   std::string example;
   std::vector<std::string> size_names;

@@ -94,7 +94,8 @@ std::array<MapAxis, 3> AxesOf(const WinnerFamily& family) {
 
 class MapPainter {
  public:
-  explicit MapPainter(const WinnerFamily& family) : axes_(AxesOf(family)) {
+  MapPainter(const WinnerFamily& family, std::span<const WinnerFamily> all)
+      : axes_(AxesOf(family)) {
     std::map<std::string, int> wins;
     for (size_t i = 0; i < family.shapes.size(); ++i) {
       const std::string& winner = family.shapes[i].winner;
@@ -102,6 +103,13 @@ class MapPainter {
       ++cells_[{axes_[2].BinOf(i), axes_[0].BinOf(i), axes_[1].BinOf(i)}][winner];
     }
     legend_ = MostWinsFirst(wins);
+    std::map<std::string, int> wins_of_op;
+    for (const WinnerFamily& other : all) {
+      if (other.device_class != family.device_class || other.op != family.op) continue;
+      for (const WinnerFamily::Shape& shape : other.shapes) ++wins_of_op[shape.winner];
+    }
+    coloured_ = MostWinsFirst(wins_of_op);
+    coloured_.resize(std::min(coloured_.size(), kWinnerColours.size() - 1));
   }
 
   std::string Paint() const {
@@ -116,9 +124,9 @@ class MapPainter {
   static constexpr int kTop = 20;
 
   const char* ColourOf(const std::string& kernel) const {
-    const size_t place =
-        std::ranges::find(legend_, kernel, &Tally::value_type::first) - legend_.begin();
-    return kWinnerColours.at(std::min(place, kWinnerColours.size() - 1));
+    const auto found = std::ranges::find(coloured_, kernel, &Tally::value_type::first);
+    return found == coloured_.end() ? kWinnerColours.back()
+                                    : kWinnerColours.at(found - coloured_.begin());
   }
 
   static std::string Label(int x, int y, const char* anchor, int turn, const std::string& text) {
@@ -169,11 +177,11 @@ class MapPainter {
                       " <span class=note>", wins, "</span></li>\n");
     };
     int other_wins = 0;
-    for (size_t i = 0; i < legend_.size(); ++i) {
-      if (i + 1 < kWinnerColours.size()) {
-        add(kWinnerColours.at(i), legend_[i].first, legend_[i].second);
+    for (const auto& [kernel, wins] : legend_) {
+      if (ColourOf(kernel) == kWinnerColours.back()) {
+        other_wins += wins;
       } else {
-        other_wins += legend_[i].second;
+        add(ColourOf(kernel), kernel, wins);
       }
     }
     if (other_wins > 0) add(kWinnerColours.back(), "all others", other_wins);
@@ -183,10 +191,13 @@ class MapPainter {
   std::array<MapAxis, 3> axes_;
   std::map<std::array<int, 3>, std::map<std::string, int>> cells_;  // By grid, column and row.
   Tally legend_;
+  Tally coloured_;
 };
 
 }  // namespace
 
-std::string WinnerMap(const WinnerFamily& family) { return MapPainter(family).Paint(); }
+std::string WinnerMap(const WinnerFamily& family, std::span<const WinnerFamily> all) {
+  return MapPainter(family, all).Paint();
+}
 
 }  // namespace kjudge

@@ -59,7 +59,7 @@ class ImportStream final
   absl::Status Spool() {
     const std::string& data = part_.data();
     if (!order_) {
-      order_ = {part_.file_name(), part_.device_class(), part_.skip_bad()};
+      order_ = {part_.path(), part_.device_class(), part_.skip_bad()};
       KJ_RETURN_IF_ERROR(CheckIsText(data));
       if (data.size() >= kExportStartBytes && !StartsAnExport(data)) limit_ = kMaxFileBytes;
     }

@@ -145,8 +145,8 @@ absl::StatusOr<std::vector<Change>> Contest::ResultChanges(
     if (IsBarePass(value)) {
       if (!order.check_only || name != order.entrants.at(0))
         return Invalid("the variant ", name, " needs a timing, since its lease is not a check");
-      KJ_ASSIGN_OR_RETURN(const KernelInfo* reference, Variant(order.reference));
-      checked = {device_class, problem, variant->id, reference->id.kernel_revision_hash, host};
+      const uint64_t reference = catalogue->kernels()[0].id.kernel_revision_hash;
+      checked = {device_class, problem, variant->id, reference, host};
       continue;
     }
     const bool is_anchor = name == order.anchor && value.failure == Failure::kNone;

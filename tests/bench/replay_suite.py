@@ -13,6 +13,7 @@ import json
 import re
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,6 +24,7 @@ from harness import Daemon  # noqa: E402
 
 CPU_TABLES = sorted((ROOT / "tests/data").glob("cpu-matmul-*.csv.gz"))
 SEEDS = range(5)
+CONFIDENT = 0.85
 WORST = np.log(10)  # What a kernel that fails costs.
 
 
@@ -75,8 +77,8 @@ def cuda_l2_cells(rows):
                 yield (f"matmul f16:{m}x{k} f16:{k}x{n}", kernel), float(ratio) * 1e6
 
 
-def predicted_order(daemon, table, train, test, _classes=itertools.count()):  # noqa: B008
-    name = f"replay{next(_classes)}"
+def predicted_order(daemon, table, train, test):
+    name = uuid.uuid4().hex
     path = daemon.directory / "train.csv"
     with open(path, "w", newline="") as file:
         writer = csv.writer(file)
@@ -86,11 +88,12 @@ def predicted_order(daemon, table, train, test, _classes=itertools.count()):  # 
                 writer.writerow([table.problems[row], table.kernels[column], time])
     daemon.cli("import", path, "--device-class", name)
     asked = "\n".join(table.problems[row] for row in test)
-    order = []
+    order, confident = [], []
     for answer in daemon.rows("pick --all -f - --device-class", name, input=asked):
         ranked = [candidate["name"] for candidate in answer["candidates"]]
         order.append([table.kernels.index(k) for k in dict.fromkeys(ranked + table.kernels)])
-    return np.array(order)
+        confident.append(answer["candidates"][0]["confidence"] >= CONFIDENT)
+    return np.array(order), np.array(confident)
 
 
 def neighbours_order(table, train, test):
@@ -116,13 +119,16 @@ def best_fixed_regret(table, train, test, count):
 def regrets(daemon, table, splits):
     found = []
     for train, test in splits:
-        ours = predicted_order(daemon, table, train, test)
+        ours, confident = predicted_order(daemon, table, train, test)
+        behind = table.behind[test, ours[:, 0]]
         found.append(
             {
                 "predicted": table.regret(test, ours),
                 "five_neighbours": table.regret(test, neighbours_order(table, train, test)),
                 "best_fixed": best_fixed_regret(table, train, test, 1),
                 "top_three": table.regret(test, ours, tried=3),
+                "confident": np.mean(confident & ~np.isnan(behind)),
+                "confident_and_close": np.mean(confident & (behind <= np.log(1.05))),
             }
         )
         if len(table.kernels) <= 40:
@@ -131,10 +137,15 @@ def regrets(daemon, table, splits):
 
 
 def show(name, held_out, regret):
-    scores = {policy: round(float(np.exp(-value)), 4) for policy, value in regret.items()}
+    scores = {
+        p: round(float(np.exp(-value)), 4) for p, value in regret.items() if "confident" not in p
+    }
     ratios = {"regret_over_neighbours": regret["predicted"] / regret["five_neighbours"]}
     if regret.get("best_fixed_three"):
         ratios["regret_over_fixed_three"] = regret["top_three"] / regret["best_fixed_three"]
+    if regret.get("confident"):
+        ratios["confident"] = regret["confident"]
+        ratios["of_those_within_5_percent"] = regret["confident_and_close"] / regret["confident"]
     figures = scores | {key: round(float(value), 3) for key, value in ratios.items()}
     if "--json" in sys.argv:
         print(json.dumps({"name": name, "held_out": held_out} | figures), flush=True)

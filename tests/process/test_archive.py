@@ -48,18 +48,23 @@ def records(daemon):
     return sorted(tuple(row.values()) for row in rows if row.get("type", "job") != "job")
 
 
+def imported_and_skipped(daemon, path):
+    counts = daemon.json("import", path)
+    return counts["imported"], counts["skipped"]
+
+
 def test_a_store_moves_whole_from_sqlite_to_postgres_and_back(source, exported):
     with Postgres() as server, Cluster() as cluster:
         one, two = cluster.start(2, server.url(), "--devices", "none")
         count = len(exported.read_text().splitlines()) - 2
-        assert one.json("import", exported) == {"imported": count, "skipped": 0}
+        assert imported_and_skipped(one, exported) == (count, 0)
         converge([one, two])
         assert records(two) == records(source)
         assert len({record[0] for record in records(two)}) >= 9
         assert names(two.json("job show run-1")["picks"]) == ["b"]
 
         revision = two.json("status")["store_revision"]
-        assert two.json("import", exported) == {"imported": 0, "skipped": count}
+        assert imported_and_skipped(two, exported) == (0, count)
         assert two.json("status")["store_revision"] == revision
 
         alone = cluster.add()

@@ -175,7 +175,7 @@ def test_a_problem_without_a_kernel_opens_no_job(serving):
 def test_a_question_at_the_command_line_fixes_no_untuned_variant_on_a_job(daemon, ranks):
     daemon.start()
     ranks.one(1).pick(9)
-    assert first(daemon, "pick --job j", PROBLEM)["evidence"] == "none"
+    assert first(daemon, "pick --job j", PROBLEM)["evidence"] == "predicted"
     assert daemon.rows("job list") == []
     assert first(daemon, "pick --job j test.double f32:9")["name"] == "right"
     assert daemon.json("job list")["pick_count"] == 1

@@ -95,6 +95,13 @@ def test_a_checked_pick_outlasts_a_restart_but_not_an_edit_of_the_reference(daem
         assert calls["slow"] > 0
 
 
+def test_a_check_does_not_outlast_a_new_reference_put_first(trained, make_op):
+    assert trained.pick(ones(176)).evidence == "predicted"
+    corrected = make_op(right=lambda x: x * 5, slow=slow, fast=fast)
+    for length in (208, 176):
+        np.testing.assert_array_equal(corrected(ones(length)), 5)
+
+
 def test_a_caller_that_cannot_check_keeps_the_default(trained, serving):
     with kjudge.Client(serving.address, tuning_timeout=0) as hurried:
         op = kjudge.Op(trained.name, {"slow": slow, "fast": fast}, client=hurried)

@@ -196,7 +196,9 @@ def test_the_command_line_knows_declared_ops(daemon, ranks):
     assert daemon.json("devices --all")["backend"] == "cpu"
     assert daemon.json("supports test.double f32")["supported"]
     unmeasured = daemon.json("pick test.double f32:99 --device-class cpu")["candidates"]
-    assert [(c["name"], c["evidence"]) for c in unmeasured] == [("left", "none"), ("right", "none")]
+    assert [(c["evidence"], c["verified"]) for c in unmeasured] == [("predicted", False)] * 2
+    unlike = daemon.json("pick test.double f32:9x9 --device-class cpu")["candidates"]
+    assert [(c["name"], c["evidence"]) for c in unlike] == [("left", "none"), ("right", "none")]
     assert "available: f32 on cpu/" in daemon.cli("pick test.double f16:8", status=1).stderr
     assert "did you mean left" in daemon.cli("ban test.double lefd", status=2).stderr
     assert "external op" in daemon.cli("run test.double a.npy -o b.npy", status=2).stderr

@@ -138,7 +138,7 @@ def test_the_report_shows_winners_gains_hosts_failures_and_misses(daemon, tmp_pa
     daemon.start("--devices", "none")
     assert "Nothing is measured yet" in " ".join(Page(daemon).texts)
     sample = (ROOT / "tests/data/exchange/timings.csv").read_text()
-    for host, times in (("a", ("10.5", "21.25")), ("b", ("10.6", "21.3")), ("c", ("21", "42.5"))):
+    for host, times in (("a", ("10.5", "21.25")), ("b", ("10.4", "21.2")), ("c", ("21", "42.5"))):
         rows = sample.replace("10.5", times[0]).replace("21.25", times[1])
         (tmp_path / host).write_text(rows)
         daemon.cli("import", tmp_path / host)
@@ -148,7 +148,7 @@ def test_the_report_shows_winners_gains_hosts_failures_and_misses(daemon, tmp_pa
     assert "input 1[0] = 4096; BLOCK=128,warps=8 wins 1" in page.texts
     gain = 2400.75 / 1234.5
     assert page.row(f"{gain**0.5:.2f}x", 3) == [f"{gain**0.5:.2f}x", f"{gain:.2f}x", "50.0%"]
-    assert page.row("import:c", 7)[5:] == ["2.00x", "outlier: slow"]
+    assert page.row(f"import:{tmp_path}/c", 7)[5:] == ["2.00x", "outlier: slow"]
     assert page.texts.count("outlier: slow") == 1
     assert page.row("team.gemm split-k", 4)[2:] == ["failed", "1"]
     assert daemon.json("misses")["structure_key"] in page.texts

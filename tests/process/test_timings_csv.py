@@ -2,6 +2,7 @@
 
 import csv
 import uuid
+from pathlib import Path
 
 import pytest
 from harness import ROOT, names
@@ -33,8 +34,8 @@ def test_rows_rank_under_their_own_class_and_say_where_they_came_from(daemon):
     assert counts["device_classes"] == ["cuda/test-gpu/imported"]
     answer = daemon.json("explain", LARGE, "--device-class test-gpu")
     assert [(c["name"], c["total_ns"], c["hosts"]) for c in answer["candidates"]] == [
-        ("BLOCK=128,warps=8", 1_234_500, ["import:timings.csv"]),
-        ("BLOCK=32,warps=2", 2_400_750, ["import:timings.csv"]),
+        ("BLOCK=128,warps=8", 1_234_500, [f"import:{SAMPLE}"]),
+        ("BLOCK=32,warps=2", 2_400_750, [f"import:{SAMPLE}"]),
     ]
     assert names(answer["rejected"]) == ["split-k"]
     product = "matmul f16:8x64 f16:64x32:T"
@@ -53,7 +54,7 @@ def test_importing_twice_changes_nothing_and_an_export_comes_back_the_same(daemo
     assert daemon.json("status")["store_revision"] == revision
     other_daemon.start("--devices", "none").cli("import -", input=exported)
     assert other_daemon.cli("export --format csv").stdout == exported
-    assert daemon.json("forget import:timings.csv")["measurements"] == 6
+    assert daemon.json("forget", Path(f"import:{SAMPLE}"))["measurements"] == 6
 
 
 def test_a_daemons_own_timings_serve_another_with_the_same_kernels(daemon, other_daemon):
@@ -122,6 +123,7 @@ def test_a_bad_row_names_its_line_and_stops_the_import_unless_skipped(load, row,
         (HEADER.encode("utf-16"), "UTF-16"),
         (b"PK\3\4", "workbook"),
         ("problem;kernel;latency_us\nx.y f32:8;a;1.234\n", "ambiguous"),
+        ("problem;kernel;latency_ns\nx.y;a;987\nx.y;b;12,345\n", "ambiguous"),
         ("problem,kernel,latency_us,device_class\nx.y,a,1,one\nx.y,a,1,two\n", "several device"),
     ],
 )
@@ -134,6 +136,33 @@ def test_later_files_add_kernels_and_revisions_and_update_their_own_rows(load):
     load(HEADER + "neg f32:8,c,3\nx.y f32:8,d,4\n", file="other.csv")
     times = load(HEADER + "neg f32:8,a,5\n")[1]
     assert times == {"a": "5000", "b": "2000", "c": "3000", "d": "4000"}
+
+
+def test_a_time_that_two_files_share_ties_them_together(load):
+    load(HEADER + "x.y,x,10\nx.y,y,20\n")
+    newer = HEADER + "x.y,x,10\nx.y,y,2\n"
+    result, times = load(newer, file="new.csv")
+    assert "imported 2" in result.stdout
+    assert int(times["y"]) < int(times["x"])
+    assert "imported 0" in load(newer, file="new.csv")[0].stdout
+
+
+def test_files_of_one_name_with_and_without_a_backend_import_once(serving, op_name, tmp_path):
+    paths = [tmp_path / folder / "t.csv" for folder in "ab"]
+    for path, row in zip(paths, ("1,", "2,cuda"), strict=True):
+        path.parent.mkdir()
+        path.write_text(f"problem,kernel,latency_us,backend\n{op_name},k,{row}\n")
+    for expected in (1, 0):
+        counts = serving.rows("import", *paths, "--device-class", op_name)
+        assert [file["imported"] for file in counts] == [expected] * 2
+    (kernel,) = serving.json("explain", op_name, "--device-class", op_name)["candidates"]
+    assert kernel["hosts"] == [f"import:{path}" for path in paths]
+
+
+def test_a_job_keeps_an_imported_pick(serving, load, op_name):
+    for rival_us in (9, 1):
+        load(f"{HEADER}{op_name},first,5\n{op_name},rival,{rival_us}\n")
+        assert serving.json("pick --job", op_name, op_name)["candidates"][0]["name"] == "first"
 
 
 def test_revisions_of_one_name_share_no_timing(serving, op_name):

@@ -216,3 +216,14 @@ def test_a_new_size_takes_the_predicted_config_after_a_check_alone(tuned, servin
     before = runs(serving)
     assert check_add(kernel, 176).kwargs == {"BLOCK": 256}
     assert runs(serving) == before
+
+
+def test_a_caller_that_cannot_check_gets_no_config_that_was_wrong_nearby(tuned, serving, op_name):
+    configs = [*blocks(16, 64), triton.Config({"BLOCK": 128, "SIGN": -1})]
+    kernel = tuned(add, configs)
+    for size in (32, 48):
+        check_add(kernel, size)
+    serving.cli("ban", op_name, "BLOCK=16,num_warps=4,num_stages=3")
+    with kjudge.Client(serving.address, tuning_timeout=0) as hurried:
+        untuned = kjudge.triton.autotune(configs, ["N"], client=hurried, name=op_name)(add)
+        assert check_add(untuned, 80).kwargs == {"BLOCK": 64}

@@ -1,5 +1,8 @@
 """Importing PyTorch's TunableOp files and Triton's autotune.json, and exporting the former."""
 
+import json
+from pathlib import Path
+
 import pytest
 from harness import ROOT, eventually, names
 
@@ -34,7 +37,7 @@ def test_a_winner_with_no_time_is_still_the_pick(bare):
         answer = bare.json(f"explain matmul f16:{rows}x256 f16:256x512:T --device-class gfx90a")
         assert answer["candidates"][0]["name"] == name
         assert answer["candidates"][0]["evidence"] != "measured"
-        assert "import:tunableop_results0.csv" in answer["decision"]
+        assert f"import:{RESULTS}" in answer["decision"]
 
 
 @pytest.mark.parametrize("path", [RESULTS, *PUBLIC], ids=lambda path: path.parent.name)
@@ -68,6 +71,10 @@ def test_ranks_merge_into_the_fastest_of_each_in_any_order(bare, other_daemon, t
         assert merging.cli("export --format tunableop").stdout == merged
     best = bare.json("pick matmul f16:1x8 f16:8x8 --device-class gfx90a")["candidates"][0]
     assert best["name"] == "B"
+    bare.cli("forget", Path(f"import:{paths[1]}"))
+    paths[0].write_text(paths[0].read_text().replace("0.50", "0.75") + "\n")
+    bare.cli("import", paths[0])
+    assert bare.cli("export --format tunableop").stdout == paths[0].read_text()
 
 
 def test_other_validators_are_never_merged(bare):
@@ -124,6 +131,9 @@ def test_tritons_cache_gives_each_config_its_median_or_its_failure(bare):
         ("BLOCK=64,num_warps=2,num_stages=3", 31_000),
     ]
     assert names(answer["rejected"]) == ["BLOCK=65536,num_warps=4,num_stages=3"]
+    tidied = json.dumps(json.loads(path.read_text(), parse_int=float), sort_keys=True, indent=1)
+    (bare.directory / path.name).write_text(tidied)
+    assert bare.json("import", bare.directory / path.name, "--device-class l4")["imported"] == 0
     assert "cut short" in bare.cli("import -", input=path.read_text()[:-9], status=2).stderr
     broken = path.read_text().replace("0.012", "NaN")
     assert "config 2: " in bare.cli("import -", input=broken, status=2).stderr

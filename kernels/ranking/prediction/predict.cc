@@ -42,10 +42,13 @@ class SitePrediction {
     const size_t leader = measured_leads ? *measured : *predicted;
     float leaders_chance = 1;
     for (size_t i = 0; i < entries_.size(); ++i) {
-      if (i == leader || !forecast_.of(i).timed) continue;
-      leaders_chance *= forecast_.ChanceToKeepUp(leader, i);
-      if (entries_[i]->evidence == Evidence::kPredicted)
-        Assure(i, forecast_.ChanceToKeepUp(i, leader));
+      if (i != leader && forecast_.of(i).timed)
+        leaders_chance *= forecast_.ChanceToKeepUp(leader, i);
+    }
+    // What would beat the leader would beat the others too.
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      if (i != leader && entries_[i]->evidence == Evidence::kPredicted)
+        Assure(i, leaders_chance * forecast_.ChanceToKeepUp(i, leader));
     }
     if (!measured_leads) Assure(leader, leaders_chance);
   }

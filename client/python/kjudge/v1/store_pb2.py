@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15kjudge/v1/store.proto\x12\tkjudge.v1\"\x99\x01\n\rExportRequest\x12/\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x1f.kjudge.v1.ExportRequest.Format\x12\x14\n\x0c\x64\x65vice_class\x18\x02 \x01(\t\"A\n\x06\x46ormat\x12\x11\n\rFORMAT_KJUDGE\x10\x00\x12\x0e\n\nFORMAT_CSV\x10\x01\x12\x14\n\x10\x46ORMAT_TUNABLEOP\x10\x02\"\x0f\n\rBackupRequest\"\x18\n\x08\x46ilePart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"c\n\nImportPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12\x11\n\tfile_name\x18\x03 \x01(\t\x12\x14\n\x0c\x64\x65vice_class\x18\x04 \x01(\t\x12\x10\n\x08skip_bad\x18\x05 \x01(\x08\"l\n\x0eImportResponse\x12\x10\n\x08imported\x18\x01 \x01(\x03\x12\x0f\n\x07skipped\x18\x02 \x01(\x03\x12\x0b\n\x03\x62\x61\x64\x18\x03 \x01(\x03\x12\x12\n\ncomplaints\x18\x04 \x03(\t\x12\x16\n\x0e\x64\x65vice_classes\x18\x05 \x03(\t\"!\n\x11\x46orgetHostRequest\x12\x0c\n\x04host\x18\x01 \x01(\t\"?\n\x12\x46orgetHostResponse\x12\x14\n\x0cmeasurements\x18\x01 \x01(\x03\x12\x13\n\x0bquarantines\x18\x02 \x01(\x03\x32\x86\x02\n\x05Store\x12\x39\n\x06\x45xport\x12\x18.kjudge.v1.ExportRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12\x39\n\x06\x42\x61\x63kup\x12\x18.kjudge.v1.BackupRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12<\n\x06Import\x12\x15.kjudge.v1.ImportPart\x1a\x19.kjudge.v1.ImportResponse(\x01\x12I\n\nForgetHost\x12\x1c.kjudge.v1.ForgetHostRequest\x1a\x1d.kjudge.v1.ForgetHostResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15kjudge/v1/store.proto\x12\tkjudge.v1\"\x99\x01\n\rExportRequest\x12/\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x1f.kjudge.v1.ExportRequest.Format\x12\x14\n\x0c\x64\x65vice_class\x18\x02 \x01(\t\"A\n\x06\x46ormat\x12\x11\n\rFORMAT_KJUDGE\x10\x00\x12\x0e\n\nFORMAT_CSV\x10\x01\x12\x14\n\x10\x46ORMAT_TUNABLEOP\x10\x02\"\x0f\n\rBackupRequest\"\x18\n\x08\x46ilePart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"^\n\nImportPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x14\n\x0c\x64\x65vice_class\x18\x04 \x01(\t\x12\x10\n\x08skip_bad\x18\x05 \x01(\x08\"l\n\x0eImportResponse\x12\x10\n\x08imported\x18\x01 \x01(\x03\x12\x0f\n\x07skipped\x18\x02 \x01(\x03\x12\x0b\n\x03\x62\x61\x64\x18\x03 \x01(\x03\x12\x12\n\ncomplaints\x18\x04 \x03(\t\x12\x16\n\x0e\x64\x65vice_classes\x18\x05 \x03(\t\"!\n\x11\x46orgetHostRequest\x12\x0c\n\x04host\x18\x01 \x01(\t\"?\n\x12\x46orgetHostResponse\x12\x14\n\x0cmeasurements\x18\x01 \x01(\x03\x12\x13\n\x0bquarantines\x18\x02 \x01(\x03\x32\x86\x02\n\x05Store\x12\x39\n\x06\x45xport\x12\x18.kjudge.v1.ExportRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12\x39\n\x06\x42\x61\x63kup\x12\x18.kjudge.v1.BackupRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12<\n\x06Import\x12\x15.kjudge.v1.ImportPart\x1a\x19.kjudge.v1.ImportResponse(\x01\x12I\n\nForgetHost\x12\x1c.kjudge.v1.ForgetHostRequest\x1a\x1d.kjudge.v1.ForgetHostResponseb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kjudge.v1.store_pb2', globals())
@@ -29,13 +29,13 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _FILEPART._serialized_start=209
   _FILEPART._serialized_end=233
   _IMPORTPART._serialized_start=235
-  _IMPORTPART._serialized_end=334
-  _IMPORTRESPONSE._serialized_start=336
-  _IMPORTRESPONSE._serialized_end=444
-  _FORGETHOSTREQUEST._serialized_start=446
-  _FORGETHOSTREQUEST._serialized_end=479
-  _FORGETHOSTRESPONSE._serialized_start=481
-  _FORGETHOSTRESPONSE._serialized_end=544
-  _STORE._serialized_start=547
-  _STORE._serialized_end=809
+  _IMPORTPART._serialized_end=329
+  _IMPORTRESPONSE._serialized_start=331
+  _IMPORTRESPONSE._serialized_end=439
+  _FORGETHOSTREQUEST._serialized_start=441
+  _FORGETHOSTREQUEST._serialized_end=474
+  _FORGETHOSTRESPONSE._serialized_start=476
+  _FORGETHOSTRESPONSE._serialized_end=539
+  _STORE._serialized_start=542
+  _STORE._serialized_end=804
 # @@protoc_insertion_point(module_scope)

@@ -44,18 +44,18 @@ class ForgetHostResponse(_message.Message):
     def __init__(self, measurements: _Optional[int] = ..., quarantines: _Optional[int] = ...) -> None: ...
 
 class ImportPart(_message.Message):
-    __slots__ = ["data", "device_class", "file_name", "last", "skip_bad"]
+    __slots__ = ["data", "device_class", "last", "path", "skip_bad"]
     DATA_FIELD_NUMBER: _ClassVar[int]
     DEVICE_CLASS_FIELD_NUMBER: _ClassVar[int]
-    FILE_NAME_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
     SKIP_BAD_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     device_class: str
-    file_name: str
     last: bool
+    path: str
     skip_bad: bool
-    def __init__(self, data: _Optional[bytes] = ..., last: bool = ..., file_name: _Optional[str] = ..., device_class: _Optional[str] = ..., skip_bad: bool = ...) -> None: ...
+    def __init__(self, data: _Optional[bytes] = ..., last: bool = ..., path: _Optional[str] = ..., device_class: _Optional[str] = ..., skip_bad: bool = ...) -> None: ...
 
 class ImportResponse(_message.Message):
     __slots__ = ["bad", "complaints", "device_classes", "imported", "skipped"]
