@@ -1,6 +1,7 @@
 #include "kernels/ranking/prediction/forecast.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -11,11 +12,21 @@ namespace {
 
 constexpr float kTolerance = 0.05F;
 
+// For 1 or more, within 2e-5. Unlike std::log it vectorises.
+float QuickLog(float x) {
+  const auto bits = std::bit_cast<int32_t>(x);
+  const auto fraction = std::bit_cast<float>((bits & 0x7F'FFFF) | 0x3F80'0000);
+  const float t = (fraction - 1) / (fraction + 1);
+  const float square = t * t;
+  return (static_cast<float>((bits >> 23) - 127) * std::numbers::ln2_v<float>)+(
+      t * (2 + square * (2.0F / 3 + square * (2.0F / 5 + square * (2.0F / 7)))));
+}
+
 // Losses are averaged on a scale that flattens past this, so that one bad neighbour does not
 // outweigh many wins.
 constexpr float kKnee = 0.1F;
 constexpr float kFurthestBehind = 7;
-float Flatten(float behind) { return kKnee * std::log(1 + (behind / kKnee)); }
+float Flatten(float behind) { return kKnee * QuickLog(1 + (behind * (1 / kKnee))); }
 float Unflatten(float flat) { return kKnee * (std::exp(flat / kKnee) - 1); }
 
 // A kernel that few neighbours tried is drawn towards this, so that one lucky time is no winner.
@@ -42,13 +53,18 @@ std::optional<Forecast> Forecast::Make(const ShapeFamily& family, CoordinateSpan
     ++known;
   }
   const auto has_a_time = [&](const ShapeRow& row) {
-    return row.problem != left_out &&
+    return (left_out.empty() || row.problem != left_out) &&
            std::ranges::any_of(row.cells, [&](const ShapeRow::Cell& cell) {
              return kernel_of_column[cell.column] >= 0 && cell.log_time != kNoTime;
            });
   };
   if (known == 0) return std::nullopt;
-  std::vector<NearRow> rows = family.rows().Nearest(point, kNeighbours, columns, has_a_time);
+  // Nearly always the nearest rows will do, and a search that reads no cells is much quicker.
+  const auto any = [](const ShapeRow&) { return true; };
+  std::vector<NearRow> rows = family.rows().Nearest(point, kNeighbours, columns, any);
+  for (const NearRow& near : rows) __builtin_prefetch(near.row->cells.data());
+  if (!std::ranges::all_of(rows, [&](const NearRow& near) { return has_a_time(*near.row); }))
+    rows = family.rows().Nearest(point, kNeighbours, columns, has_a_time);
   if (rows.empty()) return std::nullopt;
   Forecast forecast(Neighbourhood(point, std::move(rows)));
   forecast.ReadRows(kernel_of_column, kernels.size());
@@ -86,18 +102,23 @@ Forecast::Outlook Forecast::Judge(const PerNeighbour& behind) const {
   float weighted_sum = 0;
   float alike = 0;
   float nearest_alike = kNoTime;
-  for (size_t i = 0; i < around_.size(); ++i) {
-    const float nearness = around_.nearness()[i];
-    if (behind[i] == kNoTime) failed_nearness += nearness;
-    if (!std::isfinite(behind[i])) continue;
-    const float flat = Flatten(std::min(behind[i], kFurthestBehind));
-    timed_nearness += nearness;
-    near_sum += nearness * flat;
-    timed_weight += around_.kriging_weights()[i];
-    weighted_sum += around_.kriging_weights()[i] * flat;
-    if (!around_.has_same_form(i)) continue;
-    ++alike;
-    nearest_alike = std::min(nearest_alike, around_.distance(i));
+  const PerNeighbour& nearness = around_.nearness();
+  const PerNeighbour& weights = around_.kriging_weights();
+  const PerNeighbour& distances = around_.distances_if_alike();
+#pragma omp simd reduction(+ : timed_nearness, failed_nearness, near_sum, timed_weight, \
+                               weighted_sum, alike) reduction(min : nearest_alike)
+  for (size_t i = 0; i < kNeighbours; ++i) {
+    const float loss = behind[i];
+    const float timed = loss < kNoTime ? 1 : 0;
+    const float flat = timed * Flatten(loss < kFurthestBehind ? loss : kFurthestBehind);
+    failed_nearness += nearness[i] * (loss == kNoTime ? 1.0F : 0.0F);
+    timed_nearness += timed * nearness[i];
+    near_sum += nearness[i] * flat;
+    timed_weight += timed * weights[i];
+    weighted_sum += weights[i] * flat;
+    const float distance = distances[i] + (loss < kNoTime ? 0 : kNoTime);
+    alike += distance < kNoTime ? 1 : 0;
+    nearest_alike = distance < nearest_alike ? distance : nearest_alike;
   }
   if (timed_nearness == 0) return {.tried = failed_nearness > 0};
   // Where it has no time, it is taken to be as it is around here.
@@ -123,17 +144,30 @@ float Forecast::ErrorBetween(size_t kernel, size_t rival) const {
   constexpr float kDecisive = 0.4F;  // How far a rival is behind matters no more past this.
   constexpr float kHalfVarianceDistance = 1;
   constexpr float kDriftPerOctave = 0.03F;
-  const auto capped = [&](float lead) { return std::clamp(lead, -kDecisive, kDecisive); };
-  const float expected = capped(outlooks_[rival].behind - outlooks_[kernel].behind);
+  const float expected =
+      std::clamp(outlooks_[rival].behind - outlooks_[kernel].behind, -kDecisive, kDecisive);
+  const PerNeighbour& ours = behind_[kernel];
+  const PerNeighbour& theirs = behind_[rival];
+  const PerNeighbour& weights = around_.nearness();
+  const PerNeighbour& distances = around_.distances();
   float nearness = 0;
   float squares = 0;
   float gap = kNoTime;
-  for (size_t i = 0; i < around_.size(); ++i) {
-    const float lead = behind_[rival][i] - behind_[kernel][i];
-    if (!std::isfinite(lead)) continue;
-    nearness += around_.nearness()[i];
-    squares += around_.nearness()[i] * (capped(lead) - expected) * (capped(lead) - expected);
-    gap = std::min(gap, around_.distance(i));
+  // Two loops, since GCC would make branches of the tests if they were in one.
+  PerNeighbour surprises;
+  for (size_t i = 0; i < kNeighbours; ++i) {
+    const float lead = theirs[i] - ours[i];
+    const float capped = lead < kDecisive ? lead : kDecisive;
+    surprises[i] = (capped > -kDecisive ? capped : -kDecisive) - expected;
+  }
+#pragma omp simd reduction(+ : nearness, squares) reduction(min : gap)
+  for (size_t i = 0; i < kNeighbours; ++i) {
+    const bool compared = std::abs(theirs[i] - ours[i]) < kNoTime;
+    const float weight = weights[i] * (compared ? 1.0F : 0.0F);
+    nearness += weight;
+    squares += weight * surprises[i] * surprises[i];
+    const float distance = distances[i] + (compared ? 0 : kNoTime);
+    gap = distance < gap ? distance : gap;
   }
   if (nearness == 0) return kNeverCompared;
   // Right beside a measurement, what scatter there is is noise, which tuning would not remove.
@@ -141,20 +175,25 @@ float Forecast::ErrorBetween(size_t kernel, size_t rival) const {
   return std::sqrt(scatter + (kDriftPerOctave * kDriftPerOctave * gap * gap)) + 1e-3F;
 }
 
-float Forecast::ChanceToKeepUp(size_t kernel, size_t rival) const {
-  const float margin = outlooks_[rival].behind - outlooks_[kernel].behind + kTolerance;
-  return std::erfc(-margin / (ErrorBetween(kernel, rival) * std::numbers::sqrt2_v<float>)) / 2;
+std::pair<float, float> Forecast::ChancesToKeepUp(size_t kernel, size_t rival) const {
+  const float lead = outlooks_[rival].behind - outlooks_[kernel].behind;
+  const float scale = ErrorBetween(kernel, rival) * std::numbers::sqrt2_v<float>;
+  return {std::erfc((-lead - kTolerance) / scale) / 2, std::erfc((lead - kTolerance) / scale) / 2};
 }
 
 float Forecast::Support(size_t kernel) const {
   constexpr float kReachOctaves = 4;
   float count = 0;
   float gap = kNoTime;
-  for (size_t i = 0; i < around_.size(); ++i) {
-    if (!std::isfinite(behind_[kernel][i])) continue;
-    ++count;
-    gap = std::min(gap, around_.distance(i) / kReachOctaves);
+  const PerNeighbour& losses = behind_[kernel];
+  const PerNeighbour& distances = around_.distances();
+#pragma omp simd reduction(+ : count) reduction(min : gap)
+  for (size_t i = 0; i < kNeighbours; ++i) {
+    const float distance = distances[i] + (losses[i] < kNoTime ? 0 : kNoTime);
+    count += distance < kNoTime ? 1 : 0;
+    gap = distance < gap ? distance : gap;
   }
+  gap /= kReachOctaves;
   const float enough = std::min(count / kEnoughNeighbours, 1.0F);
   return enough * std::exp(-gap * gap) * (1 - outlooks_[kernel].failure_risk) *
          std::max(1 - lost_to_found_, 0.0F);
@@ -169,7 +208,7 @@ std::vector<Neighbour> Forecast::Basis(size_t kernel) const {
     const bool failed = std::isinf(behind);
     basis.push_back(
         {.problem = around_.row(i).problem,
-         .distance = around_.distance(i),
+         .distance = around_.distances()[i],
          .total_ns = failed ? 0 : SaturatingRound(std::exp(best_log_times_[i] + behind)),
          .over_best = failed ? 0 : std::exp(behind)});
   }

@@ -33,8 +33,8 @@ class Forecast {
   double Nanoseconds(size_t kernel) const;
   // The standard error of the difference of their `behind`s.
   float ErrorBetween(size_t kernel, size_t rival) const;
-  // The chance that the rival is at most 5% faster.
-  float ChanceToKeepUp(size_t kernel, size_t rival) const;
+  // The chance that the rival is at most 5% faster, and that the kernel is.
+  std::pair<float, float> ChancesToKeepUp(size_t kernel, size_t rival) const;
   // From 0 to 1, by how many and how near its measurements are, and how often it failed or lost to
   // a kernel that only tuning finds.
   float Support(size_t kernel) const;

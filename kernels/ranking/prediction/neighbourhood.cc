@@ -45,10 +45,9 @@ void Solve(Matrix& matrix, size_t size, std::span<PerNeighbour> sides) {
     for (size_t row = pivot + 1; row < size; ++row) {
       // By symmetry, only what is right of the diagonal is needed.
       const float factor = above[row] / above[pivot];
-      for (size_t block = row / 8 * 8; block < kNeighbours; block += 8) {
-        float* const target = &matrix[row][block];
-        for (size_t i = 0; i < 8; ++i) target[i] -= factor * above[block + i];
-      }
+      PerNeighbour& target = matrix[row];
+#pragma omp simd
+      for (size_t i = row / 4 * 4; i < kNeighbours; ++i) target[i] -= factor * above[i];
       for (PerNeighbour& side : sides) side[row] -= factor * side[pivot];
     }
   }
@@ -66,32 +65,39 @@ float SumOf(const PerNeighbour& values) {
 
 // Where the neighbours lie, with the new problem at 0.
 struct FeatureSpace {
-  // Of each neighbour with neighbour `i`, or with the new problem if there is none.
+  // Of each neighbour with neighbour `i`, or with the new problem if there is none. The matrix is
+  // symmetric, so those before `i` may be left 0.
   PerNeighbour Covariances(std::optional<size_t> i, PerNeighbour& distances) const {
-    PerNeighbour rough{};
-    PerNeighbour smooth{};
+    constexpr size_t kBlock = 8;
     PerNeighbour covariance{};
     const float form = i ? forms[*i] : own_form;
-    for (size_t j = 0; j < kNeighbours; ++j) {
-      rough[j] = forms[j] == form ? 0 : kOtherFormFeature;
-      smooth[j] = rough[j] * rough[j];
-    }
-    for (size_t f = 0; f < features.size(); ++f) {
-      const PerNeighbour& feature = features[f];
-      const float own = i ? feature[*i] : 0;
-      const float trend = f < size_features ? kTrendVariance * own : 0;
-      for (size_t j = 0; j < kNeighbours; ++j) {
-        const float apart = feature[j] - own;
-        rough[j] += std::abs(apart);
-        smooth[j] += apart * apart;
-        covariance[j] += trend * feature[j];
+    for (size_t first = i.value_or(0) / kBlock * kBlock; first < kNeighbours; first += kBlock) {
+      std::array<float, kBlock> rough;
+      std::array<float, kBlock> smooth;
+      std::array<float, kBlock> trend{};
+      for (size_t j = 0; j < kBlock; ++j) {
+        rough[j] = forms[first + j] == form ? 0 : kOtherFormFeature;
+        smooth[j] = rough[j] * rough[j];
+      }
+      for (size_t f = 0; f < features.size(); ++f) {
+        const float* const feature = &features[f][first];
+        const float own = i ? features[f][*i] : 0;
+        const float slope = f < size_features ? kTrendVariance * own : 0;
+#pragma omp simd
+        for (size_t j = 0; j < kBlock; ++j) {
+          const float apart = feature[j] - own;
+          rough[j] += std::abs(apart);
+          smooth[j] += apart * apart;
+          trend[j] += slope * feature[j];
+        }
+      }
+#pragma omp simd
+      for (size_t j = 0; j < kBlock; ++j) {
+        covariance[first + j] = trend[j] + Decay(rough[j] * (1 / kRoughLength)) +
+                                Decay(smooth[j] * (1 / (kSmoothLength * kSmoothLength)));
+        distances[first + j] = rough[j];
       }
     }
-    for (size_t j = 0; j < kNeighbours; ++j) {
-      covariance[j] += Decay(rough[j] * (1 / kRoughLength)) +
-                       Decay(smooth[j] * (1 / (kSmoothLength * kSmoothLength)));
-    }
-    distances = rough;
     return covariance;
   }
 
@@ -127,6 +133,7 @@ Neighbourhood::Neighbourhood(CoordinateSpan point, std::vector<NearRow> rows)
     distances_[i] = apart(2 * sizes) + (has_same_form(i) ? 0 : kOtherFormDistance);
     for (size_t v = 0; v < varying_.size(); ++v)
       distances_[i] += std::abs(octaves_[v][i]) + apart(sizes + varying_[v]);
+    distances_if_alike_[i] = has_same_form(i) ? distances_[i] : kNoTime;
   }
   Weigh();
 }

@@ -21,8 +21,9 @@ class Neighbourhood {
   size_t size() const { return rows_.size(); }
   const ShapeRow& row(size_t i) const { return *rows_[i].row; }
   // In doublings of a size. Sizes that always go together, such as a product's k, count once.
-  float distance(size_t i) const { return distances_[i]; }
-  bool has_same_form(size_t i) const { return rows_[i].point.back() == point_.back(); }
+  const PerNeighbour& distances() const { return distances_; }
+  // Infinite for a neighbour of another form.
+  const PerNeighbour& distances_if_alike() const { return distances_if_alike_; }
 
   // Both sum to 1. Kriging's allow for neighbours that repeat each other and follow a trend, so
   // some are negative. The others only fall with distance.
@@ -33,6 +34,7 @@ class Neighbourhood {
   float ExtendLogTimes(const PerNeighbour& log_times) const;
 
  private:
+  bool has_same_form(size_t i) const { return rows_[i].point.back() == point_.back(); }
   void FindVaryingSizes();
   // Each neighbour's coordinate less the new problem's.
   PerNeighbour Offsets(size_t coordinate) const;
@@ -44,6 +46,7 @@ class Neighbourhood {
   absl::InlinedVector<size_t, 8> varying_;
   std::vector<PerNeighbour> octaves_;  // The offsets of each of those sizes.
   PerNeighbour distances_{};
+  PerNeighbour distances_if_alike_{};
   PerNeighbour kriging_weights_{};
   PerNeighbour nearness_{};
 };

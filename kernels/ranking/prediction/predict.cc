@@ -41,14 +41,17 @@ class SitePrediction {
         measured && OwnTime(*entries_[*measured]) <= OwnTime(*entries_[*predicted]);
     const size_t leader = measured_leads ? *measured : *predicted;
     float leaders_chance = 1;
+    absl::InlinedVector<float, 32> against_leader(entries_.size());
     for (size_t i = 0; i < entries_.size(); ++i) {
-      if (i != leader && forecast_.of(i).timed)
-        leaders_chance *= forecast_.ChanceToKeepUp(leader, i);
+      if (i == leader || !forecast_.of(i).timed) continue;
+      const auto [leaders, rivals] = forecast_.ChancesToKeepUp(leader, i);
+      leaders_chance *= leaders;
+      against_leader[i] = rivals;
     }
     // What would beat the leader would beat the others too.
     for (size_t i = 0; i < entries_.size(); ++i) {
       if (i != leader && entries_[i]->evidence == Evidence::kPredicted)
-        Assure(i, leaders_chance * forecast_.ChanceToKeepUp(i, leader));
+        Assure(i, leaders_chance * against_leader[i]);
     }
     if (!measured_leads) Assure(leader, leaders_chance);
   }
@@ -92,7 +95,7 @@ class SitePrediction {
 
   // In hundredths, and never quite sure either way: 0 is kept for an unknown rival.
   void Assure(size_t kernel, float chance) {
-    const double confidence = chance * forecast_.Support(kernel);
+    const double confidence = chance < 0.02F ? 0 : chance * forecast_.Support(kernel);
     entries_[kernel]->confidence = std::clamp(std::floor(confidence * 100), 1.0, 99.0) / 100;
   }
 

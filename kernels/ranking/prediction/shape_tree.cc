@@ -10,7 +10,14 @@ namespace {
 
 constexpr size_t kLeafRows = 24;
 
-// To the nearest point of a box, which may be a point itself.
+float DistanceBetween(CoordinateSpan point, const float* other) {
+  const size_t form = point.size() - 1;
+  float sum = point[form] == other[form] ? 0 : kOtherFormDistance;
+  for (size_t i = 0; i < form; ++i) sum += std::abs(point[i] - other[i]);
+  return sum;
+}
+
+// It adds up in the same order, so rounding never puts a box beyond a point in it.
 float DistanceToBox(CoordinateSpan point, const float* low, const float* high) {
   const size_t form = point.size() - 1;
   float sum = point[form] < low[form] || point[form] > high[form] ? kOtherFormDistance : 0;
@@ -19,9 +26,9 @@ float DistanceToBox(CoordinateSpan point, const float* low, const float* high) {
   return sum;
 }
 
-bool IsNearer(const NearRow& a, const NearRow& b) {
+constexpr auto kIsNearer = [](const NearRow& a, const NearRow& b) {
   return a.distance != b.distance ? a.distance < b.distance : a.row->problem < b.row->problem;
-}
+};
 
 ColumnRange ColumnsOf(const ShapeRow& row) {
   return {row.cells.front().column, row.cells.back().column};
@@ -33,14 +40,14 @@ struct ShapeTree::Search {
   float limit() const { return best.size() < count ? kNoTime : best.front().distance; }
 
   void Offer(const NearRow& near) {
-    if (near.distance > limit() || (best.size() == count && !IsNearer(near, best.front()))) return;
+    if (near.distance > limit() || (best.size() == count && !kIsNearer(near, best.front()))) return;
     if (!wanted(*near.row)) return;
     if (best.size() == count) {
-      std::ranges::pop_heap(best, IsNearer);
+      std::ranges::pop_heap(best, kIsNearer);
       best.pop_back();
     }
     best.push_back(near);
-    std::ranges::push_heap(best, IsNearer);
+    std::ranges::push_heap(best, kIsNearer);
   }
 
   CoordinateSpan point;
@@ -91,7 +98,7 @@ class ShapeTree::Node {
     if (is_leaf()) {
       for (size_t i = 0; i < rows_.size(); ++i) {
         const CoordinateSpan at = PointOf(i);
-        search.Offer({DistanceToBox(search.point, at.data(), at.data()), &rows_[i], at});
+        search.Offer({DistanceBetween(search.point, at.data()), &rows_[i], at});
       }
       return;
     }
@@ -204,7 +211,7 @@ std::vector<NearRow> ShapeTree::Nearest(CoordinateSpan point, size_t count, Colu
   Search search{point, count, columns, wanted};
   search.best.reserve(count);
   root_->Visit(search);
-  std::ranges::sort(search.best, IsNearer);
+  std::ranges::sort(search.best, kIsNearer);
   return std::move(search.best);
 }
 
