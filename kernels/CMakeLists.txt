@@ -56,7 +56,8 @@ add_library(kjudge_ranking
   ranking/transfer.cc)
 target_link_libraries(kjudge_ranking PUBLIC kjudge_core absl::node_hash_map)
 # So that prediction's loops over neighbours are vectorised.
-target_compile_options(kjudge_ranking PRIVATE -fopenmp-simd -fno-trapping-math)
+target_compile_options(kjudge_ranking PRIVATE -fopenmp-simd -fno-trapping-math
+  $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 add_library(kjudge_runtime
   runtime/backend.cc

@@ -5,6 +5,7 @@
 #include "judge_store/sqlite/sqlite_store.h"
 #include "kernels/core/found_kernel.h"
 #include "kernels/core/host.h"
+#include "server/exchange/imported_kernels.h"
 #include "tests/support/matchers.h"
 #include "tests/support/postgres_process.h"
 
@@ -145,6 +146,35 @@ TEST(StoreFormat, EveryVersionsExportImportsWhole) {
     ASSERT_OK(ledger->Write({{job}}));
     ExpectWholeSample(*ledger, version);
   }
+}
+
+// From version 3. An imported kernel's hash must not change, or a second import would repeat it.
+TEST(StoreFormat, UntimedPicksRetimeOrdersTunableLinesAndCountsOpenWhole) {
+  const TemporaryDirectory directory;
+  const std::unique_ptr<Ledger> ledger =
+      Ledger::Open(OpenSqliteStore(directory / kStoreFileName).value(), {}).value();
+  std::istringstream file(SampleFile("export", 3, "-tables.jsonl"));
+  ASSERT_EQ(ImportExport(file, *ledger, [] { return false; }).value().imported, 5);
+  const Ledger::View view = ledger->Read();
+  const std::string old = "unknown/old/imported";
+  const std::string product = "matmul f16:8x8 f16:8x8";
+  const std::string host = "import:stream-57bc3786";
+  const ImplId kernel = ImportedKernels({"unknown", "old", "imported"}, view.index)
+                            .Declare("matmul", DTypes(3, DType::kF16), "Default", "");
+  const UntimedPick& pick = *view.index.UntimedPicks(old, product).at(0);
+  EXPECT_EQ(std::tie(pick.kernel, pick.reference, pick.host), std::tuple(kernel, 0, host));
+  EXPECT_NE(
+      view.index.table<RetimeOrder>().Find({SampleCatalogue().class_name(), "team.scan f16:9"}),
+      nullptr);
+  const TunableLine* line =
+      view.index.table<TunableLine>().Find({old, "GemmTunableOp_Half_NN", "nn_8_8_8", "", 0, host});
+  ASSERT_NE(line, nullptr);
+  EXPECT_EQ(std::tie(line->result, line->position), std::tuple("Default,inf", 1));
+  std::vector<std::tuple<std::string, std::optional<ImplId>, int64_t>> counts;
+  for (const Usage& usage : view.index.table<Usage>().facts())
+    counts.emplace_back(usage.problem, usage.kernel, usage.count);
+  EXPECT_EQ(counts,
+            (decltype(counts){{"matmul f16:4x4 f16:4x4", std::nullopt, 2}, {product, kernel, 1}}));
 }
 
 }  // namespace

@@ -32,6 +32,8 @@ float Unflatten(float flat) { return kKnee * (std::exp(flat / kKnee) - 1); }
 // A kernel that few neighbours tried is drawn towards this, so that one lucky time is no winner.
 constexpr float kUntriedBehind = 0.5F;
 constexpr float kUntriedWeight = 0.015F;
+// An imported kernel's limits are unknown, so where it is absent it may not apply.
+constexpr float kAbsentLoss = 0.025F;
 // A failure counts as ten times the best time.
 constexpr float kFailureBehind = std::numbers::ln10_v<float>;
 
@@ -69,8 +71,8 @@ std::optional<Forecast> Forecast::Make(const ShapeFamily& family, CoordinateSpan
   Forecast forecast(Neighbourhood(point, std::move(rows)));
   forecast.ReadRows(kernel_of_column, kernels.size());
   forecast.outlooks_.reserve(kernels.size());
-  for (const PerNeighbour& behind : forecast.behind_)
-    forecast.outlooks_.push_back(forecast.Judge(behind));
+  for (size_t i = 0; i < kernels.size(); ++i)
+    forecast.outlooks_.push_back(forecast.Judge(forecast.behind_[i], IsImported(*kernels[i])));
   forecast.best_log_time_ = forecast.around_.ExtendLogTimes(forecast.best_log_times_);
   return forecast;
 }
@@ -94,7 +96,7 @@ void Forecast::ReadRows(std::span<const int> kernel_of_column, size_t kernels) {
   }
 }
 
-Forecast::Outlook Forecast::Judge(const PerNeighbour& behind) const {
+Forecast::Outlook Forecast::Judge(const PerNeighbour& behind, bool imported) const {
   float timed_nearness = 0;
   float failed_nearness = 0;
   float near_sum = 0;
@@ -124,7 +126,8 @@ Forecast::Outlook Forecast::Judge(const PerNeighbour& behind) const {
   // Where it has no time, it is taken to be as it is around here.
   const float doubt = kUntriedWeight * std::max(1 - timed_nearness, 0.0F);
   const float usual = (near_sum + (doubt * Flatten(kUntriedBehind))) / (timed_nearness + doubt);
-  const float flat = weighted_sum + ((1 - timed_weight) * usual);
+  const float flat = weighted_sum + ((1 - timed_weight) * usual) +
+                     (imported ? kAbsentLoss * std::max(1 - timed_weight, 0.0F) : 0);
   const float risk = failed_nearness / (failed_nearness + timed_nearness);
   // One measurement shows no trend, so it reaches less far than many.
   const float reach = std::min(1.5F + (alike / 2), 6.0F);

@@ -45,7 +45,7 @@ class Forecast {
   explicit Forecast(Neighbourhood around) : around_(std::move(around)) {}
 
   void ReadRows(std::span<const int> kernel_of_column, size_t kernels);
-  Outlook Judge(const PerNeighbour& behind) const;
+  Outlook Judge(const PerNeighbour& behind, bool imported) const;
 
   Neighbourhood around_;
   PerNeighbour best_log_times_{};
