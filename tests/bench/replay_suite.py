@@ -2,7 +2,7 @@
 
 build/venv/bin/python tests/bench/replay_suite.py [TABLE.csv ...] [--json]
 
-A table is a timings CSV of matmul problems, or one of CUDA-L2's. The CPU tables are always included.
+A table is a timings CSV of matmul problems, or one of CUDA-L2's. The CPU tables are always added.
 """
 
 import csv
