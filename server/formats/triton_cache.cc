@@ -22,9 +22,10 @@ absl::StatusOr<std::string> AsStrictJson(absl::string_view text) {
   bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
-    const size_t bare = absl::StartsWith(text.substr(at), "Infinity") ? 8
-                        : absl::StartsWith(text.substr(at), "NaN")    ? 3
-                                                                      : 0;
+    size_t bare = 0;
+    for (const absl::string_view word : {"Infinity", "NaN"}) {
+      if (absl::StartsWith(text.substr(at), word)) bare = word.size();
+    }
     if (!in_string && bare > 0) {
       absl::StrAppend(&strict, "\"", text.substr(at, bare), "\"");
       at += bare - 1;

@@ -32,7 +32,9 @@ std::optional<GemmSignature> ParseGemmSignature(absl::string_view parameters) {
   const std::vector<std::string> parts = absl::StrSplit(absl::AsciiStrToLower(parameters), '_');
   size_t at = 1;
   const auto number = [&](int64_t& value) {
-    return at < parts.size() && absl::SimpleAtoi(parts[at++], &value) && value >= 0;
+    if (at == parts.size()) return false;
+    const std::string& part = parts[at++];
+    return absl::SimpleAtoi(part, &value) && value >= 0;
   };
   const auto label = [&](const char* text) {
     const bool found = at < parts.size() && parts[at] == text;

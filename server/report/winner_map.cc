@@ -26,8 +26,8 @@ Tally MostWinsFirst(const std::map<std::string, int>& wins) {
 }
 
 std::string ShortNumber(double value) {
-  return absl::StrFormat(value == std::floor(value) && std::abs(value) < 1e7 ? "%.0f" : "%.3g",
-                         value);
+  const bool is_short = value == std::floor(value) && std::abs(value) < 1e7;
+  return is_short ? absl::StrFormat("%.0f", value) : absl::StrFormat("%.3g", value);
 }
 
 // One size of each shape, cut into at most so many bins: its own values if they are few.

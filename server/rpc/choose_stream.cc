@@ -20,8 +20,7 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   const v1::Declaration& declared = request.declaration();
   const DeviceClass device_class = FromProto(declared.device_class());
   if (declared.source() == kImportSource || IsImportedClass(device_class.Name()))
-    return Invalid(
-        "the source \"import\", and classes that end in \"imported\", are kept for imports");
+    return Invalid("the source 'import', and classes that end in 'imported', are kept for imports");
   ask.declaration = Declaration{.device_class = device_class,
                                 .op = ask.problem.op(),
                                 .dtypes = ask.problem.dtypes(),

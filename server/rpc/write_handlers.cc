@@ -62,7 +62,7 @@ Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
                    v1::AddCatalogueResponse& response) {
   KJ_ASSIGN_OR_RETURN(Catalogue catalogue, FromProto(request.catalogue()));
   if (IsImportedClass(catalogue.class_name()))
-    return Invalid("classes that end in \"imported\" are kept for imports");
+    return Invalid("classes that end in 'imported' are kept for imports");
   const Catalogues known = CataloguesOf(daemon, catalogue.class_name());
   KJ_RETURN_IF_ERROR(CheckRoomForClass(catalogue.class_name(), daemon.ledger().Read().index));
   if (!catalogue.rates().calibrated() && known.empty()) {

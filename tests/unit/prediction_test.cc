@@ -39,7 +39,7 @@ struct PredictionWorld : RankingWorld {
 
   // The first wins below 1,000, and the second above.
   void MeasureCrossover(int64_t from = 4, int64_t to = 1 << 18) {
-    for (int64_t n = from; n <= to; n *= 2) At(n).Measure({10.0 * n + 100, 5.0 * n + 5100});
+    for (int64_t n = from; n <= to; n *= 2) At(n).Measure({(10.0 * n) + 100, (5.0 * n) + 5100});
   }
 };
 
@@ -174,7 +174,8 @@ TEST(Prediction, DependsOnlyOnWhatIsMeasuredNow) {
   }
   const auto fill = [&shapes](PredictionWorld& world, double twist) {
     for (const auto& [m, n] : shapes)
-      world.At(absl::StrCat(m, "x", n)).Measure({twist * (m * n + 999), 900.0 * m + (n * n % 777)});
+      world.At(absl::StrCat(m, "x", n))
+          .Measure({twist * (m * n + 999), (900.0 * m) + (n * n % 777)});
   };
   PredictionWorld in_order({"a", "b"});
   fill(in_order, 1);
@@ -214,7 +215,7 @@ TEST(Prediction, AStreamOfLengthsStopsBeingTunedAndLosesLittle) {
   const auto times = [](int64_t length) {
     std::vector<double> all;
     for (const auto& [tile, rate] : {std::pair(16, 3.0), {64, 1.5}, {128, 1.15}, {512, 1.0}})
-      all.push_back(3000.0 + (100 * rate * tile * ((length + tile - 1) / tile)));
+      all.push_back(3000.0 + (100 * rate * tile * std::ceil(static_cast<double>(length) / tile)));
     return all;
   };
   PredictionWorld world({"0", "1", "2", "3"});

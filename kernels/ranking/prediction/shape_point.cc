@@ -1,6 +1,7 @@
 #include "kernels/ranking/prediction/shape_point.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -31,7 +32,8 @@ void AddLayout(const Operand& operand, size_t input, std::string& form) {
     if (operand.shape[axis] > 1 && operand.strides[axis] == 1) innermost = axis;
   }
   const size_t from_last = operand.shape.size() - innermost;
-  const char* const order = from_last == 0 ? "strided" : from_last == 1 ? "rows" : "transposed";
+  constexpr std::array kOrders = {"strided", "rows", "transposed"};
+  const char* const order = kOrders.at(std::min<size_t>(from_last, 2));
   absl::StrAppend(&form, " input", input + 1, ":", order, about.broadcast ? "+broadcast" : "",
                   about.flipped ? "+flipped" : "");
   if (from_last > 2) absl::StrAppend(&form, "-from-axis-", innermost);
@@ -67,7 +69,7 @@ float PositionOf(double value) {
 
 // From 0 for an odd number to 1 for a multiple of 16, which is what vector loads and Triton ask.
 float DivisibilityOf(double value) {
-  if (!(value >= 1 && value < 1e18) || value != std::floor(value)) return 0;
+  if (value < 1 || value >= 1e18 || value != std::floor(value)) return 0;
   return static_cast<float>(std::min(std::countr_zero(static_cast<uint64_t>(value)), 4)) / 4;
 }
 
