@@ -13,6 +13,7 @@ void ExpectProtobufsOwnBytes(const RankedList& list, const ReplyStamp& stamp) {
   message.mutable_revision()->set_instance(stamp.instance);
   message.mutable_revision()->set_count(stamp.count);
   message.set_watch_key(stamp.watch_key);
+  message.set_neighbours_key(stamp.neighbours_key);
   EXPECT_EQ(EncodeRetainedReply(list, stamp), message.SerializeAsString());
 }
 
@@ -33,16 +34,17 @@ TEST(RankReply, EqualsProtobufsEncodingFromEmptyFieldsToTheLargest) {
         1e-5,
         kUnbounded - 4,
         {},
-        kUnbounded - 5};
+        kUnbounded - 5,
+        0.99};
     ExpectProtobufsOwnBytes({.structure_key = text, .candidates = std::vector(length, candidate)},
-                            {~uint64_t{0}, ~uint64_t{1}, 3});
+                            {~uint64_t{0}, ~uint64_t{1}, 3, 4});
   }
 }
 
 TEST(RankReply, KnowsEveryFieldOfTheSchema) {
-  EXPECT_EQ(v1::RankResponse::descriptor()->field_count(), 3);
+  EXPECT_EQ(v1::RankResponse::descriptor()->field_count(), 4);
   EXPECT_EQ(v1::RankedList::descriptor()->field_count(), 6);
-  EXPECT_EQ(v1::Candidate::descriptor()->field_count(), 13);
+  EXPECT_EQ(v1::Candidate::descriptor()->field_count(), 14);
   EXPECT_EQ(v1::ImplId::descriptor()->field_count(), 5);
 }
 
