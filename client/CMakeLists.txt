@@ -22,7 +22,7 @@ target_link_libraries(kjudge_client PUBLIC kjudge_client_core kjudge_dispatch_pb
   PRIVATE OpenSSL::SSL)
 
 add_library(kjudge_local local/local_executor.cc local/local_kernel.cc local/op.cc
-  local/op_trial.cc local/registration.cc)
+  local/op_check.cc local/op_trial.cc local/op_values.cc local/registration.cc)
 target_link_libraries(kjudge_local PUBLIC kjudge_client PRIVATE kjudge_backends kjudge_cpu kjudge_judge)
 
 add_library(kjudge_npy cli/npy.cc cli/npy_header.cc cli/replace_file.cc)

@@ -82,7 +82,7 @@ struct ChooseAttempt {
       absl::Status status;
       if (event.has_lease() && on_lease) {
         connection.Settle(route);  // Only this daemon knows the lease.
-        status = on_lease(event.lease());
+        status = on_lease(event.lease(), request);
       }
       // The handler has been patient already if it found the daemon away.
       deadline = absl::IsUnavailable(status) ? WallClock::now() : DeadlineIn(timeout);

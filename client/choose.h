@@ -7,8 +7,9 @@
 
 namespace kjudge {
 
-// Tunes under a lease, and ends it. After ABORTED or UNAVAILABLE, the pick is asked for again.
-using LeaseHandler = std::function<absl::Status(const v1::Lease&)>;
+// Tunes under a lease, and ends it. After ABORTED or UNAVAILABLE, the pick is asked for again, with
+// any changes that it has made to the request.
+using LeaseHandler = std::function<absl::Status(const v1::Lease&, v1::ChooseRequest&)>;
 
 // Carries a Choose call through to its pick. It waits as long as the daemon says that tuning goes
 // on, up to `wait`, and gives up with UNAVAILABLE once the daemon has been silent, or without

@@ -10,6 +10,7 @@
 #include "kernels/core/host.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/status.h"
+#include "kernels/core/verdicts.h"
 #include "proto/convert_sharing.h"
 
 namespace kjudge {
@@ -76,6 +77,7 @@ absl::StatusOr<std::string> LockFile::Format(v1::Job job) {
   job.clear_pick_count();
   v1::LockFile message;
   message.set_kjudge_lock(kLockVersion);
+  message.set_check_version(kCheckVersion);
   *message.mutable_job() = std::move(job);
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = true;

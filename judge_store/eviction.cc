@@ -97,6 +97,8 @@ std::vector<Change> PlanEviction(const Index& index, int64_t max_measurements) {
   }
   EvictOldest<UntimedPick>(index, kMaxUntimedPicks, erasures);
   EvictOldest<RetimeOrder>(index, kMaxUntimedPicks, erasures);
+  EvictOldest<Verdicts>(index, kMaxVerdicts, erasures);
+  EvictOldest<Incumbent>(index, kMaxUntimedPicks, erasures);
   EvictOldest<Usage>(index, kMaxUsageCounts, erasures);
   if (index.measurement_count() > max_measurements) {
     const int64_t target = max_measurements - (max_measurements / 10);

@@ -11,7 +11,8 @@ namespace kjudge {
 // The kinds that need no more than a FactTable.
 template <typename Fact>
 concept TableFact = std::is_same_v<Fact, UntimedPick> || std::is_same_v<Fact, RetimeOrder> ||
-                    std::is_same_v<Fact, TunableLine> || std::is_same_v<Fact, Usage>;
+                    std::is_same_v<Fact, TunableLine> || std::is_same_v<Fact, Usage> ||
+                    std::is_same_v<Fact, Verdicts> || std::is_same_v<Fact, Incumbent>;
 
 // Facts of one kind in the order of their keys, each with the revision that wrote it.
 template <typename Fact>

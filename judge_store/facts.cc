@@ -62,6 +62,14 @@ static void Fields(Archive& io, Measurement& m) {
      m.protocol, m.retakes, m.contended, m.failure, m.reason);
 }
 
+template <typename Archive>
+static void Fields(Archive& io, VariantVerdict& v) {
+  io(v.variant, v.ruling, v.reason);
+  if constexpr (std::is_same_v<Archive, ByteReader>) {
+    if (v.ruling > Ruling::kFailed) io.Fail();
+  }
+}
+
 // NOLINTEND(misc-use-anonymous-namespace)
 
 namespace {
@@ -85,6 +93,9 @@ void KeyFields(auto& io, UntimedPick& f) { io(f.device_class, f.problem, f.kerne
 void KeyFields(auto& io, RetimeOrder& f) { io(f.device_class, f.problem); }
 void KeyFields(auto& io, TunableLine& f) { io(f.device_class, f.op, f.parameters, f.host); }
 void KeyFields(auto& io, Usage& f) { io(f.counter, f.device_class, f.problem, f.kernel); }
+void KeyFields(auto& io, Verdicts& f) { io(f.device_class, f.problem, f.context); }
+void KeyFields(auto& io, Incumbent& f) { io(f.device_class, f.problem); }
+void KeyFields(auto& io, Acquittal& f) { io(f.kernel, f.host); }
 
 // The name comes last, and only for a found kernel, so records of earlier versions read alike.
 void ValueFields(ByteWriter& io, KeyedMeasurement& f) {
@@ -97,7 +108,14 @@ void ValueFields(ByteReader& io, KeyedMeasurement& f) {
   io(f.value.found_name);
   if (f.value.found_name.empty()) io.Fail();
 }
-void ValueFields(auto& /*io*/, EdgeCheck& /*f*/) {}
+// The first check's records have no value.
+void ValueFields(ByteWriter& io, EdgeCheck& f) {
+  if (f.check_version != 1) io(f.check_version);
+}
+void ValueFields(ByteReader& io, EdgeCheck& f) {
+  f.check_version = 1;
+  if (!io.Complete()) io(f.check_version);
+}
 void ValueFields(auto& io, Quarantine& f) { io(f.reason); }
 void ValueFields(auto& /*io*/, Ban& /*f*/) {}
 void ValueFields(auto& io, Pin& f) { io(f.name); }
@@ -109,6 +127,9 @@ void ValueFields(auto& io, UntimedPick& f) { io(f.reference, f.host); }
 void ValueFields(auto& /*io*/, RetimeOrder& /*f*/) {}
 void ValueFields(auto& io, TunableLine& f) { io(f.result, f.position); }
 void ValueFields(auto& io, Usage& f) { io(f.count, f.host); }
+void ValueFields(auto& io, Verdicts& f) { io(f.by_variant, f.host); }
+void ValueFields(auto& io, Incumbent& f) { io(f.kernel); }
+void ValueFields(auto& /*io*/, Acquittal& /*f*/) {}
 
 template <typename Archive>
 void ValueFields(Archive& io, StoredDeclaration& f) {

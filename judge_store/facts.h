@@ -8,6 +8,7 @@
 #include "judge_store/store.h"
 #include "kernels/core/catalogue.h"
 #include "kernels/core/measurement.h"
+#include "kernels/core/verdicts.h"
 
 namespace kjudge {
 
@@ -27,6 +28,13 @@ struct StoredCatalogue {
 struct EdgeCheck {
   std::string device_class;
   ImplId kernel;
+  uint8_t check_version = kCheckVersion;
+};
+
+// This host could not repeat the fault for which another quarantined the kernel.
+struct Acquittal {
+  ImplId kernel;
+  std::string host;
 };
 
 // Keyed by kernel and host.
@@ -82,7 +90,7 @@ struct Usage {
 // In the order of RecordType.
 using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
                           StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick,
-                          RetimeOrder, TunableLine, Usage>;
+                          RetimeOrder, TunableLine, Usage, Verdicts, Incumbent, Acquittal>;
 
 // Sets a fact, or erases the one with its key.
 struct Change {

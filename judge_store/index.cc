@@ -64,6 +64,27 @@ std::vector<const UntimedPick*> Index::UntimedPicks(const std::string& device_cl
   return picks;
 }
 
+std::vector<const Verdicts*> Index::VerdictsOn(const std::string& device_class,
+                                               const std::string& problem) const {
+  const auto& rows = table<Verdicts>().rows();
+  std::vector<std::pair<int64_t, const Verdicts*>> by_age;
+  for (auto row = rows.lower_bound({device_class, problem});
+       row != rows.end() && row->first.device_class == device_class &&
+       row->first.problem == problem;
+       ++row)
+    by_age.emplace_back(-row->second, &row->first);
+  std::ranges::sort(by_age);
+  const auto records = std::views::values(by_age);
+  return {records.begin(), records.end()};
+}
+
+const ImplId* Index::IncumbentOf(const std::string& device_class,
+                                 const std::string& problem) const {
+  if (table<Incumbent>().size() == 0) return nullptr;
+  const Incumbent* found = table<Incumbent>().Find({device_class, problem});
+  return found == nullptr ? nullptr : &found->kernel;
+}
+
 std::span<const Observation> Index::Observations(const std::string& device_class,
                                                  const std::string& problem) const {
   const ProblemEntry* entry = FindProblem(device_class, problem);
@@ -143,10 +164,22 @@ void Index::Erase(const KeyedMeasurement& fact) {
 }
 
 void Index::Set(EdgeCheck&& fact) {
-  standings_.kernels[fact.kernel].checked_classes.insert(std::move(fact.device_class));
+  Erase(fact);
+  KernelStanding& standing = standings_.kernels[fact.kernel];
+  (fact.check_version >= kCheckVersion ? standing.checked_classes : standing.outdated_classes)
+      .insert(std::move(fact.device_class));
 }
 void Index::Erase(const EdgeCheck& fact) {
-  standings_.kernels[fact.kernel].checked_classes.erase(fact.device_class);
+  KernelStanding& standing = standings_.kernels[fact.kernel];
+  standing.checked_classes.erase(fact.device_class);
+  standing.outdated_classes.erase(fact.device_class);
+}
+
+void Index::Set(Acquittal&& fact) {
+  standings_.kernels[fact.kernel].acquitting_hosts.insert(std::move(fact.host));
+}
+void Index::Erase(const Acquittal& fact) {
+  standings_.kernels[fact.kernel].acquitting_hosts.erase(fact.host);
 }
 
 void Index::Set(Quarantine&& fact) {

@@ -57,6 +57,10 @@ class Index {
 
   std::vector<const UntimedPick*> UntimedPicks(const std::string& device_class,
                                                const std::string& problem) const;
+  // Of every context, the newest first.
+  std::vector<const Verdicts*> VerdictsOn(const std::string& device_class,
+                                          const std::string& problem) const;
+  const ImplId* IncumbentOf(const std::string& device_class, const std::string& problem) const;
 
   template <TableFact Kind>
   const FactTable<Kind>& table() const {
@@ -74,6 +78,7 @@ class Index {
   void Set(KeyedMeasurement&& fact);
   void Set(EdgeCheck&& fact);
   void Set(Quarantine&& fact);
+  void Set(Acquittal&& fact);
   void Set(Ban&& fact);
   void Set(Pin&& fact);
   void Set(Job&& fact) { sharing_.Set(std::move(fact), revision_); }
@@ -81,6 +86,7 @@ class Index {
   void Erase(const KeyedMeasurement& fact);
   void Erase(const EdgeCheck& fact);
   void Erase(const Quarantine& fact);
+  void Erase(const Acquittal& fact);
   void Erase(const Ban& fact);
   void Erase(const Pin& fact);
   template <typename OtherFact>
@@ -105,7 +111,7 @@ class Index {
   Standings standings_;
   SharingIndex sharing_;
   std::tuple<FactTable<UntimedPick>, FactTable<RetimeOrder>, FactTable<TunableLine>,
-             FactTable<Usage>>
+             FactTable<Usage>, FactTable<Verdicts>, FactTable<Incumbent>>
       tables_;
   std::unique_ptr<IndexFollower> follower_;
   std::vector<std::pair<std::string, std::string>> changed_;  // Classes and problems.

@@ -40,6 +40,8 @@ void NoteEffect(const Fact& fact, IndexUpdate& update) {
   }
   if (const auto* untimed = std::get_if<UntimedPick>(&fact)) problem = &untimed->problem;
   if (const auto* order = std::get_if<RetimeOrder>(&fact)) problem = &order->problem;
+  if (const auto* verdicts = std::get_if<Verdicts>(&fact)) problem = &verdicts->problem;
+  if (const auto* incumbent = std::get_if<Incumbent>(&fact)) problem = &incumbent->problem;
   if (const auto* pin = std::get_if<Pin>(&fact)) problem = &pin->problem;
   if (const auto* pick = std::get_if<JobPick>(&fact)) problem = &pick->key.problem;
   if (problem == nullptr) {

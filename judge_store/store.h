@@ -14,7 +14,7 @@
 namespace kjudge {
 
 // The version of the tables and of the records' encoding, in either database.
-inline constexpr int kStoreFormat = 3;
+inline constexpr int kStoreFormat = 4;
 // For how many revisions tombstones and append tokens are kept.
 inline constexpr int64_t kHistoryRevisions = 100'000;
 
@@ -35,6 +35,9 @@ enum class RecordType : uint8_t {
   kRetimeOrder,
   kTunableLine,
   kUsage,
+  kVerdicts,
+  kIncumbent,
+  kAcquittal,
 };
 
 struct Record {

@@ -82,13 +82,16 @@ add_library(kjudge_reference
 target_link_libraries(kjudge_reference PUBLIC kjudge_core)
 
 add_library(kjudge_judge
+  judge/agreement.cc
   judge/edge_check.cc
   judge/expectation.cc
+  judge/first_run.cc
   judge/guarded_buffer.cc
   judge/race.cc
   judge/scratch.cc
   judge/timing_session.cc
-  judge/workbench.cc)
+  judge/workbench.cc
+  judge/yardstick.cc)
 target_link_libraries(kjudge_judge PUBLIC kjudge_reference kjudge_runtime)
 
 add_subdirectory(cpu)

@@ -92,7 +92,7 @@ absl::StatusOr<JobPick> FromProto(const v1::JobPick& message) {
 }
 
 void ToProto(const VariantResult& result, v1::EndLeaseRequest::Result* message) {
-  const auto& [variant, value] = result;
+  const auto& [variant, value, unchecked] = result;
   message->set_variant(variant);
   message->set_median_ns(static_cast<double>(value.median_ns));
   message->set_spread_ns(static_cast<double>(value.spread_ns));
@@ -102,12 +102,13 @@ void ToProto(const VariantResult& result, v1::EndLeaseRequest::Result* message) 
   message->set_failure(static_cast<v1::Failure>(value.failure));
   message->set_reason(value.reason);
   message->set_passed(IsBarePass(value));
+  message->set_unchecked(unchecked);
 }
 
 absl::StatusOr<VariantResult> FromProto(const v1::EndLeaseRequest::Result& message) {
   absl::StatusOr<Measurement> value = MeasurementFromProto(message);
   if (!value.ok()) return Located(value.status(), "variant ", Quoted(message.variant()));
-  return VariantResult{message.variant(), *std::move(value)};
+  return VariantResult{message.variant(), *std::move(value), message.unchecked()};
 }
 
 }  // namespace kjudge

@@ -20,8 +20,11 @@ void ToProto(const JobPick& pick, v1::JobPick* message);
 // Without its job's name.
 absl::StatusOr<JobPick> FromProto(const v1::JobPick& message);
 
-// A variant's name, and what was found for it.
-using VariantResult = std::pair<std::string, Measurement>;
+struct VariantResult {
+  std::string name;
+  Measurement found;
+  bool unchecked = false;
+};
 // It passed a check, and was not timed.
 inline bool IsBarePass(const Measurement& found) {
   return found.failure == Failure::kNone && found.samples == 0;

@@ -47,6 +47,7 @@ add_library(kjudge_server
   sharing/job_keeper.cc
   sharing/job_rules.cc
   sharing/lease_office.cc
+  sharing/lease_results.cc
   sharing/lease_table.cc
   stored_timings.cc
   tuning/demand_queue.cc

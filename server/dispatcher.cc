@@ -87,6 +87,8 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
       site.shapes = FollowedShapes::Of(view.index);
       if (site.observations.empty() || problem.external())
         site.untimed_picks = view.index.UntimedPicks(device_class, key);
+      if (problem.external()) site.verdicts = view.index.VerdictsOn(device_class, key);
+      site.incumbent = view.index.IncumbentOf(device_class, key);
     }
     const Standings& standings = view.index.standings();
     const auto pin = standings.pins.empty() ? standings.pins.end() : standings.pins.find(key);
@@ -102,7 +104,8 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
          .retry_failures = options.retry_failures,
          .links = links_,
          .to_run = options.to_run,
-         .output_device = options.output_device});
+         .output_device = options.output_device,
+         .context = options.context});
   }
   if (options.detail >= Detail::kRejections) answer.list.problem = FormatProblem(problem);
   if (targets.empty()) {

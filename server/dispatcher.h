@@ -35,6 +35,7 @@ struct RankOptions {
   const JobEpoch* job = nullptr;
   // The caller's variants of an external op. Without them, stored ones are ranked.
   std::shared_ptr<const Catalogue> declared;
+  std::optional<uint64_t> context;  // As in RankInput.
   // The daemon is about to run the winner, so free memory and waiting runs count.
   bool to_run = false;
   const ManagedDevice* at_head_of = nullptr;  // The run has reached the head of this one's queue.

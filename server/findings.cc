@@ -4,6 +4,7 @@
 
 #include "kernels/core/hash.h"
 #include "kernels/core/ops/external.h"
+#include "kernels/core/spelling.h"
 
 namespace kjudge {
 
@@ -11,6 +12,15 @@ Change CheckChange(const Witness& witness, const ImplId& kernel, Failure failure
                    const std::string& reason) {
   if (failure == Failure::kNone) return {EdgeCheck{witness.device_class, kernel}};
   return {Quarantine{kernel, witness.host, reason}};
+}
+
+std::optional<CheckedProblem> ProblemNamedIn(const std::string& quarantine_reason) {
+  constexpr std::string_view kBefore = " on ";
+  const size_t at = quarantine_reason.rfind(kBefore);
+  if (at == std::string::npos) return std::nullopt;
+  absl::StatusOr<CheckedProblem> problem =
+      ParseProblem(quarantine_reason.substr(at + kBefore.size()));
+  return problem.ok() ? std::optional(*std::move(problem)) : std::nullopt;
 }
 
 void AddRunChanges(const Witness& witness, const std::string& problem_key,
@@ -29,7 +39,8 @@ void AddRunChanges(const Witness& witness, const std::string& problem_key,
     value.unix_seconds = std::time(nullptr);
     KeyedMeasurement measurement{witness.device_class, problem_key, std::move(kernel), std::nullopt,
                                  std::move(value)};
-    if (anchor && !anchor->second.contended) {
+    // A ratio holds only between timings that were taken alike.
+    if (anchor && anchor->second.contended == measurement.value.contended) {
       measurement.anchor = anchor->first;
       measurement.value.anchor_ns = anchor->second.median_ns;
     }

@@ -20,6 +20,9 @@ struct Witness {
 Change CheckChange(const Witness& witness, const ImplId& kernel, Failure failure,
                    const std::string& reason);
 
+// The problem on which a kernel was quarantined, with which its reason ends.
+std::optional<CheckedProblem> ProblemNamedIn(const std::string& quarantine_reason);
+
 // Records the findings of one tuning run, and quarantines each kernel that crashed or hung, and
 // each built-in one that was wrong. `anchor` is a kernel that was measured before and ran again
 // only for comparison.

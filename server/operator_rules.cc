@@ -53,6 +53,13 @@ void EraseFailures(const Index& index, const std::set<ImplId>& kernels,
   for (const LostLease& loss : index.sharing().lost_leases()) {
     if (kernels.contains(loss.kernel)) changes.push_back({loss, /*erase=*/true});
   }
+  for (const Verdicts& verdicts : index.table<Verdicts>().facts()) {
+    for (const ImplId& kernel : kernels) {
+      const VariantVerdict* verdict = verdicts.On(kernel);
+      if (verdict != nullptr && verdict->ruling == Ruling::kFailed)
+        changes.push_back({verdicts, /*erase=*/true});
+    }
+  }
   for (const auto& [class_name, of_class] : index.classes()) {
     for (const auto& [problem, entry] : of_class.problems) {
       for (const Observation& observation : entry.observations) {
@@ -62,6 +69,13 @@ void EraseFailures(const Index& index, const std::set<ImplId>& kernels,
       }
     }
   }
+}
+
+// They answer one finding, and say nothing of the next.
+void EraseAcquittals(const ImplId& kernel, const KernelStanding& standing,
+                     std::vector<Change>& changes) {
+  for (const std::string& host : standing.acquitting_hosts)
+    changes.push_back({Acquittal{kernel, host}, /*erase=*/true});
 }
 
 template <TableFact Kind>
@@ -102,6 +116,7 @@ absl::StatusOr<std::vector<Change>> UnbanChanges(const Index& index, const std::
       changes.push_back({Quarantine{id, host}, /*erase=*/true});
     for (const std::string& device_class : standing->checked_classes)
       changes.push_back({EdgeCheck{device_class, id}, /*erase=*/true});
+    EraseAcquittals(id, *standing, changes);
   }
   EraseFailures(index, *kernels, changes);
   return changes;
@@ -121,10 +136,12 @@ absl::StatusOr<std::vector<Change>> ForgetHostChanges(const Index& index, const 
     }
   }
   for (const auto& [kernel, standing] : index.standings().kernels) {
-    if (standing.quarantines.contains(host))
-      changes.push_back({Quarantine{kernel, host}, /*erase=*/true});
+    if (!standing.quarantines.contains(host)) continue;
+    changes.push_back({Quarantine{kernel, host}, /*erase=*/true});
+    EraseAcquittals(kernel, standing, changes);
   }
   EraseFromHost<UntimedPick>(index, host, changes);
+  EraseFromHost<Verdicts>(index, host, changes);
   EraseFromHost<Usage>(index, host, changes);
   EraseFromHost<TunableLine>(index, host, changes);
   if (!changes.empty()) return changes;

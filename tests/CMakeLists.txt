@@ -101,6 +101,7 @@ endif()
 kjudge_test(kjudge-client-tests
   SOURCES
     process/client_test.cc
+    process/client_vectors_test.cc
     process/device_buffer_test.cc
     process/failover_test.cc
     process/local_gpu_test.cc
@@ -108,7 +109,7 @@ kjudge_test(kjudge-client-tests
     process/rank_reply_test.cc
     process/shared_buffer_test.cc
   LIBRARIES kjudge_cpu kjudge_daemon_process kjudge_faulty_kernels kjudge_local
-    kjudge_postgres_process kjudge_usage_pb)
+    kjudge_judge kjudge_postgres_process kjudge_usage_pb nlohmann_json::nlohmann_json)
 add_dependencies(kjudge-client-tests kjudged kjudge-worker kjudge-test-worker)
 if(TARGET kjudge_cuda)
   target_sources(kjudge-client-tests PRIVATE process/local_cuda_test.cc)

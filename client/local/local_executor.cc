@@ -1,6 +1,7 @@
 #include "client/local/local_executor.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "client/buffers.h"
 #include "client/local/registration.h"
@@ -90,14 +91,21 @@ absl::StatusOr<LocalKernel> LocalExecutor::FirstUsable(const Query& query, const
     const std::optional<Kernel> linked =
         ResolveKernel(device.registry(), candidate.impl_id, candidate.name);
     std::string refusal = linked ? "" : "this program is not linked with its revision";
-    if (linked && !candidate.verified) {
+    if (linked) refusal = registration_->WhyWrong(candidate.impl_id);
+    if (linked && refusal.empty() && !candidate.verified) {
       KJ_ASSIGN_OR_RETURN(refusal, registration_->Check(*linked, query.problem()));
     }
     if (linked && refusal.empty()) {
       absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, *linked, query.problem());
-      if (bound.ok())
-        return LocalKernel(registration_->device(), query.problem(), candidate,
-                           std::make_unique<BoundKernel>(*std::move(bound)));
+      if (bound.ok()) {
+        LocalKernel prepared(registration_->device(), query.problem(), candidate,
+                             std::make_unique<BoundKernel>(*std::move(bound)));
+        if (!registration_->HasRunWell(candidate.impl_id, query.key())) {
+          prepared.check_run_ =
+              std::bind_front(&Registration::CheckRun, registration_, *linked, query);
+        }
+        return prepared;
+      }
       if (!absl::IsUnimplemented(bound.status())) return bound.status();
       refusal = std::string(bound.status().message());
     }
@@ -110,9 +118,13 @@ absl::StatusOr<Candidate> LocalExecutor::Run(const Query& query,
                                              std::span<const InputBuffer> inputs,
                                              OutputBuffer output, const std::string& kernel) const {
   KJ_RETURN_IF_ERROR(CheckBuffers(query.problem(), inputs, output));
-  KJ_ASSIGN_OR_RETURN(LocalKernel prepared, Prepare(query, kernel));
-  KJ_RETURN_IF_ERROR(prepared.Run(inputs, output));
-  return prepared.candidate();
+  for (;;) {
+    KJ_ASSIGN_OR_RETURN(LocalKernel prepared, Prepare(query, kernel));
+    const absl::Status ran = prepared.Run(inputs, output);
+    if (ran.ok()) return prepared.candidate();
+    if (!kernel.empty() || registration_->WhyWrong(prepared.candidate().impl_id).empty())
+      return ran;
+  }
 }
 
 }  // namespace kjudge

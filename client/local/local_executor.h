@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -22,7 +24,9 @@ class LocalKernel {
 
   const Candidate& candidate() const { return candidate_; }
 
-  // On host memory, which a GPU copies in and out. The output must not overlap an input.
+  // On host memory, which a GPU copies in and out. The output must not overlap an input. A sample
+  // of the first run's outputs is checked: DATA_LOSS means that it was wrong, and that Prepare will
+  // now give another kernel.
   absl::Status Run(std::span<const InputBuffer> inputs, OutputBuffer output);
 
   // For CUDA: queues the kernel on the caller's cudaStream_t and device memory, and returns at
@@ -47,6 +51,10 @@ class LocalKernel {
   absl::InlinedVector<size_t, 4> input_bytes_;
   size_t output_bytes_;
   bool inputs_on_host_ = true;
+  // Empty once a run has passed it.
+  std::function<absl::Status(std::span<const void* const> inputs, const void* output,
+                             std::chrono::nanoseconds run_time)>
+      check_run_;
 };
 
 // Runs the daemon's picks in this process, on the kernels that are linked in. Link kjudge_local

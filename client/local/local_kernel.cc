@@ -49,8 +49,13 @@ absl::Status LocalKernel::Run(std::span<const InputBuffer> inputs, OutputBuffer 
   KJ_RETURN_IF_ERROR(CheckTensors(inputs, output, starts));
   if (output_bytes_ == 0) return absl::OkStatus();
   const std::span<const void* const> buffers(starts.data(), inputs.size());
-  return bound_ != nullptr ? bound_->RunFromHost(buffers, output.first(output_bytes_))
-                           : RunReference(problem_, buffers, output.data());
+  if (bound_ == nullptr) return RunReference(problem_, buffers, output.data());
+  if (!check_run_) return bound_->RunFromHost(buffers, output.first(output_bytes_));
+  const auto start = std::chrono::steady_clock::now();
+  KJ_RETURN_IF_ERROR(bound_->RunFromHost(buffers, output.first(output_bytes_)));
+  KJ_RETURN_IF_ERROR(check_run_(buffers, output.data(), std::chrono::steady_clock::now() - start));
+  check_run_ = nullptr;
+  return absl::OkStatus();
 }
 
 absl::Status LocalKernel::Enqueue(std::span<const InputBuffer> inputs, OutputBuffer output,

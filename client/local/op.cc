@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "client/local/op_trial.h"
+#include "client/local/op_values.h"
 #include "client/picker.h"
 #include "kernels/core/hash.h"
 #include "kernels/core/host.h"
@@ -12,6 +13,7 @@
 #include "kernels/core/spelling.h"
 #include "kernels/core/status.h"
 #include "kernels/core/text.h"
+#include "kernels/core/verdicts.h"
 #include "kernels/cpu/cpu_device.h"
 
 namespace kjudge {
@@ -61,7 +63,10 @@ class Op::State {
     KJ_RETURN_IF_ERROR(CheckCall(query.problem(), inputs));
     Picker& picker = client_.picker();
     const Query::Key key = picker.KeyOf(query, id_);
-    if (PickCache::List list = picker.cache().FindFresh(key)) return list;
+    PickCache::List cached = picker.cache().FindFresh(key);
+    if (cached != nullptr && (cached->candidates[0].verified || !IsDue(key, query, inputs)))
+      return cached;
+    if (cached != nullptr) picker.cache().Forget(key);
     if (PickCache::List guess = Recall(guesses_, key)) {
       const Revision before = picker.cache().Current();
       if (!picker.cache().watching() || !IsBanned(guess->candidates[0].name)) {
@@ -73,13 +78,17 @@ class Op::State {
 
     absl::Status tuning;
     Picker::External external = Describe();
-    external.on_lease = [&](const v1::Lease& lease) {
+    external.on_lease = [&](const v1::Lease& lease, v1::ChooseRequest& request) {
       const uint64_t outer = std::exchange(lease_in_hand, lease.fence());
       OpTrial trial({client_.connection(), HostCpu(), variants_, options_}, query.problem(),
                     inputs);
       const absl::Status outcome = trial.Run(lease, output_bytes);
       lease_in_hand = outer;
-      tuning = trial.reference_error();
+      tuning = trial.check().reference_error();
+      const auto& postponement = trial.check().postponement();
+      Postpone(key, query, postponement);
+      request.set_cannot_tune(outcome.ok() && !trial.has_results());
+      request.set_provisional(postponement.has_value());
       // The reference's own error, whatever its code, says nothing about the daemon.
       return tuning.ok() ? outcome : absl::CancelledError();
     };
@@ -96,7 +105,43 @@ class Op::State {
   }
 
  private:
+  static constexpr size_t kMostRemembered = 65'536;
   using Lists = absl::flat_hash_map<Query::Key, PickCache::List>;
+
+  // A problem that is on its default until a call can be judged.
+  struct Waiting {
+    std::vector<size_t> blank_inputs;
+    int64_t calls = 0;
+    int64_t due = 0;
+  };
+
+  void Postpone(const Query::Key& key, const Query& query,
+                const std::optional<OpCheck::Postponement>& why) {
+    const std::lock_guard lock(mutex_);
+    if (!why) {
+      waiting_.erase(key);
+      return;
+    }
+    if (waiting_.size() >= kMostRemembered) waiting_.clear();
+    const auto [entry, is_new] = waiting_.try_emplace(key);
+    entry->second.blank_inputs = why->blank_inputs;
+    if (is_new && why->blank_inputs.empty()) {
+      std::cerr << "kjudge: " << FormatProblem(query.problem())
+                << " is not tuned or verified, since " << why->reason << "\n";
+    }
+  }
+
+  // It looks ever more seldom, since a look costs a pass over the inputs, or a whole trial.
+  bool IsDue(const Query::Key& key, const Query& query, std::span<const InputBuffer> inputs) {
+    const std::lock_guard lock(mutex_);
+    const auto found = waiting_.find(key);
+    if (found == waiting_.end() || ++found->second.calls < found->second.due) return false;
+    auto& [blank_inputs, calls, due] = found->second;
+    due = calls + (blank_inputs.empty() ? calls : calls / 16);
+    return std::ranges::none_of(blank_inputs, [&](size_t i) {
+      return IsBlank(query.problem().inputs()[i], inputs[i].data());
+    });
+  }
 
   absl::Status CheckCall(const CheckedProblem& problem, std::span<const InputBuffer> inputs) const {
     if (problem.op() != declaration_.op) {
@@ -133,6 +178,7 @@ class Op::State {
     ToProto(declaration_.variants, declared->mutable_variants());
     external.request.set_host(HostName());
     external.request.set_device_uuid(HostCpu().uuid());
+    external.request.set_context(declaration_.variants[0].revision + kCheckVersion);
     external.request.set_within_lease(lease_in_hand);
     return external;
   }
@@ -152,7 +198,6 @@ class Op::State {
   }
 
   PickCache::List Remember(Lists& lists, const Query::Key& key, PickCache::List list) {
-    constexpr size_t kMostRemembered = 65'536;
     const std::lock_guard lock(mutex_);
     if (lists.size() >= kMostRemembered) lists.clear();
     return lists[key] = std::move(list);
@@ -167,6 +212,7 @@ class Op::State {
   std::mutex mutex_;
   Lists guesses_;  // Made while the daemon was away, each for one epoch unless it is banned.
   Lists latest_;   // Of any epoch: a better guess than the default.
+  absl::flat_hash_map<Query::Key, Waiting> waiting_;
 };
 
 absl::StatusOr<Op> Op::Create(Client client, std::string name, std::vector<OpVariant> variants,

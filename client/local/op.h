@@ -22,10 +22,11 @@ struct OpVariant {
 };
 
 struct OpOptions {
-  // How to compare outputs. The default is the first input's dtype.
+  // How to compare outputs. By default that is found from the reference's: as the narrowest floats
+  // that it reads as, or else byte for byte.
   std::optional<DType> output_dtype;
-  // The largest difference from the reference, over its largest magnitude. The default depends on
-  // the dtype, and is 0 for integers.
+  // The largest difference from the reference, over its largest magnitude but for masks such as
+  // -1e9. By default floats may differ by a few roundings, and integers not at all.
   std::optional<double> max_error;
 };
 

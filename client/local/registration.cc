@@ -3,7 +3,9 @@
 #include "client/connection.h"
 #include "client/picker.h"
 #include "kernels/core/host.h"
+#include "kernels/core/spelling.h"
 #include "kernels/judge/edge_check.h"
+#include "kernels/judge/first_run.h"
 #include "kernels/runtime/transfers.h"
 #include "proto/convert.h"
 
@@ -46,7 +48,14 @@ absl::StatusOr<std::string> LocalExecutor::Registration::Check(const Kernel& ker
                                                                const CheckedProblem& problem) {
   // Long enough for a worker to see a hang twice.
   constexpr Connection::Patience kPatience{std::chrono::minutes(5), false};
-  if (const std::lock_guard lock(mutex_); passed_.contains(kernel.info.id)) return "";
+  // Another host may find it wrong at any time, so a pass here is trusted only for a while.
+  constexpr std::chrono::seconds kTrustedFor{1};
+  const auto now = std::chrono::steady_clock::now();
+  bool has_passed = false;
+  if (const std::lock_guard lock(mutex_); passed_.contains(kernel.info.id)) {
+    if (now < passed_[kernel.info.id] + kTrustedFor) return "";
+    has_passed = true;
+  }
   v1::CheckRequest request;
   request.set_device_class(placement().device_class);
   request.set_host(placement().host);
@@ -57,23 +66,64 @@ absl::StatusOr<std::string> LocalExecutor::Registration::Check(const Kernel& ker
       client_.connection().Call(&Connection::Stub::Check, request, &response, kPatience);
   if (!absl::IsUnavailable(asked)) KJ_RETURN_IF_ERROR(asked);
   std::string reason = response.reason();
-  if (response.outcome() == v1::CheckResponse::OUTCOME_NOT_HERE) {
-    KJ_ASSIGN_OR_RETURN(reason, CheckHere(kernel, problem));
+  if (response.outcome() == v1::CheckResponse::OUTCOME_NOT_HERE &&
+      !(has_passed && response.suspect_problem().empty())) {
+    KJ_ASSIGN_OR_RETURN(reason, CheckHere(kernel, problem, response.suspect_problem()));
   }
   const std::lock_guard lock(mutex_);
-  if (reason.empty()) passed_.insert(kernel.info.id);
+  if (reason.empty()) passed_[kernel.info.id] = std::chrono::steady_clock::now();
   return reason;
 }
 
 absl::StatusOr<std::string> LocalExecutor::Registration::CheckHere(
-    const Kernel& kernel, const CheckedProblem& problem) const {
-  KJ_ASSIGN_OR_RETURN(const Verdict verdict, CheckEdges(*device_, kernel, problem));
-  KJ_RETURN_IF_ERROR(device_->health());        // The program's own work may have lost the device.
-  if (verdict.declined) return verdict.reason;  // That says nothing of other problems.
+    const Kernel& kernel, const CheckedProblem& problem, const std::string& suspect_problem) const {
+  KJ_ASSIGN_OR_RETURN(Verdict verdict, CheckEdges(*device_, kernel, problem));
+  if (const absl::StatusOr<CheckedProblem> suspect = ParseProblem(suspect_problem);
+      verdict.passed() && suspect.ok() && WithinLimits(kernel.info, *suspect)) {
+    KJ_ASSIGN_OR_RETURN(verdict, VerifyOn(*device_, kernel, *suspect));
+    if (!verdict.passed()) absl::StrAppend(&verdict.reason, " on ", suspect_problem);
+  }
+  KJ_RETURN_IF_ERROR(device_->health());  // The program's own work may have lost the device.
+  if (!verdict.declined) Report(kernel.info.id, verdict);  // That says nothing of other problems.
+  return verdict.reason;
+}
+
+absl::Status LocalExecutor::Registration::CheckRun(const Kernel& kernel, const Query& query,
+                                                   std::span<const void* const> inputs,
+                                                   const void* output,
+                                                   std::chrono::nanoseconds run_time) {
+  constexpr size_t kMostRemembered = 65'536;
+  KJ_ASSIGN_OR_RETURN(Verdict verdict,
+                      CheckFirstRun(*device_, kernel, query.problem(), inputs, output, run_time));
+  if (verdict.passed()) {
+    const std::lock_guard lock(mutex_);
+    if (ran_well_.size() >= kMostRemembered) ran_well_.clear();
+    ran_well_.emplace(kernel.info.id, query.key());
+    return absl::OkStatus();
+  }
+  absl::StrAppend(&verdict.reason, " on ", ProblemKey(query.problem()));
+  if (client_.picker().lock() == nullptr) Report(kernel.info.id, verdict);
+  const std::lock_guard lock(mutex_);
+  wrong_[kernel.info.id] = verdict.reason;
+  return Error(absl::StatusCode::kDataLoss, kernel.info.name, " ", verdict.reason);
+}
+
+bool LocalExecutor::Registration::HasRunWell(const ImplId& kernel, const Query::Key& query) const {
+  const std::lock_guard lock(mutex_);
+  return ran_well_.contains({kernel, query});
+}
+
+std::string LocalExecutor::Registration::WhyWrong(const ImplId& kernel) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = wrong_.find(kernel);
+  return found == wrong_.end() ? "" : found->second;
+}
+
+void LocalExecutor::Registration::Report(const ImplId& kernel, const Verdict& verdict) const {
   v1::ReportRequest report;
   report.set_device_class(placement().device_class);
   report.set_host(placement().host);
-  ToProto(Finding{kernel.info.id, {.failure = verdict.failure, .reason = verdict.reason}},
+  ToProto(Finding{kernel, {.failure = verdict.failure, .reason = verdict.reason}},
           report.add_checks());
   // The verdict holds here even if the daemon cannot keep it.
   Connection& connection = client_.connection();
@@ -82,7 +132,6 @@ absl::StatusOr<std::string> LocalExecutor::Registration::CheckHere(
       .Call(&Connection::Stub::Report, report, &response,
             Connection::Patience{connection.patience().timeout, false})
       .IgnoreError();
-  return verdict.reason;
 }
 
 }  // namespace kjudge

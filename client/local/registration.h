@@ -1,10 +1,13 @@
 #pragma once
 
+#include <chrono>
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
 
 #include "client/local/local_executor.h"
+#include "kernels/judge/scratch.h"
 #include "kernels/runtime/device.h"
 
 namespace kjudge {
@@ -23,19 +26,31 @@ class LocalExecutor::Registration {
   // so that a crash costs no client. Otherwise this process does, and reports.
   absl::StatusOr<std::string> Check(const Kernel& kernel, const CheckedProblem& problem);
 
+  // Checks a sample of a run's outputs. A wrong one is reported, and is DATA_LOSS.
+  absl::Status CheckRun(const Kernel& kernel, const Query& query,
+                        std::span<const void* const> inputs, const void* output,
+                        std::chrono::nanoseconds run_time);
+  bool HasRunWell(const ImplId& kernel, const Query::Key& query) const;
+  // Empty unless a run here has shown the kernel to be wrong.
+  std::string WhyWrong(const ImplId& kernel) const;
+
   const Client& client() const { return client_; }
   const std::shared_ptr<const Device>& device() const { return device_; }
   const std::string& name() const { return name_; }
 
  private:
-  absl::StatusOr<std::string> CheckHere(const Kernel& kernel, const CheckedProblem& problem) const;
+  absl::StatusOr<std::string> CheckHere(const Kernel& kernel, const CheckedProblem& problem,
+                                        const std::string& suspect_problem) const;
+  void Report(const ImplId& kernel, const Verdict& verdict) const;
 
   Client client_;
   std::shared_ptr<const Device> device_;
   std::string name_;
   mutable std::mutex mutex_;
   Placement placement_;
-  std::set<ImplId> passed_;
+  std::map<ImplId, std::chrono::steady_clock::time_point> passed_;
+  std::set<std::pair<ImplId, Query::Key>> ran_well_;
+  std::map<ImplId, std::string> wrong_;
 };
 
 }  // namespace kjudge

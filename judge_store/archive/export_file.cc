@@ -18,10 +18,11 @@ constexpr const char* kExportMark = "kjudge_export";
 constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 // In the order of RecordType.
-constexpr std::array<absl::string_view, std::variant_size_v<Fact>> kTypeNames = {
-    "catalogue", "measurement",  "edge_check",   "quarantine",   "ban",
-    "pin",       "declaration",  "lost_lease",   "job",          "job_variants",
-    "job_pick",  "untimed_pick", "retime_order", "tunable_line", "usage"};
+constexpr auto kTypeNames = std::to_array<absl::string_view>(
+    {"catalogue", "measurement", "edge_check", "quarantine", "ban", "pin", "declaration",
+     "lost_lease", "job", "job_variants", "job_pick", "untimed_pick", "retime_order",
+     "tunable_line", "usage", "verdicts", "incumbent", "acquittal"});
+static_assert(kTypeNames.size() == std::variant_size_v<Fact>);
 
 std::string SumOf(const Record& record) {
   const uint64_t of_key = StableHash(record.key, static_cast<uint64_t>(record.type));

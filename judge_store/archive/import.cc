@@ -20,7 +20,13 @@ struct IsStored {
     return index.Find(fact.device_class, fact.problem, fact.kernel, fact.value.host) != nullptr;
   }
   bool operator()(const EdgeCheck& fact) const {
-    return index.standings().IsChecked(fact.kernel, fact.device_class);
+    const KernelStanding* standing = index.standings().Of(fact.kernel);
+    return standing != nullptr && (standing->checked_classes.contains(fact.device_class) ||
+                                   standing->outdated_classes.contains(fact.device_class));
+  }
+  bool operator()(const Acquittal& fact) const {
+    const KernelStanding* standing = index.standings().Of(fact.kernel);
+    return standing != nullptr && standing->acquitting_hosts.contains(fact.host);
   }
   bool operator()(const Quarantine& fact) const {
     const KernelStanding* standing = index.standings().Of(fact.kernel);

@@ -126,7 +126,9 @@ absl::StatusOr<int64_t> FormatOf(Session& session) {
 
 }  // namespace
 
-std::vector<SchemaStep> SchemaSteps() { return {{3, absl::StrCat(kTables, kAppend, kLeases)}}; }
+std::vector<SchemaStep> SchemaSteps() {
+  return {{3, absl::StrCat(kTables, kAppend, kLeases)}, {4, "SELECT 'only record types are new'"}};
+}
 
 absl::Status CheckFormat(int64_t found, int ours) {
   if (found <= ours) return absl::OkStatus();

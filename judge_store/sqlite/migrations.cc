@@ -27,7 +27,8 @@ absl::Status AllowNewRecords(Database& /*database*/) { return absl::OkStatus(); 
 std::vector<Migration> StoreMigrations() {
   return {CreateLog,
           AllowNewRecords,   // Declarations, lost leases and jobs.
-          AllowNewRecords};  // Measurements of found kernels.
+          AllowNewRecords,   // Measurements of found kernels.
+          AllowNewRecords};  // Verdicts, incumbents and acquittals.
 }
 
 absl::Status Migrate(Database& database, const std::vector<Migration>& migrations) {

@@ -73,7 +73,10 @@ struct Candidate {
   int64_t queue_ns = 0;
   // For a prediction: the chance that no other kernel of its device is over 5% faster.
   double confidence = 0;
+  // Known in the daemon only: a variant that may be used though it is not verified.
+  bool unchecked = false;
 
+  bool cleared() const { return verified || unchecked; }
   bool operator==(const Candidate&) const = default;
 };
 

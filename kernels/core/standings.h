@@ -14,12 +14,19 @@ namespace kjudge {
 // What is known of one kernel revision, whatever the problem.
 struct KernelStanding {
   std::set<std::string, std::less<>> checked_classes;           // Where it passed the edge shapes.
+  std::set<std::string, std::less<>> outdated_classes;          // Passed under an earlier check.
   std::map<std::string, std::string, std::less<>> quarantines;  // The reason, by host.
+  std::set<std::string, std::less<>> acquitting_hosts;  // They could not repeat another's finding.
 
   // Why it may not run on `host`: that host's own finding, or one that two hosts agree on.
   const std::string* QuarantineOn(const std::string& host) const {
     if (const auto own = quarantines.find(host); own != quarantines.end()) return &own->second;
     return quarantines.size() >= 2 ? &quarantines.begin()->second : nullptr;
+  }
+  // Another host found a fault, which `host` has yet to look for.
+  bool InDoubtOn(const std::string& host) const {
+    return quarantines.size() == 1 && !quarantines.contains(host) &&
+           !acquitting_hosts.contains(host);
   }
 };
 
@@ -44,12 +51,18 @@ struct Standings {
     return &standing->quarantines.begin()->second;
   }
 
-  // The reason for its quarantine; empty if it passed its edge shapes; nothing if it has yet to
-  // try.
+  // What another host found, while `host` has yet to look for it.
+  const std::string* DoubtOn(const ImplId& kernel, const std::string& host) const {
+    const KernelStanding* standing = Of(kernel);
+    return standing != nullptr && standing->InDoubtOn(host) ? AnyQuarantineOf(kernel) : nullptr;
+  }
+
+  // The reason for its quarantine; empty if it may run; nothing if it has to be checked first.
   std::optional<std::string> VerdictOn(const ImplId& kernel, const std::string& device_class,
                                        const std::string& host) const {
     if (const std::string* reason = QuarantineOf(kernel, host)) return *reason;
-    return IsChecked(kernel, device_class) ? std::optional<std::string>("") : std::nullopt;
+    if (!IsChecked(kernel, device_class) || DoubtOn(kernel, host) != nullptr) return std::nullopt;
+    return "";
   }
   bool IsChecked(const ImplId& kernel, const std::string& device_class) const {
     const KernelStanding* standing = Of(kernel);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "kernels/core/measurement.h"
 
@@ -75,9 +76,9 @@ void Race::Record(const Sample& sample) {
   Advance();
 }
 
-void Race::Disqualify() {
-  contenders_[plan_[position_]].disqualified = true;
-  Advance();
+void Race::Disqualify(size_t contender) {
+  contenders_[contender].disqualified = true;
+  while (position_ < plan_.size() && contenders_[plan_[position_]].disqualified) Advance();
 }
 
 void Race::Advance() {
@@ -149,8 +150,17 @@ void Race::PlanRound() {
 }
 
 std::optional<SampleSummary> Race::SummaryOf(size_t contender) const {
-  const Contender& one = contenders_[contender];
+  Contender one = contenders_[contender];
   if (one.usable().empty() || one.disqualified) return std::nullopt;
+  const auto lacks_clean = [](const Contender& other) {
+    return !other.disqualified && other.clean.empty() && !other.contended.empty();
+  };
+  if (std::ranges::any_of(contenders_, lacks_clean)) {
+    for (Lap& lap : std::exchange(one.clean, {})) {
+      lap.sample.contended = true;
+      one.contended.push_back(lap);
+    }
+  }
   return SampleSummary{.kernel_ns = MedianOf(Paced(one, KernelOf)),
                        .layout_ns = MedianOf(Paced(one, LayoutOf)),
                        .spread_ns = SpreadOf(one),

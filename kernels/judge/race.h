@@ -44,13 +44,14 @@ class Race {
 
   // The contender to sample, or nothing when the race is over.
   std::optional<size_t> Next() const;
-  // Both are about the contender that Next gave.
+  // Of the contender that Next gave.
   void Record(const Sample& sample);
-  void Disqualify();
+  void Disqualify(size_t contender);
   // Counts time against the allowance: verification and warm-up as well as samples.
   void Charge(double nanoseconds) { spent_ns_ += nanoseconds; }
 
   bool first_round_done() const { return round_ > 0; }
+  // On like terms: if some contender has no clean sample, all count all of theirs, as contended.
   // Nothing for one that was disqualified or never sampled.
   std::optional<SampleSummary> SummaryOf(size_t contender) const;
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "kernels/core/hash.h"
 #include "kernels/core/op.h"
+#include "kernels/judge/yardstick.h"
 
 namespace kjudge {
 namespace {
@@ -66,8 +67,28 @@ absl::StatusOr<Verdict> VerdictOnError(const absl::Status& status) {
                  .declined = absl::IsUnimplemented(status)};
 }
 
-Scratch::Scratch(const CheckedProblem& problem, uint64_t seed)
-    : dtypes_(problem.dtypes()), seed_(seed), tolerance_growth_(ToleranceGrowth(problem)) {}
+Verdict VerdictOnOutput(const CheckedProblem& problem, const Expectation& expectation,
+                        const void* output, double error_bound) {
+  // The rounding of the output does not grow with the number of terms.
+  const double rounding = std::min(error_bound, RoundingErrorOf(problem.output().dtype));
+  const double arithmetic = (error_bound - rounding) * ToleranceGrowth(problem);
+  const Discrepancy found = expectation.Compare(output, arithmetic);
+  std::string how;
+  if (found.error > rounding + arithmetic) {
+    how = absl::StrFormat("%s (error %.2g, above its bound of %.2g)", found.worst, found.error,
+                          error_bound);
+  } else if (found.excess > 1 && UnitOf(problem.output().dtype) > 0) {
+    how = absl::StrFormat("%s (%.2g times what rounding explains)", found.furthest, found.excess);
+  } else {
+    return {.error = found.error};
+  }
+  return {.failure = Failure::kWrong,
+          .error = found.error,
+          .reason = "gave a wrong result: " + how,
+          .wrong_output = found.furthest_index};
+}
+
+Scratch::Scratch(const CheckedProblem& problem, uint64_t seed) : problem_(problem), seed_(seed) {}
 
 absl::StatusOr<Scratch> Scratch::For(const CheckedProblem& problem, uint64_t seed) {
   Scratch scratch(problem, seed);
@@ -89,7 +110,7 @@ absl::StatusOr<Scratch> Scratch::For(const CheckedProblem& problem, uint64_t see
 
 void Scratch::FillInputs() {
   for (size_t i = 0; i < pointers_.size(); ++i)
-    FillSeeded(dtypes_[i], buffers_[i].bytes(), seed_ + i);
+    FillSeeded(problem_.inputs()[i].dtype, buffers_[i].bytes(), seed_ + i);
 }
 
 uint64_t Scratch::HashInputs() const {
@@ -115,14 +136,7 @@ Verdict Scratch::Inspect(double error_bound) {
     FillInputs();
     return {.failure = Failure::kWrong, .reason = std::move(damage)};
   }
-  const Discrepancy found = expectation_.Compare(output().data());
-  // The rounding of the output does not grow with the number of terms.
-  const double rounding = std::min(error_bound, RoundingErrorOf(dtypes_.back()));
-  if (found.error <= rounding + ((error_bound - rounding) * tolerance_growth_))
-    return {.error = found.error};
-  return {.failure = Failure::kWrong,
-          .reason = absl::StrFormat("gave a wrong result: %s (error %.2g, above its bound of %.2g)",
-                                    found.worst, found.error, error_bound)};
+  return InspectOutput(output().data(), error_bound);
 }
 
 }  // namespace kjudge

@@ -5,6 +5,7 @@
 
 #include "kernels/core/hash.h"
 #include "kernels/core/spelling.h"
+#include "kernels/judge/agreement.h"
 
 namespace kjudge {
 namespace {
@@ -30,9 +31,10 @@ absl::StatusOr<TimingSession> TimingSession::Begin(const Device& device,
 }
 
 absl::StatusOr<Verdict> TimingSession::Step() {
-  const std::optional<size_t> next = race_.Next();
+  const std::optional<size_t> next = Next();
   if (!next) return absl::FailedPreconditionError("the race is over");
   Entrant& entrant = entrants_[*next];
+  if (!doubted_.empty()) doubted_.pop_back();
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<Verdict> verdict = Advance(entrant);
   race_.Charge(
@@ -40,7 +42,7 @@ absl::StatusOr<Verdict> TimingSession::Step() {
   if (!verdict.ok()) verdict = VerdictOnError(verdict.status());
   // Only one kernel's layout copies exist at a time, which is all the memory that was reserved.
   if (entrant.bound && entrant.bound->copies_inputs()) entrant.bound.reset();
-  if (verdict.ok() && !verdict->passed()) race_.Disqualify();
+  if (verdict.ok() && !verdict->passed()) race_.Disqualify(*next);
   return verdict;
 }
 
@@ -51,6 +53,8 @@ absl::StatusOr<Verdict> TimingSession::Advance(Entrant& entrant) {
   const double error_bound = entrant.kernel->info.error_bound;
   if (!entrant.verified) {
     KJ_ASSIGN_OR_RETURN(Verdict verdict, bench_.Verify(*entrant.bound, error_bound));
+    if (verdict.passed() && scratch_->sampled())
+      verdict = CompareWithOthers(entrant, std::move(verdict));
     entrant.verified = verdict.passed();
     entrant.error = verdict.error;
     return verdict;
@@ -62,6 +66,30 @@ absl::StatusOr<Verdict> TimingSession::Advance(Entrant& entrant) {
   KJ_ASSIGN_OR_RETURN(Verdict verdict,
                       first_round_done() ? Verdict{} : bench_.Inspect(error_bound));
   if (verdict.passed()) race_.Record(sample);
+  return verdict;
+}
+
+// The reference settles where the two outputs differ most, and so covers the whole.
+Verdict TimingSession::CompareWithOthers(const Entrant& entrant, Verdict verdict) {
+  const std::span<const std::byte> output = scratch_->output();
+  const double error_bound = entrant.kernel->info.error_bound;
+  if (!agreed_.empty()) {
+    const std::vector<int64_t> disputed =
+        DisputedOutputs(problem_.output(), agreed_.data(), output.data());
+    for (const int64_t index : disputed) scratch_->Include(index);
+    if (!disputed.empty() && !scratch_->InspectOutput(agreed_.data(), agreed_bound_).passed()) {
+      agreed_.clear();
+      for (size_t i = 0; i < entrants_.size(); ++i) {
+        if (std::exchange(entrants_[i].verified, false)) doubted_.push_back(i);
+      }
+    }
+    if (!disputed.empty()) verdict = scratch_->InspectOutput(output.data(), error_bound);
+  }
+  // The most exact output leaves the least for another's errors to hide behind.
+  if (verdict.passed() && (agreed_.empty() || error_bound < agreed_bound_)) {
+    agreed_.assign(output.begin(), output.end());
+    agreed_bound_ = error_bound;
+  }
   return verdict;
 }
 
@@ -111,7 +139,7 @@ absl::StatusOr<Elapsed> TimingSession::TimeRepeated(Pace& pace,
 
 std::optional<Measurement> TimingSession::MeasurementOf(size_t kernel) const {
   const std::optional<SampleSummary> summary = race_.SummaryOf(kernel);
-  if (!summary) return std::nullopt;
+  if (!summary || !entrants_[kernel].verified) return std::nullopt;
   return Measurement{.median_ns = SaturatingRound(summary->kernel_ns),
                      .spread_ns = SaturatingRound(summary->spread_ns),
                      .layout_ns = SaturatingRound(summary->layout_ns),

@@ -17,8 +17,8 @@ class TimingSession {
                                              const std::vector<const Kernel*>& kernels);
 
   // The kernel that the next step runs, or nothing when the race is over.
-  std::optional<size_t> Next() const { return race_.Next(); }
-  bool first_round_done() const { return race_.first_round_done(); }
+  std::optional<size_t> Next() const { return doubted_.empty() ? race_.Next() : doubted_.back(); }
+  bool first_round_done() const { return race_.first_round_done() && doubted_.empty(); }
 
   // Verifies the next kernel if that is still to do, and otherwise takes one sample of it.
   absl::StatusOr<Verdict> Step();
@@ -51,6 +51,7 @@ class TimingSession {
         race_(kernels) {}
 
   absl::StatusOr<Verdict> Advance(Entrant& entrant);
+  Verdict CompareWithOthers(const Entrant& entrant, Verdict verdict);
   absl::StatusOr<Sample> TakeSample(Entrant& entrant, BoundKernel& kernel);
   absl::StatusOr<Elapsed> TimeRepeated(Pace& pace, absl::FunctionRef<absl::Status()> work) const;
 
@@ -60,6 +61,10 @@ class TimingSession {
   Workbench bench_;
   Race race_;
   std::vector<Entrant> entrants_;
+  // Of an output that the reference covers only in samples: the whole, from a kernel that passed.
+  std::vector<std::byte> agreed_;
+  double agreed_bound_ = 0;
+  std::vector<size_t> doubted_;  // They passed, but agreed with an output that proved wrong.
 };
 
 }  // namespace kjudge

@@ -15,6 +15,7 @@ struct RankEntry {
   const Site* site = nullptr;
   const CombinedTiming* timing = nullptr;    // Null when nothing was ever recorded.
   const KernelStanding* standing = nullptr;  // Likewise.
+  const VariantVerdict* verdict = nullptr;   // The one that counts for this caller, if any.
   size_t position = 0;                       // In enumeration order.
   bool found = false;                        // It is known only from this problem's measurements.
   int64_t copy_bytes = 0;

@@ -53,6 +53,10 @@ std::string DescribeOrder(const RankOrder& order) {
                                                 ? " was declared first, and none is measured"
                                                 : " is the only candidate with a time");
   }
+  if (first.total_ns > second.total_ns) {
+    return absl::StrCat(first.kernel->name, " won an earlier timing, and ", second.kernel->name,
+                        " has no clear lead over it");
+  }
   if (first.total_ns == second.total_ns) {
     return absl::StrCat(first.kernel->name, " ties with ", second.kernel->name,
                         " and comes first in the static order");

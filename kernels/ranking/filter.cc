@@ -72,6 +72,21 @@ bool RefusedByRecord(const RankInput& input, const RankEntry& entry, const Refus
   });
 }
 
+// Once a job has a pick, a failure in any context counts, or two ranks could each keep replacing
+// the other's pick.
+bool RefusedByVerdict(const RankInput& input, const RankEntry& entry, const Refusal& refusal) {
+  const auto failed = [](const VariantVerdict* verdict) {
+    return verdict != nullptr && verdict->ruling == Ruling::kFailed;
+  };
+  const VariantVerdict* verdict = entry.verdict;
+  if (input.job_pick && *input.job_pick != entry.kernel->id) {
+    for (const Verdicts* other : entry.site->verdicts) {
+      if (!failed(verdict)) verdict = other->On(entry.kernel->id);
+    }
+  }
+  return refusal.If(failed(verdict), [&] { return "failed verification: " + verdict->reason; });
+}
+
 bool RefusedByRequirements(const Requirements& wanted, const RankEntry& entry,
                            const Refusal& refusal) {
   const KernelInfo& kernel = *entry.kernel;
@@ -136,7 +151,8 @@ bool RefusedByMemory(const RankInput& input, const RankEntry& entry, const Refus
 
 bool Admits(const RankInput& input, const RankEntry& entry, std::string* reason) {
   const Refusal refusal(reason);
-  return !RefusedByRecord(input, entry, refusal) && !RefusedByTensorSize(input, entry, refusal) &&
+  return !RefusedByRecord(input, entry, refusal) && !RefusedByVerdict(input, entry, refusal) &&
+         !RefusedByTensorSize(input, entry, refusal) &&
          WithinLimits(*entry.kernel, input.problem, reason) &&
          !RefusedByRequirements(input.requirements, entry, refusal) &&
          !RefusedByMemory(input, entry, refusal);

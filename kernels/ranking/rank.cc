@@ -1,6 +1,7 @@
 #include "kernels/ranking/rank.h"
 
 #include <algorithm>
+#include <cmath>
 #include <forward_list>
 #include <vector>
 
@@ -16,6 +17,14 @@ namespace {
 
 using RankEntries = absl::InlinedVector<RankEntry, 16>;
 
+const VariantVerdict* VerdictOf(const RankInput& input, const Site& site, const ImplId& kernel) {
+  for (const Verdicts* verdicts : site.verdicts) {
+    if (verdicts->context != input.context.value_or(verdicts->context)) continue;
+    if (const VariantVerdict* verdict = verdicts->On(kernel)) return verdict;
+  }
+  return nullptr;
+}
+
 void Enumerate(const RankInput& input, const Site& site, const CombinedTimings& timings,
                RankEntries& entries, std::forward_list<KernelInfo>& found_kernels) {
   // An external op runs where its data is.
@@ -26,6 +35,7 @@ void Enumerate(const RankInput& input, const Site& site, const CombinedTimings& 
                        .site = &site,
                        .timing = timing,
                        .standing = input.standings.Of(kernel.id),
+                       .verdict = VerdictOf(input, site, kernel.id),
                        .position = entries.size(),
                        .found = found,
                        .copy_bytes = copy_bytes,
@@ -104,6 +114,24 @@ void AdmitAndPrice(const RankInput& input, const Site& site, RankEntries& entrie
   }
 }
 
+// The standard error of its median, were the noise normal.
+double UncertaintyOf(const RankEntry& entry) {
+  const Provenance behind = ProvenanceOf(entry);
+  return static_cast<double>(behind.spread_ns) /
+         std::sqrt(static_cast<double>(std::max<int64_t>(behind.samples, 1)));
+}
+
+bool HoldsItsPlace(const RankEntry& entry, const RankEntry& leader) {
+  constexpr double kLeastLead = 0.03;
+  const ImplId* incumbent = entry.site->incumbent;
+  if (incumbent == nullptr || entry.kernel->id != *incumbent || entry.site != leader.site ||
+      entry.evidence != Evidence::kMeasured || leader.evidence != Evidence::kMeasured)
+    return false;
+  const auto lead = static_cast<double>(entry.total_ns - leader.total_ns);
+  return lead <= std::max(kLeastLead * static_cast<double>(leader.total_ns),
+                          3 * std::hypot(UncertaintyOf(entry), UncertaintyOf(leader)));
+}
+
 void Order(const RankInput& input, RankOrder& order) {
   std::ranges::sort(order, {}, [](const RankEntry* entry) {
     const bool unpriced = entry->evidence == Evidence::kNone;
@@ -113,6 +141,7 @@ void Order(const RankInput& input, RankOrder& order) {
     auto* const found = std::ranges::find_if(order, chosen);
     if (found != order.end()) std::rotate(order.begin(), found, found + 1);
   };
+  promote([&](const RankEntry* e) { return HoldsItsPlace(*e, *order[0]); });
   // It goes first only among the kernels of its own device.
   promote(
       [&](const RankEntry* e) { return e->untimed_pick != nullptr && e->site == order[0]->site; });
@@ -120,19 +149,34 @@ void Order(const RankInput& input, RankOrder& order) {
   if (input.job_pick) promote([&](const RankEntry* e) { return e->kernel->id == input.job_pick; });
 }
 
-bool IsVerified(const RankEntry& entry, bool external) {
-  if (IsImported(entry.kernel->id)) return false;
-  if (entry.untimed_pick != nullptr && entry.untimed_pick->reference != 0) return true;
-  if (external || entry.found) return entry.evidence == Evidence::kMeasured;
-  return entry.standing != nullptr &&
-         entry.standing->checked_classes.contains(entry.site->catalogue->class_name());
+// Whether an external variant was tried on this problem, and may be used there.
+bool IsCleared(const RankInput& input, const RankEntry& entry) {
+  const bool tried = entry.evidence == Evidence::kMeasured ||
+                     (entry.untimed_pick != nullptr && entry.untimed_pick->reference != 0);
+  return entry.verdict != nullptr || (tried && input.context == 0);
 }
 
-Candidate ToCandidate(const RankEntry& entry, Detail detail, bool external) {
+bool IsVerified(const RankInput& input, const RankEntry& entry) {
+  if (IsImported(entry.kernel->id)) return false;
+  if (input.problem.external()) {
+    return IsCleared(input, entry) &&
+           (entry.verdict == nullptr || entry.verdict->ruling == Ruling::kPassed);
+  }
+  const KernelStanding* standing = entry.standing;
+  const std::string* other_host = entry.site->other_host;
+  if (standing != nullptr &&
+      (standing->InDoubtOn(other_host != nullptr ? *other_host : input.host)))
+    return false;
+  if (entry.found) return entry.evidence == Evidence::kMeasured;
+  return standing != nullptr &&
+         standing->checked_classes.contains(entry.site->catalogue->class_name());
+}
+
+Candidate ToCandidate(const RankInput& input, const RankEntry& entry) {
   return {.impl_id = entry.kernel->id,
           .name = entry.kernel->name,
           .device = entry.site->device,
-          .verified = IsVerified(entry, external),
+          .verified = IsVerified(input, entry),
           .evidence = entry.evidence,
           .kernel_ns = entry.kernel_ns,
           .layout_ns = entry.layout_ns,
@@ -140,9 +184,10 @@ Candidate ToCandidate(const RankEntry& entry, Detail detail, bool external) {
           .total_ns = entry.total_ns,
           .error_bound = entry.error,
           .workspace_bytes = entry.workspace_bytes,
-          .provenance = detail == Detail::kExplained ? ProvenanceOf(entry) : Provenance{},
+          .provenance = input.detail == Detail::kExplained ? ProvenanceOf(entry) : Provenance{},
           .queue_ns = entry.site->queue_ns,
-          .confidence = entry.confidence};
+          .confidence = entry.confidence,
+          .unchecked = entry.verdict != nullptr && entry.verdict->ruling == Ruling::kUnchecked};
 }
 
 std::vector<Rejection> Rejections(const RankInput& input, const RankEntries& entries) {
@@ -181,8 +226,7 @@ RankedList Rank(const RankInput& input) {
   if (input.detail == Detail::kExplained) list.decision = DescribeDecision(input, order);
   if (input.detail < Detail::kAll) Retain(order);
   list.candidates.reserve(order.size());
-  for (const RankEntry* entry : order)
-    list.candidates.push_back(ToCandidate(*entry, input.detail, input.problem.external()));
+  for (const RankEntry* entry : order) list.candidates.push_back(ToCandidate(input, *entry));
   return list;
 }
 

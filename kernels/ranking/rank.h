@@ -10,6 +10,7 @@
 #include "kernels/core/ranked_list.h"
 #include "kernels/core/requirements.h"
 #include "kernels/core/standings.h"
+#include "kernels/core/verdicts.h"
 
 namespace kjudge {
 
@@ -29,6 +30,8 @@ struct Site {
   int64_t queue_ns = 0;
   const MeasuredShapes* shapes = nullptr;  // Without them, nothing is predicted.
   std::vector<const UntimedPick*> untimed_picks;
+  std::vector<const Verdicts*> verdicts;  // Of an external problem, the newest first.
+  const ImplId* incumbent = nullptr;
 };
 
 // The transfer rates of a device that may hold an operand.
@@ -51,6 +54,8 @@ struct RankInput {
   std::span<const DeviceLink> links;  // For devices that are not among the sites.
   bool to_run = false;                // The daemon is about to run the winner.
   absl::string_view output_device;    // Where that run's output already has room, if anywhere.
+  // Whose verdicts count. With none, each variant's newest does; with 0, a timing stands for one.
+  std::optional<uint64_t> context;
 };
 
 // Enumerates, filters, prices, orders and retains. Pure: equal inputs give equal answers.

@@ -174,17 +174,21 @@ std::chrono::nanoseconds ManagedDevice::TimeoutFor(const KernelInfo& kernel,
 absl::StatusOr<std::string> ManagedDevice::EnsureChecked(const KernelInfo& kernel,
                                                          const CheckedProblem& problem) {
   const std::string device_class = catalogue()->class_name();
-  if (auto known =
-          ledger_.Read().index.standings().VerdictOn(kernel.id, device_class, options_.host))
-    return *std::move(known);
+  std::optional<std::string> doubt;
+  {
+    const Ledger::View view = ledger_.Read();
+    const Standings& standings = view.index.standings();
+    if (auto known = standings.VerdictOn(kernel.id, device_class, options_.host))
+      return *std::move(known);
+    if (const std::string* finding = standings.DoubtOn(kernel.id, options_.host)) doubt = *finding;
+  }
+  if (doubt) {
+    KJ_ASSIGN_OR_RETURN(std::string refusal, RepeatFinding(kernel, problem, *doubt));
+    if (!refusal.empty()) return refusal;
+  }
   // It is made for one problem, and is verified on that before it becomes a candidate.
   if (IsFound(kernel)) return "";
-  worker::Request request;
-  ToProto(kernel, request.mutable_check()->mutable_kernel());
-  ToProto(problem, request.mutable_check()->mutable_problem());
-  KJ_ASSIGN_OR_RETURN(const worker::Reply verdict, supervisor_.Judge([&] {
-    return supervisor_.Call(request, TimeoutFor(kernel, problem));
-  }));
+  KJ_ASSIGN_OR_RETURN(const worker::Reply verdict, Check(kernel, problem, /*only_problem=*/false));
   if (verdict.declined()) {
     RecordFailure(kernel, problem, verdict);
     return verdict.reason();
@@ -198,6 +202,39 @@ absl::StatusOr<std::string> ManagedDevice::EnsureChecked(const KernelInfo& kerne
   ledger_.WriteOrHold({CheckChange({device_class, options_.host}, kernel.id, failure, reason)})
       .IgnoreError();
   return reason;
+}
+
+absl::StatusOr<worker::Reply> ManagedDevice::Check(const KernelInfo& kernel,
+                                                   const CheckedProblem& problem,
+                                                   bool only_problem) {
+  worker::Request request;
+  ToProto(kernel, request.mutable_check()->mutable_kernel());
+  ToProto(problem, request.mutable_check()->mutable_problem());
+  request.mutable_check()->set_only_problem(only_problem);
+  return supervisor_.Judge([&] { return supervisor_.Call(request, TimeoutFor(kernel, problem)); });
+}
+
+absl::StatusOr<std::string> ManagedDevice::RepeatFinding(const KernelInfo& kernel,
+                                                         const CheckedProblem& wanted,
+                                                         const std::string& finding) {
+  const std::optional<CheckedProblem> named = ProblemNamedIn(finding);
+  const bool on_edges = !named && !IsFound(kernel);
+  const bool fits = named && named->op() == kernel.id.op && named->dtypes() == kernel.id.dtypes &&
+                    WithinLimits(kernel, *named);
+  const CheckedProblem suspect = (fits ? *named : wanted).Canonical();
+  absl::StatusOr<worker::Reply> verdict = Check(kernel, suspect, !on_edges);
+  if (absl::IsResourceExhausted(verdict.status())) {
+    verdict.emplace().set_failure(v1::FAILURE_ERROR);
+    verdict->set_reason("there is no room to repeat another host's finding: " + finding);
+  }
+  KJ_RETURN_IF_ERROR(verdict.status());
+  if (verdict->failure() == v1::FAILURE_NONE) {
+    ledger_.WriteOrHold({{Acquittal{kernel.id, options_.host}}}).IgnoreError();
+    return "";
+  }
+  // An error acquits nothing and quarantines nothing, so it is passed over for this problem.
+  RecordFailure(kernel, verdict->failure() == v1::FAILURE_ERROR ? wanted : suspect, *verdict);
+  return verdict->reason();
 }
 
 bool ManagedDevice::IsQuiet(int threads) {

@@ -49,7 +49,8 @@ class ManagedDevice {
 
   Supervisor& supervisor() { return supervisor_; }
 
-  // Empty if the kernel has passed its edge shapes, now or earlier; else why it cannot be used.
+  // Empty if the kernel has passed its edge shapes, now or earlier, and any problem on which
+  // another host found it wrong; else why it cannot be used.
   absl::StatusOr<std::string> EnsureChecked(const KernelInfo& kernel,
                                             const CheckedProblem& problem);
 
@@ -74,6 +75,11 @@ class ManagedDevice {
 
   absl::Status Greet(WorkerProcess& process);
   absl::StatusOr<worker::Reply> Describe(WorkerProcess& process, bool calibrate) const;
+  absl::StatusOr<worker::Reply> Check(const KernelInfo& kernel, const CheckedProblem& problem,
+                                      bool only_problem);
+  // Empty if the kernel passes here where another host found it at fault.
+  absl::StatusOr<std::string> RepeatFinding(const KernelInfo& kernel, const CheckedProblem& wanted,
+                                            const std::string& finding);
   void LearnHardware(const worker::Reply& described, const DeviceRates& of_class);
 
   std::string name_;

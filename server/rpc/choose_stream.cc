@@ -31,6 +31,8 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   ask.host = request.host();
   ask.device_uuid = request.device_uuid();
   ask.can_tune = !request.cannot_tune();
+  ask.context = request.context();
+  ask.provisional = request.provisional();
   ask.within_lease = request.within_lease();
   return absl::OkStatus();
 }
@@ -75,7 +77,9 @@ class ChooseStream final
     lease->mutable_entrants()->Add(order.entrants.begin(), order.entrants.end());
     lease->set_anchor(order.anchor);
     lease->mutable_rechecks()->Add(order.rechecks.begin(), order.rechecks.end());
+    lease->mutable_witnesses()->Add(order.witnesses.begin(), order.witnesses.end());
     lease->set_check_only(order.check_only);
+    lease->set_retake(order.retake);
     SendIfFirst();
   }
 

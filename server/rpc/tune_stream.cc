@@ -3,6 +3,7 @@
 #include "kernels/core/spelling.h"
 #include "proto/convert_sharing.h"
 #include "server/declared_targets.h"
+#include "server/incumbents.h"
 #include "server/log.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/streams.h"
@@ -101,10 +102,12 @@ class TuneStream final : public SharedStream<grpc::ServerWriteReactor<v1::TuneEv
   }
 
   std::vector<Change> ExternalRetimes() const {
-    const Ledger::View view = daemon_.ledger().Read();
     std::vector<Change> changes;
     for (const CheckedProblem& problem : problems_) {
       if (!problem.external()) continue;
+      const auto before = daemon_.dispatcher().Rank(problem, constraints_, {.job = &job_});
+      if (before.ok()) AddIncumbent(*before, changes);
+      const Ledger::View view = daemon_.ledger().Read();
       const auto stored =
           FindDeclaration(problem, constraints_, job_, daemon_.devices(), view.index);
       // The first is for its result to say. No client could time an imported variant again.

@@ -56,6 +56,17 @@ std::optional<std::string> KnownVerdict(Daemon& daemon, const ImplId& kernel,
   return standings.VerdictOn(kernel, request.device_class(), daemon.dispatcher().host());
 }
 
+// A caller on another host than the daemon's has to look for a third host's finding itself.
+bool LeaveDoubtToCaller(Daemon& daemon, const ImplId& kernel, const v1::CheckRequest& request,
+                        v1::CheckResponse& response) {
+  const Ledger::View view = daemon.ledger().Read();
+  const std::string* finding = view.index.standings().DoubtOn(kernel, request.host());
+  if (finding == nullptr) return false;
+  if (const std::optional<CheckedProblem> suspect = ProblemNamedIn(*finding))
+    response.set_suspect_problem(FormatProblem(*suspect));
+  return !request.host().empty() && request.host() != daemon.dispatcher().host();
+}
+
 }  // namespace
 
 Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
@@ -102,6 +113,9 @@ Changes ChangesFor(Daemon& daemon, const v1::ReportRequest& request,
   for (const v1::Finding& message : request.checks()) {
     KJ_ASSIGN_OR_RETURN(const Finding check, DeclaredFinding(message, /*timed=*/false, catalogues));
     changes.push_back(CheckChange(witness, check.first, check.second.failure, check.second.reason));
+    if (check.second.failure == Failure::kNone &&
+        daemon.ledger().Read().index.standings().DoubtOn(check.first, witness.host) != nullptr)
+      changes.push_back({Acquittal{check.first, witness.host}});
   }
   return changes;
 }
@@ -124,8 +138,10 @@ absl::Status StartCheck(Daemon& daemon, const v1::CheckRequest& request,
   KJ_ASSIGN_OR_RETURN(const ImplId id, FromProto(request.impl_id()));
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
   KJ_RETURN_IF_ERROR(CheckIsFor(id, problem));
-  const auto answer = [&response, done](const absl::StatusOr<std::string>& quarantine) {
-    if (quarantine.ok()) {
+  const bool callers_doubt = LeaveDoubtToCaller(daemon, id, request, response);
+  const auto answer = [&response, done,
+                       callers_doubt](const absl::StatusOr<std::string>& quarantine) {
+    if (quarantine.ok() && !(callers_doubt && quarantine->empty())) {
       response.set_outcome(quarantine->empty() ? v1::CheckResponse::OUTCOME_PASSED
                                                : v1::CheckResponse::OUTCOME_FAILED);
       response.set_reason(*quarantine);

@@ -49,7 +49,8 @@ absl::Status Choice::Declare(const Index& index) {
     if (declared_.declaration.threads != 0) requirements_.threads = declared_.declaration.threads;
   }
   Contest contest{ProblemKey(ask_.problem), declared_.catalogue,
-                  ask_.any_reference || declared_.declaration.source == kImportSource};
+                  ask_.any_reference || declared_.declaration.source == kImportSource,
+                  ask_.context.value_or(0)};
   if (!ask_.excluded.empty()) {
     KJ_ASSIGN_OR_RETURN(Catalogue part, CatalogueOf(declared_.declaration, ask_.excluded));
     contest.catalogue = std::make_shared<const Catalogue>(std::move(part));
@@ -67,7 +68,8 @@ absl::StatusOr<Choice::Standing> Choice::Rank() {
                       dispatcher_->Rank(ask_.problem, ask_.constraints,
                                         {.detail = Detail::kAll,
                                          .job = &ask_.job,
-                                         .declared = contest_ ? contest_->catalogue : nullptr}));
+                                         .declared = contest_ ? contest_->catalogue : nullptr,
+                                         .context = ask_.context}));
   const Answer& answer = standing.answer;
   if (answer.job_pick != nullptr) {
     KJ_ASSIGN_OR_RETURN(standing.decided, PickStands(*answer.job_pick, answer.list));
@@ -136,9 +138,9 @@ absl::Status Choice::Settle(Standing& standing) {
   std::vector<Candidate>& candidates = answer.list.candidates;
   if (!standing.decided) KJ_RETURN_IF_ERROR(PutTrustedFirst(candidates));
   // An onlooker's question must not fix an untuned variant on the ranks.
-  const bool premature = contest_ && !ask_.declaration && !candidates[0].verified &&
+  const bool premature = contest_ && !ask_.declaration && !candidates[0].cleared() &&
                          !IsImported(candidates[0].impl_id);
-  if (!answer.job_key || premature) return absl::OkStatus();
+  if (!answer.job_key || premature || ask_.provisional) return absl::OkStatus();
   absl::Status stored = StorePick(*answer.job_key, answer);
   // For a pick that stands there is at most a new spelling to store.
   if (!standing.decided || !absl::IsUnavailable(stored)) KJ_RETURN_IF_ERROR(stored);
@@ -149,11 +151,10 @@ absl::Status Choice::Settle(Standing& standing) {
 absl::Status Choice::PutTrustedFirst(std::vector<Candidate>& candidates) const {
   // Imported variants are only ever named, and nobody can check them.
   if (!contest_ || IsImported(candidates[0].impl_id)) return absl::OkStatus();
-  if (contest_->any_reference && candidates[0].evidence != Evidence::kPredicted)
-    return absl::OkStatus();
+  if (contest_->any_reference && candidates[0].evidence == Evidence::kNone) return absl::OkStatus();
   const ImplId& reference = contest_->catalogue->kernels()[0].id;
   const auto trusted = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
-    return candidate.verified || candidate.impl_id == reference;
+    return candidate.cleared() || candidate.impl_id == reference;
   });
   if (trusted == candidates.end() && contest_->any_reference) return absl::OkStatus();
   if (trusted == candidates.end()) {

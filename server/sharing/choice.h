@@ -23,6 +23,8 @@ struct Ask {
   std::string device_uuid;
   bool can_tune = false;
   uint64_t within_lease = 0;
+  std::optional<uint64_t> context;  // None without a declaration.
+  bool provisional = false;
 };
 
 // One ask on its way to a pick: what it reads from the ledger, and what it stores. If another

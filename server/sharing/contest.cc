@@ -1,42 +1,56 @@
 #include "server/sharing/contest.h"
 
 #include <algorithm>
+#include <ranges>
 
-#include "absl/container/flat_hash_set.h"
 #include "kernels/core/limits.h"
 #include "kernels/core/status.h"
 #include "kernels/core/text.h"
 #include "kernels/ranking/combine.h"
 #include "server/findings.h"
 #include "server/placements.h"
+#include "server/sharing/lease_results.h"
 #include "server/tuning/worth_tuning.h"
 
 namespace kjudge {
 namespace {
 
-// What the store knows of one variant on one problem.
+// What the store knows of one variant on one problem, for a caller in one context.
 struct VariantRecord {
   VariantRecord(const KernelInfo& variant, const CombinedTimings& timings,
-                const Standings& standings)
+                const Standings& standings, const Verdicts& verdicts)
       : name(&variant.name),
         timing(FindTiming(timings, variant.id)),
         timed(timing != nullptr && timing->timed),
         banned(standings.IsBanned(variant.id.op, variant.name)),
         unusable(timed ? nullptr : standings.AnyQuarantineOf(variant.id)) {
+    const VariantVerdict* verdict = verdicts.On(variant.id);
+    judged = verdict != nullptr || verdicts.context == 0;
+    if (verdict != nullptr && verdict->ruling == Ruling::kFailed) unusable = &verdict->reason;
     if (timing == nullptr) return;
     for (const Observation& observation : timing->observations) {
-      if (observation.value.failure == Failure::kNone) continue;
-      unusable = &observation.value.reason;
-      wrong = observation.value.failure == Failure::kWrong;
+      const Measurement& value = observation.value;
+      retakes = std::max<int>(retakes, value.retakes);
+      if (value.failure == Failure::kNone) continue;
+      if (!judged && IsVerdict(value)) {
+        timed = false;  // It failed in another context, and gets a fresh trial in this one.
+        continue;
+      }
+      unusable = &value.reason;
+      wrong = value.failure == Failure::kWrong;
     }
   }
+
+  bool WantsRetake() const { return timed && timing->contended && retakes < kMaxRetakes; }
 
   const std::string* name;
   const CombinedTiming* timing;
   bool timed;
   bool banned;
   const std::string* unusable;  // Why.
+  bool judged = false;
   bool wrong = false;
+  int retakes = 0;
 };
 
 // In place of tuning a problem on which nothing has been tried, where a prediction allows.
@@ -50,7 +64,7 @@ std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index&
           nullptr)
     return std::nullopt;
   // A checked pick stands until there is a variant that nothing is known of.
-  if (first.verified && first.confidence > 0) return LeaseOrder{};
+  if (first.cleared() && first.confidence > 0) return LeaseOrder{};
   if (!IsConfident(first)) return std::nullopt;
   for (const VariantRecord& record : records) {
     const auto runs_nearby = [&](const Candidate& candidate) {
@@ -74,19 +88,45 @@ void PutLikeliestFirst(const RankedList& ranked, std::vector<std::string>& entra
   });
 }
 
-// What a tuning run makes needless.
-void EraseStandIns(const Contest& contest, const Index& index, std::vector<Change>& changes) {
-  const std::string& device_class = contest.catalogue->class_name();
-  for (const UntimedPick* pick : index.UntimedPicks(device_class, contest.problem)) {
-    if (contest.catalogue->Find(pick->kernel) != nullptr) changes.push_back({*pick, true});
+std::vector<std::string> WitnessesAmong(const RankedList& ranked) {
+  constexpr size_t kMostWitnesses = 6;
+  std::vector<std::string> names;
+  for (const Candidate& candidate : ranked.candidates | std::views::take(kMostWitnesses))
+    names.push_back(candidate.name);
+  return names;
+}
+
+// Enters the variants with no usable result, or else those whose timings are contended.
+LeaseOrder TuningOrder(const std::vector<VariantRecord>& records, const VariantRecord& reference,
+                       bool retake) {
+  // Verdicts against an earlier reference are taken again, whichever way they went.
+  const bool new_reference = !reference.timed && !reference.banned;
+  LeaseOrder order{.reference = *reference.name, .retake = retake};
+  std::pair<bool, int64_t> anchor_cost{true, kUnbounded};
+  for (const VariantRecord& record : records) {
+    const bool usable = record.unusable == nullptr;
+    if (record.banned || (!usable && !(record.wrong && new_reference))) continue;
+    if (!usable || !record.timed || (retake && record.WantsRetake())) {
+      order.entrants.push_back(*record.name);
+      continue;
+    }
+    if (new_reference || !record.judged) order.rechecks.push_back(*record.name);
+    // The reference has to run anyway.
+    const std::pair cost(record.timing->contended,
+                         &record == &reference ? 0 : record.timing->kernel_ns);
+    if (cost < anchor_cost) order.anchor = *record.name;
+    anchor_cost = std::min(anchor_cost, cost);
   }
-  if (const auto* order = index.table<RetimeOrder>().Find({device_class, contest.problem}))
-    changes.push_back({*order, /*erase=*/true});
+  return order.entrants.empty() ? LeaseOrder{} : order;
 }
 
 }  // namespace
 
-std::string Contest::Key() const { return absl::StrCat(catalogue->id(), " ", problem); }
+std::string Contest::Key(Errand errand) const {
+  // Ranks that only check their job's pick need not wait for each other.
+  return absl::StrCat(catalogue->id(), " ", problem,
+                      errand == Errand::kCheckPick ? absl::StrCat(" ", context) : "");
+}
 
 absl::StatusOr<const KernelInfo*> Contest::Variant(const std::string& name) const {
   const auto found = std::ranges::find(catalogue->kernels(), name, &KernelInfo::name);
@@ -94,91 +134,40 @@ absl::StatusOr<const KernelInfo*> Contest::Variant(const std::string& name) cons
   return Invalid("the variant ", Quoted(name), " was not declared for ", problem);
 }
 
-absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& ranked) const {
+absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& ranked,
+                                         Errand errand) const {
   const CombinedTimings timings = Combine(index.Observations(catalogue->class_name(), problem));
+  const Verdicts verdicts = OwnVerdicts(*this, index);
   std::vector<VariantRecord> records;
   for (const KernelInfo& variant : catalogue->kernels())
-    records.emplace_back(variant, timings, index.standings());
-  if (std::optional<LeaseOrder> check = CheckOfPrediction(*this, index, records, ranked))
-    return *std::move(check);
+    records.emplace_back(variant, timings, index.standings(), verdicts);
   const auto reference = std::ranges::find(records, nullptr, &VariantRecord::unusable);
   if (reference == records.end()) return LeaseOrder{};
-  // Verdicts against an earlier reference are taken again, whichever way they went.
-  const bool new_reference = !reference->timed && !reference->banned;
-  LeaseOrder order{.reference = *reference->name};
-  int64_t anchor_ns = kUnbounded;
-  for (const VariantRecord& record : records) {
-    const bool usable = record.unusable == nullptr;
-    if (record.banned || (!usable && !(record.wrong && new_reference))) continue;
-    if (!usable || !record.timed) {
-      order.entrants.push_back(*record.name);
-      continue;
-    }
-    if (new_reference) order.rechecks.push_back(*record.name);
-    // The reference has to run anyway.
-    const int64_t cost = &record == &*reference ? 0 : record.timing->kernel_ns;
-    if (cost < anchor_ns) order.anchor = *record.name;
-    anchor_ns = std::min(anchor_ns, cost);
+  LeaseOrder order;
+  if (errand != Errand::kCheckPick) {
+    std::optional<LeaseOrder> check = CheckOfPrediction(*this, index, records, ranked);
+    order = check ? *std::move(check) : TuningOrder(records, *reference, /*retake=*/false);
+  }
+  // A job's pick that was never tried is a default that it took for want of time.
+  const Candidate& leader = ranked.candidates.at(0);
+  const bool tried = leader.evidence == Evidence::kMeasured ||
+                     !index.UntimedPicks(catalogue->class_name(), problem).empty();
+  if (order.empty() && context != 0 && tried && verdicts.On(leader.impl_id) == nullptr)
+    order = {.reference = *reference->name, .rechecks = {leader.name}};
+  if (order.empty() && errand == Errand::kRetakeAsWell && leader.evidence == Evidence::kMeasured) {
+    order = TuningOrder(records, *reference, /*retake=*/true);
+    order.incumbent = leader.impl_id;
   }
   PutLikeliestFirst(ranked, order.entrants);
+  if (any_reference) order.witnesses = WitnessesAmong(ranked);
   const std::string* passed_over = records[0].unusable;
-  if (order.entrants.empty() || passed_over == nullptr || any_reference) return order;
+  if (order.empty() || passed_over == nullptr || any_reference) return order;
+  if (order.retake) return LeaseOrder{};
   const KernelInfo& first = catalogue->kernels()[0];
   return Error(absl::StatusCode::kFailedPrecondition, "nothing can be checked for ", problem,
                ", since its reference ", first.name, " has failed: ", *passed_over,
                "; fix it, put another variant first, or run: kjudge unban ", first.id.op, " ",
                first.name);
-}
-
-absl::StatusOr<std::vector<Change>> Contest::ResultChanges(
-    const Index& index, const LeaseOrder& order, const std::string& host,
-    std::vector<VariantResult> results) const {
-  const std::string& device_class = catalogue->class_name();
-  std::vector<Finding> findings;
-  std::optional<Finding> anchor;
-  std::optional<UntimedPick> checked;
-  absl::flat_hash_set<ImplId> reported;
-  for (auto& [name, value] : results) {
-    KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, Variant(name));
-    if (!reported.insert(variant->id).second)
-      return Invalid("the variant ", name, " is reported twice");
-    if (IsBarePass(value)) {
-      if (!order.check_only || name != order.entrants.at(0))
-        return Invalid("the variant ", name, " needs a timing, since its lease is not a check");
-      const uint64_t reference = catalogue->kernels()[0].id.kernel_revision_hash;
-      checked = {device_class, problem, variant->id, reference, host};
-      continue;
-    }
-    const bool is_anchor = name == order.anchor && value.failure == Failure::kNone;
-    (is_anchor ? anchor.emplace() : findings.emplace_back()) = {variant->id, std::move(value)};
-  }
-  const std::span<const Observation> history = index.Observations(device_class, problem);
-  const bool overturned = std::ranges::any_of(history, [&](const Observation& earlier) {
-    const auto now = std::ranges::find(findings, *earlier.kernel, &Finding::first);
-    return now != findings.end() &&
-           (now->second.failure == Failure::kWrong) != (earlier.value.failure == Failure::kWrong);
-  });
-  std::vector<Change> changes;
-  for (const Observation& earlier : history) {
-    // If a new reference has overturned a verdict, the old one has to count as new in its turn.
-    const bool outdated = earlier.value.failure == Failure::kWrong
-                              ? reported.contains(*earlier.kernel)
-                              : overturned && earlier.value.failure == Failure::kNone &&
-                                    catalogue->Find(*earlier.kernel) == nullptr;
-    if (outdated) changes.push_back(Erasure(device_class, problem, earlier));
-  }
-  for (const KernelInfo& variant : catalogue->kernels()) {
-    LostLease loss{device_class, problem, variant.id};
-    if (index.sharing().lost_leases().contains(loss)) changes.push_back({std::move(loss), true});
-  }
-  // If the reference failed, the check showed nothing.
-  if (checked && findings.empty()) {
-    changes.push_back({*std::move(checked)});
-  } else {
-    EraseStandIns(*this, index, changes);
-  }
-  AddRunChanges({device_class, host}, problem, std::move(findings), anchor, changes);
-  return changes;
 }
 
 std::vector<Change> Contest::LossChanges(const Index& index, const KernelInfo& variant,
@@ -237,6 +226,8 @@ std::vector<Change> RetimeChanges(const Index& index, const std::string& device_
   std::vector<Change> changes = {{RetimeOrder{device_class, problem}}};
   for (const UntimedPick* pick : index.UntimedPicks(device_class, problem))
     changes.push_back({*pick, /*erase=*/true});
+  for (const Verdicts* verdicts : index.VerdictsOn(device_class, problem))
+    changes.push_back({*verdicts, /*erase=*/true});
   for (const Observation& observation : index.Observations(device_class, problem)) {
     const Failure failure = observation.value.failure;
     if (failure != Failure::kCrash && failure != Failure::kHang) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "judge_store/index.h"
-#include "proto/convert_sharing.h"
+#include "kernels/core/ranked_list.h"
 
 namespace kjudge {
 
@@ -15,7 +15,19 @@ struct LeaseOrder {
   std::vector<std::string> entrants;
   std::string anchor;
   std::vector<std::string> rechecks;
+  std::vector<std::string> witnesses;
   bool check_only = false;
+  bool retake = false;
+  std::optional<ImplId> incumbent;  // The winner before a retake.
+
+  bool empty() const { return entrants.empty() && rechecks.empty(); }
+};
+
+// What a caller may be asked to do, beside trying variants that have no result.
+enum class Errand : uint8_t {
+  kCheckPick,     // Nothing but that: its job's pick is made.
+  kFillGaps,      // Check the leader, if its context has no verdict on that.
+  kRetakeAsWell,  // And take contended timings again.
 };
 
 // One external problem with the variants that compete for it, and the rules of its tuning. These
@@ -24,19 +36,17 @@ struct Contest {
   std::string problem;  // A ProblemKey.
   std::shared_ptr<const Catalogue> catalogue;
   bool any_reference = false;
+  uint64_t context = 0;  // The caller's: see Verdicts.
 
-  // Equal for callers that share one tuning run.
-  std::string Key() const;
+  // Equal for callers that share one lease.
+  std::string Key(Errand errand) const;
   // INVALID_ARGUMENT if there is no such variant.
   absl::StatusOr<const KernelInfo*> Variant(const std::string& name) const;
 
-  // No entrants when nothing is missing. FAILED_PRECONDITION when something is, but the reference
+  // Empty when nothing is missing. FAILED_PRECONDITION when something is, but the reference
   // has failed. `ranked` has every candidate.
-  absl::StatusOr<LeaseOrder> Plan(const Index& index, const RankedList& ranked) const;
-
-  absl::StatusOr<std::vector<Change>> ResultChanges(const Index& index, const LeaseOrder& order,
-                                                    const std::string& host,
-                                                    std::vector<VariantResult> results) const;
+  absl::StatusOr<LeaseOrder> Plan(const Index& index, const RankedList& ranked,
+                                  Errand errand) const;
 
   // A lease was lost while `variant` ran. The first loss is noted, and the second fails it.
   // `lost_before` counts a loss on another problem.
@@ -48,8 +58,8 @@ struct Contest {
 absl::StatusOr<std::vector<Change>> DeclarationChanges(const Index& index,
                                                        const StoredDeclaration& declared);
 
-// Forgets a problem's timings, checks, wrong results and errors on a class, and has the next client
-// time it.
+// Forgets a problem's timings, verdicts, wrong results and errors on a class, and has the next
+// client time it.
 std::vector<Change> RetimeChanges(const Index& index, const std::string& device_class,
                                   const std::string& problem);
 

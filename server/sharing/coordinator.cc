@@ -141,11 +141,10 @@ void Coordinator::Review(const WaiterPtr& waiter) {
   absl::StatusOr<bool> waits = false;
   if (!standing.ok()) {
     waits = standing.status();
+  } else if (waiter->choice.contest() != nullptr) {
+    waits = AwaitsLease(waiter, *standing);
   } else if (!standing->decided) {
-    const Contest* contest = waiter->choice.contest();
-    if (contest != nullptr) waiter->claim.contest = contest->Key();
-    waits = contest != nullptr ? leases_.Attend(waiter, standing->answer.list)
-                               : AwaitsDevice(waiter, standing->answer.list);
+    waits = AwaitsDevice(waiter, standing->answer.list);
   }
   if (waits.ok() && !*waits) {
     if (!parts_.dispatcher.IsCurrent(standing->answer) && waiter->choice.contest() != nullptr) {
@@ -163,6 +162,18 @@ void Coordinator::Review(const WaiterPtr& waiter) {
     }
     next_review_ = std::min(next_review_, waiter->next_review);
   }
+}
+
+absl::StatusOr<bool> Coordinator::AwaitsLease(const WaiterPtr& waiter,
+                                              const Choice::Standing& standing) {
+  const RankedList& list = standing.answer.list;
+  if (standing.decided && (!waiter->can_tune || list.candidates[0].cleared())) return false;
+  // Only a newcomer retakes: those that waited for a timing are what disturbed it.
+  const bool newcomer = waiter->claim.contest.empty() && waiter->can_tune;
+  const Errand undecided = newcomer ? Errand::kRetakeAsWell : Errand::kFillGaps;
+  waiter->errand = standing.decided ? Errand::kCheckPick : undecided;
+  waiter->claim.contest = waiter->choice.contest()->Key(waiter->errand);
+  return leases_.Attend(waiter, list);
 }
 
 absl::StatusOr<bool> Coordinator::AwaitsDevice(const WaiterPtr& waiter, const RankedList& list) {

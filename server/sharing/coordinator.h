@@ -54,6 +54,7 @@ class Coordinator {
 
   void Review(const WaiterPtr& waiter);
   // Whether the waiter has to go on waiting.
+  absl::StatusOr<bool> AwaitsLease(const WaiterPtr& waiter, const Choice::Standing& standing);
   absl::StatusOr<bool> AwaitsDevice(const WaiterPtr& waiter, const RankedList& list);
   void ReviewUnblocked();
   void WatchOtherDaemons();

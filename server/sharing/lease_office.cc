@@ -1,8 +1,11 @@
 #include "server/sharing/lease_office.h"
 
+#include <algorithm>
+
 #include "kernels/core/host.h"
 #include "kernels/core/status.h"
 #include "server/log.h"
+#include "server/sharing/lease_results.h"
 
 namespace kjudge {
 namespace {
@@ -32,9 +35,9 @@ absl::StatusOr<bool> LeaseOffice::Attend(const WaiterPtr& waiter, const RankedLi
   Publish(waiter->claim.within);
   table_.DropRested(now);
   for (;;) {
-    KJ_ASSIGN_OR_RETURN(const LeaseOrder order,
-                        waiter->choice.contest()->Plan(ledger_.Read().index, ranked));
-    if (order.entrants.empty()) return false;
+    KJ_ASSIGN_OR_RETURN(const LeaseOrder order, waiter->choice.contest()->Plan(
+                                                    ledger_.Read().index, ranked, waiter->errand));
+    if (order.empty()) return false;
     const uint64_t in_the_way = waiter->can_tune ? table_.InTheWayOf(waiter->claim)
                                                  : table_.HolderOf(waiter->claim.contest);
     if (in_the_way == 0) return TakeTurn(waiter);
@@ -70,8 +73,9 @@ absl::StatusOr<bool> LeaseOffice::TakeTurn(const WaiterPtr& waiter) {
   }
   // The last holder's results have only now been read.
   KJ_ASSIGN_OR_RETURN(const Choice::Standing standing, waiter->choice.Consider());
-  KJ_ASSIGN_OR_RETURN(LeaseOrder order, contest.Plan(ledger_.Read().index, standing.answer.list));
-  if (order.entrants.empty() || !waiter->can_tune) return false;
+  KJ_ASSIGN_OR_RETURN(LeaseOrder order,
+                      contest.Plan(ledger_.Read().index, standing.answer.list, waiter->errand));
+  if (order.empty() || !waiter->can_tune) return false;
   Grant(waiter, std::move(order), *std::move(shared));
   return true;
 }
@@ -159,27 +163,28 @@ absl::StatusOr<WaiterPtr> LeaseOffice::End(uint64_t fence, std::vector<VariantRe
     dismiss_(holder, absl::AbortedError("the lease was given up"));
     return holder;
   }
-  KJ_ASSIGN_OR_RETURN(
-      std::vector<Change> changes,
-      contest.ResultChanges(ledger_.Read().index, holder->lease, host, std::move(results)));
-  losses_.Forget(holder->claim.contest);
-  bool check_passed = false;
-  for (const Change& change : changes) {
-    const auto* reported = std::get_if<KeyedMeasurement>(&change.fact);
-    if (reported != nullptr) losses_.Forget(reported->kernel);
-    const auto* checked = std::get_if<UntimedPick>(&change.fact);
-    if (checked == nullptr || change.erase) continue;
-    losses_.Forget(checked->kernel);
-    check_passed = true;
+  const bool timed = std::ranges::any_of(
+      results, [](const VariantResult& result) { return result.found.samples > 0; });
+  const bool failed = std::ranges::any_of(
+      results, [](const VariantResult& result) { return result.found.failure != Failure::kNone; });
+  std::vector<ImplId> reported;
+  for (const VariantResult& result : results) {
+    KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, contest.Variant(result.name));
+    reported.push_back(variant->id);
   }
+  const LeaseOrder& order = holder->lease;
+  KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, ResultChanges(contest, ledger_.Read().index,
+                                                                 order, host, std::move(results)));
+  losses_.Forget(holder->claim.contest);
+  for (const ImplId& variant : reported) losses_.Forget(variant);
   // Held in memory if need be, or every rank would tune in turn.
   ledger_.WriteOrHold(std::move(changes)).IgnoreError();
-  if (!holder->lease.check_only) {
+  if (timed) {
     ++runs_;
     LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
   }
-  // One lease for each call, whatever it left unreported; but a failed check is followed by tuning.
-  holder->can_tune = holder->lease.check_only && !check_passed;
+  // One lease for each call, whatever it left unreported; but a failed check is followed by more.
+  holder->can_tune = failed && (order.check_only || order.entrants.empty());
   Release(*holder);
   return holder;
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "judge_store/store_lease.h"
+#include "proto/convert_sharing.h"
 #include "server/sharing/loss_history.h"
 #include "server/sharing/waiter.h"
 

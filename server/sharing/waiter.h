@@ -33,6 +33,7 @@ struct Waiter {
   // For an external op.
   LeaseTable::Claim claim;
   bool can_tune = false;
+  Errand errand = Errand::kRetakeAsWell;
   LeaseOrder lease;  // Its fence is 0 unless it holds one.
   LeaseTable::Time granted;
   std::chrono::milliseconds term{0};

@@ -5,6 +5,7 @@
 #include "kernels/core/found_kernel.h"
 #include "kernels/core/spelling.h"
 #include "proto/convert.h"
+#include "server/incumbents.h"
 #include "server/log.h"
 
 namespace kjudge {
@@ -43,6 +44,8 @@ absl::Status EntrantChooser::Choose(const Requirements& requirements, bool force
     }
   }
   if (entrants.field.empty()) return absl::OkStatus();
+  if (entrants.field[0]->id == answer.list.candidates[0].impl_id)
+    AddIncumbent(answer, entrants.incumbent);
   KJ_RETURN_IF_ERROR(AddFound(answer.list, force, entrants));
   // Second, so that even the smallest budget times something new.
   if (entrants.anchor != nullptr)

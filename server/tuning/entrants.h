@@ -13,6 +13,7 @@ struct Entrants {
   std::deque<KernelInfo> infos;
   std::vector<const KernelInfo*> field;  // Likeliest first.
   const KernelInfo* anchor = nullptr;  // In the field, though measured: it ties the runs together.
+  std::vector<Change> incumbent;       // To store with the results, if the winner is timed again.
   bool wants_retake = false;           // A contended timing was left for a quieter moment.
 };
 

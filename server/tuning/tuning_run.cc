@@ -56,7 +56,9 @@ absl::StatusOr<TuningRun::Outcome> TuningRun::Execute() {
   // The scratch operands are in host memory, and a device with its own has a copy there.
   const int64_t scratch = order_.problem.TensorBytes();
   const int64_t on_device = SaturatingAdd(device_.has_own_memory() ? scratch : 0, workspace);
-  memory_bytes_ = SaturatingAdd(scratch, device_.uses_host_memory() ? on_device : 0);
+  const int64_t compared = DenseBytes(order_.problem.output());  // One kernel's, for the others.
+  memory_bytes_ =
+      SaturatingAdd(SaturatingAdd(scratch, compared), device_.uses_host_memory() ? on_device : 0);
   KJ_ASSIGN_OR_RETURN(const MemoryBudget::Reservation memory,
                       parts_.memory.Reserve(order_.idle ? 0 : memory_bytes_));
   KJ_RETURN_IF_ERROR(CheckEdges());
@@ -193,7 +195,7 @@ absl::Status TuningRun::Store(const worker::Reply& results) {
     findings.push_back(std::move(finding));
   }
   outcome_.timed = static_cast<int>(findings.size());
-  std::vector<Change> changes;
+  std::vector<Change> changes = std::move(entrants_.incumbent);
   AddRunChanges({catalogue_->class_name(), parts_.dispatcher.host()}, key_, std::move(findings),
                 anchor, changes);
   const absl::Status stored = parts_.ledger.WriteOrHoldInOutage(std::move(changes));

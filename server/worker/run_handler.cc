@@ -4,6 +4,7 @@
 
 #include "kernels/core/spelling.h"
 #include "kernels/core/status.h"
+#include "kernels/judge/first_run.h"
 #include "kernels/judge/guarded_buffer.h"
 #include "kernels/reference/reference.h"
 #include "kernels/runtime/transfers.h"
@@ -34,12 +35,52 @@ absl::StatusOr<Verdict> RunHandler::Run(const Kernel* kernel, const CheckedProbl
     KJ_RETURN_IF_ERROR(RunReference(problem, inputs, output));
     return Verdict{};
   }
-  if (device_.has_own_memory())
-    return RunOnCopies(*kernel, problem, tensors, std::move(inputs), output);
+  Key key(kernel, FormatProblem(problem));
+  const auto start = std::chrono::steady_clock::now();
+  KJ_ASSIGN_OR_RETURN(Verdict verdict, device_.has_own_memory()
+                                           ? RunOnCopies(key, problem, tensors, inputs, output)
+                                           : RunInPlace(key, problem, tensors, inputs, output));
+  if (!verdict.passed() || checked_.contains(key)) return verdict;
+  KJ_ASSIGN_OR_RETURN(verdict, CheckRun(*kernel, problem, tensors, std::move(inputs), output,
+                                        std::chrono::steady_clock::now() - start));
+  constexpr size_t kMostRemembered = 65'536;
+  if (checked_.size() >= kMostRemembered) checked_.clear();
+  if (verdict.passed()) checked_.insert(std::move(key));
+  return verdict;
+}
 
+absl::StatusOr<Verdict> RunHandler::CheckRun(const Kernel& kernel, const CheckedProblem& problem,
+                                             const worker::Tensors& tensors,
+                                             std::vector<const void*> inputs, const void* output,
+                                             std::chrono::nanoseconds run_time) const {
+  constexpr int64_t kFetchedBytesPerNs = 4;
+  constexpr std::chrono::nanoseconds kAllowance = std::chrono::milliseconds(5);
+  std::vector<std::pair<const void**, int64_t>> held;
+  for (int i = 0; i < tensors.inputs_size(); ++i) {
+    if (tensors.inputs(i).held() != 0)
+      held.emplace_back(&inputs[i], BufferBytes(problem.inputs()[i]));
+  }
+  if (tensors.output().held() != 0) held.emplace_back(&output, DenseBytes(problem.output()));
+  int64_t affordable = std::max(run_time / 2, kAllowance).count() * kFetchedBytesPerNs;
+  for (const auto& [place, bytes] : held) affordable -= bytes;
+  if (affordable < 0) return Verdict{};
+  std::vector<Mapping> fetched;
+  for (const auto& [place, bytes] : held) {
+    KJ_ASSIGN_OR_RETURN(fetched.emplace_back(), Mapping::Anonymous(bytes));
+    KJ_RETURN_IF_ERROR(
+        device_.Download(static_cast<const std::byte*>(*place), fetched.back().bytes()));
+    *place = fetched.back().data();
+  }
+  return CheckFirstRun(device_, kernel, problem, inputs, output, run_time);
+}
+
+absl::StatusOr<Verdict> RunHandler::RunInPlace(const Key& key, const CheckedProblem& problem,
+                                               const worker::Tensors& tensors,
+                                               std::span<const void* const> inputs,
+                                               std::byte* output) {
   const std::span<std::byte> guard(output + DenseBytes(problem.output()), tensors.guard_bytes());
   std::ranges::fill(guard, kOutputGuard);
-  const absl::Status status = Launch(*kernel, problem, inputs, output);
+  const absl::Status status = Launch(key, problem, inputs, output);
   if (!IsFilledWith(guard, kOutputGuard)) {
     return Verdict{.failure = Failure::kWrong,
                    .reason = "wrote past its output, into a guard band"};
@@ -47,7 +88,7 @@ absl::StatusOr<Verdict> RunHandler::Run(const Kernel* kernel, const CheckedProbl
   return status.ok() ? Verdict{} : VerdictOnError(status);
 }
 
-absl::StatusOr<Verdict> RunHandler::RunOnCopies(const Kernel& kernel, const CheckedProblem& problem,
+absl::StatusOr<Verdict> RunHandler::RunOnCopies(const Key& key, const CheckedProblem& problem,
                                                 const worker::Tensors& tensors,
                                                 std::vector<const void*> inputs,
                                                 std::byte* output) {
@@ -63,7 +104,7 @@ absl::StatusOr<Verdict> RunHandler::RunOnCopies(const Kernel& kernel, const Chec
   if (tensors.output().held() == 0) {
     KJ_ASSIGN_OR_RETURN(result, device_.Allocate(output_bytes));
   }
-  absl::Status status = Launch(kernel, problem, inputs, result != nullptr ? result.get() : output);
+  absl::Status status = Launch(key, problem, inputs, result != nullptr ? result.get() : output);
   status.Update(device_.Finish());
   if (!status.ok()) return VerdictOnError(status);
   if (result != nullptr)
@@ -71,21 +112,20 @@ absl::StatusOr<Verdict> RunHandler::RunOnCopies(const Kernel& kernel, const Chec
   return Verdict{};
 }
 
-absl::Status RunHandler::Launch(const Kernel& kernel, const CheckedProblem& problem,
+absl::Status RunHandler::Launch(const Key& key, const CheckedProblem& problem,
                                 std::span<const void* const> inputs, void* output) {
   constexpr size_t kMostPrepared = 256;
   constexpr int64_t kMostKeptCopies = 256 << 10;  // No run has reserved it.
-  std::pair key(&kernel, FormatProblem(problem));
   if (const auto found = prepared_.find(key); found != prepared_.end()) {
     absl::Status status = found->second.Run(inputs, output);
     if (found->second.copy_bytes() > kMostKeptCopies) prepared_.erase(found);
     return status;
   }
-  KJ_ASSIGN_OR_RETURN(BoundKernel bound, BoundKernel::Bind(device_, kernel, problem));
+  KJ_ASSIGN_OR_RETURN(BoundKernel bound, BoundKernel::Bind(device_, *key.first, problem));
   KJ_RETURN_IF_ERROR(bound.Run(inputs, output));
   if (bound.copy_bytes() <= kMostKeptCopies) {
     if (prepared_.size() >= kMostPrepared) prepared_.clear();
-    prepared_.emplace(std::move(key), std::move(bound));
+    prepared_.emplace(key, std::move(bound));
   }
   return absl::OkStatus();
 }

@@ -10,6 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
+import types
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -20,6 +21,7 @@ sys.path[:0] = [
 ]
 os.environ["OMP_NUM_THREADS"] = "1"  # As torchrun sets it.
 
+import mutations  # noqa: E402
 import torch  # noqa: E402
 import train_transformer as example  # noqa: E402
 import triton  # noqa: E402
@@ -27,6 +29,9 @@ import triton.language as tl  # noqa: E402
 from harness import Daemon  # noqa: E402
 
 import kjudge  # noqa: E402
+from kjudge._judging.compare import Tolerance  # noqa: E402
+from kjudge._judging.copies import Arguments  # noqa: E402
+from kjudge._judging.functions import Call, Functions  # noqa: E402
 
 LENGTHS = (64, 128, 256)
 spent = {"cpu_ns": 0, "calls": 0}
@@ -130,13 +135,13 @@ def warm_rows_for(client, kernel):
     }
     count = len(kernel.arg_names) - 2
     arguments = (*torch.zeros(count, 64, 64), 64)
-    op = kjudge.Op("bench.warm", {"a": nothing, "b": nothing}, client=client)
+    op = kjudge.Op("bench.warm", {"a": nothing, "b": nothing}, client=client, check=False)
 
     def launching(target):
         return lambda: target.run(*arguments, grid=(1,), warmup=False)
 
     theirs = triton.autotune(**options)(kernel)
-    ours = kjudge.triton.autotune(**options, client=client)(kernel)
+    ours = kjudge.triton.autotune(**options, client=client, check=False)(kernel)
     added = added_ns(
         {
             "baseline": (launching(theirs), launching(kernel)),
@@ -151,6 +156,40 @@ def warm_rows_for(client, kernel):
 def warm_rows(address):
     with kjudge.Client(address, job="warm") as client:
         return warm_rows_for(client, narrow_kernel) + warm_rows_for(client, wide_kernel)
+
+
+def check_rows(_):
+    """What checking a family's variants takes, against calling each of them once."""
+    lease = types.SimpleNamespace(announce=lambda variant: None)
+    wide = mutations.Family(((2048, 1024), (1024, 2048)), mutations.PRODUCT.right, {}, {})
+    wide.right = {name: wide.right[name] for name in ("matmul", "transposed", "split_k")}
+    families = {
+        "large_product": wide,
+        "attention": mutations.ATTENTION,
+        "layer_norm": mutations.LAYER_NORM,
+    }
+    for name, family in families.items():
+        variants, inputs = (
+            family.right | family.slips,
+            family.inputs(torch.float32, False, False, 0),
+        )
+        reference, *others = variants
+        call = Call(variants, Arguments(tuple(inputs), {}), variants, False)
+        times = []
+        for _ in range(7):
+            start = time.perf_counter_ns()
+            Functions(call, Tolerance(), "cpu", lease).judge(reference, others)
+            checked = time.perf_counter_ns()
+            for variant in variants.values():
+                variant(*inputs)
+            times.append((checked - start, time.perf_counter_ns() - checked))
+        ours_ns, baseline_ns = map(statistics.median, zip(*times, strict=True))
+        yield {
+            "name": f"check_{name}",
+            "ours_ns": ours_ns,
+            "baseline": "one call each",
+            "baseline_ns": baseline_ns,
+        }
 
 
 def show(row):
@@ -169,7 +208,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="kjudge-") as directory:
         daemon = Daemon(Path(directory)).start()
         try:
-            for rows in (warm_rows, tuning_rows):
+            for rows in (warm_rows, check_rows, tuning_rows):
                 for row in rows(daemon.address):
                     show(row)
         finally:

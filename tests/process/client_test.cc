@@ -224,6 +224,34 @@ TEST_F(ClientTest, WrongKernelThatOnlyTheClientHasIsCheckedThereAndQuarantined) 
       kNotFound, "quarantined: gave a wrong result");
 }
 
+TEST_F(ClientTest, AFirstLocalRunThatIsWrongIsRepeatedWithAnotherKernel) {
+  const std::shared_ptr<Device> device = MakeCpuDevice();
+  device->registry().Add(FaultyKernel("wrong-late"));
+  const LocalExecutor executor = LocalExecutor::Create(client_, device).value();
+  ASSERT_EQ(NegateLocally(executor), "test/wrong-late");
+  const std::vector<float> x(5000, 2);
+  std::vector<float> y(5000);
+  ASSERT_OK(executor.Run(QueryOf("neg f32:5000"), std::array{BytesIn(x)}, BytesOut(y)));
+  EXPECT_THAT(y, testing::Each(-2));
+  EXPECT_ERROR(LocalExecutor::Create(daemon_.Connect(), device)
+                   ->Prepare(QueryOf("neg f32:9"), "test/wrong-late"),
+               kNotFound, "quarantined: gave a wrong result");
+}
+
+TEST_F(ClientTest, AKernelThatAnotherHostFoundWrongIsCheckedOnThatProblemBeforeItRunsHere) {
+  const std::shared_ptr<Device> device = MakeCpuDevice();
+  const Kernel kernel = FaultyKernel("subtle-late");
+  device->registry().Add(kernel);
+  ASSERT_EQ(NegateLocally(LocalExecutor::Create(client_, device).value()), "test/subtle-late");
+  v1::ReportRequest report;
+  report.set_device_class(device->device_class().Name());
+  report.set_host("another");
+  ToProto(Finding{kernel.info.id, {.failure = Failure::kWrong, .reason = "wrong on neg f32:5000"}},
+          report.add_checks());
+  ASSERT_OK(client_.connection().Call(&Connection::Stub::Report, report));
+  EXPECT_EQ(NegateLocally(LocalExecutor::Create(daemon_.Connect(), device).value()), "simd/neg-t1");
+}
+
 TEST_F(ClientTest, CrashingKernelIsCheckedInAWorkerAndNeverRunsInTheClient) {
   RestartWithTestKernels("crash");
   const std::shared_ptr<Device> device = MakeCpuDevice();

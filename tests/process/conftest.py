@@ -79,6 +79,14 @@ def make_op(client, op_name):
 
 
 @pytest.fixture
+def tuned(client, op_name):
+    def decorate(kernel, configs, key=("N",), **options):
+        return kjudge.triton.autotune(configs, key, client=client, name=op_name, **options)(kernel)
+
+    return decorate
+
+
+@pytest.fixture
 def ranks(daemon):
     group = Ranks(daemon)
     yield group

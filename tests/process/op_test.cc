@@ -1,7 +1,9 @@
 #include "client/local/op.h"
 
+#include <cmath>
 #include <fstream>
 #include <future>
+#include <numeric>
 
 #include "absl/strings/str_replace.h"
 #include "client/connection.h"
@@ -105,6 +107,93 @@ TEST_F(OpTest, VariantsThatAreWrongThrowOrChangeAnInputLose) {
   EXPECT_THAT(daemon_.Connect().Rank({&problem, 1})->at(0).rejected,
               testing::ElementsAre(because("differs"), because("differs"), because("not today"),
                                    because("changed an input")));
+}
+
+// Fills an output of `Out`s with `compute(inputs, i)`, after a pause.
+template <typename Out, typename Compute>
+OpVariant Filling(const std::string& name, int milliseconds, Compute compute) {
+  return {name, "1",
+          [=](const CheckedProblem&, std::span<const InputBuffer> inputs, OutputBuffer output) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+            for (size_t i = 0; i < output.size() / sizeof(Out); ++i)
+              reinterpret_cast<Out*>(output.data())[i] = compute(inputs, i);
+            return absl::OkStatus();
+          }};
+}
+
+template <typename T>
+T At(InputBuffer buffer, size_t i) {
+  return reinterpret_cast<const T*>(buffer.data())[i];
+}
+
+TEST_F(OpTest, AWarmUpOnZerosStillTellsRightFromWrong) {
+  const Op op = OpOf({Scaling("slow", 5), Scaling("wrong", 0, 3), Scaling("fast", 1)});
+  const std::vector<float> zeros(64);
+  const Candidate pick =
+      op.Pick(QueryOf("test.double f32:64"), std::array{BytesIn(zeros)}, 256).value();
+  EXPECT_EQ(std::tie(pick.name, pick.verified), std::tuple("fast", true));
+}
+
+TEST_F(OpTest, ConstantIndicesKeepTheDefaultUntilARealCallAndFixNothingForAJob) {
+  const auto halve = [](auto inputs, size_t i) {
+    return static_cast<float>(At<int32_t>(inputs[0], i)) / 2;
+  };
+  const auto ignore = [](auto, size_t) { return 0.0F; };
+  const Op op = OpOf({Filling<float>("slow", 5, halve), Filling<float>("wrong", 0, ignore),
+                      Filling<float>("fast", 1, halve)},
+                     {.job = "j"});
+  std::vector<int32_t> indices(64);
+  const auto pick = [&] {
+    return op.Pick(QueryOf("test.double i32:64"), std::array{BytesIn(indices)}, 256).value();
+  };
+  for (int call = 0; call < 3; ++call) {
+    const Candidate warming_up = pick();
+    EXPECT_EQ(std::tie(warming_up.name, warming_up.verified), std::tuple("slow", false));
+  }
+  std::iota(indices.begin(), indices.end(), 0);
+  const Candidate real = pick();
+  EXPECT_EQ(std::tie(real.name, real.verified), std::tuple("fast", true));
+}
+
+TEST_F(OpTest, AnOutputIsReadAsItsOwnDTypeAndNotAsAnInputs) {
+  std::vector<float> x(64);
+  std::iota(x.begin(), x.end(), 1.1F);
+  const auto pick = [&](const std::string& name, std::vector<OpVariant> variants, size_t bytes) {
+    return Op::Create(daemon_.Connect(), name, std::move(variants))
+        ->Pick(QueryOf(name + " f32:64"), std::array{BytesIn(x)}, bytes)
+        ->name;
+  };
+  const auto to_bf16 = [](auto inputs, size_t i) { return At<uint16_t>(inputs[0], (2 * i) + 1); };
+  const auto evens_wrong = [=](auto inputs, size_t i) {
+    return static_cast<uint16_t>(to_bf16(inputs, i) + (i % 2 == 0 ? 20 : 0));
+  };
+  EXPECT_EQ(
+      pick("test.narrow",
+           {Filling<uint16_t>("slow", 5, to_bf16), Filling<uint16_t>("wrong", 0, evens_wrong)},
+           128),
+      "slow");
+  const auto root = [](auto inputs, size_t i) {
+    return std::sqrt(double{At<float>(inputs[0], i)});
+  };
+  const auto close = [=](auto inputs, size_t i) { return root(inputs, i) * (1 + 1e-12); };
+  EXPECT_EQ(pick("test.wide",
+                 {Filling<double>("slow", 5, root), Filling<double>("close", 0, close)}, 512),
+            "close");
+}
+
+TEST_F(OpTest, AWritePastTheOutputShowsAndAnOpThatWritesNothingIsNotVerified) {
+  const auto overrunning = [fast = Scaling("", 0).run](const auto& problem, auto inputs,
+                                                       auto output) {
+    *(output.data() + output.size()) = std::byte{0};
+    return fast(problem, inputs, output);
+  };
+  EXPECT_EQ(Use(OpOf({Scaling("slow", 5), {"overrunning", "1", overrunning}})), "slow");
+  const auto idle = [](const auto&, auto, auto) { return absl::OkStatus(); };
+  const std::vector<float> x = {1, 2};
+  const Candidate pick = OpOf({{"first", "1", idle}, {"second", "1", idle}})
+                             .Pick(QueryOf("test.double f32:2"), std::array{BytesIn(x)}, 8)
+                             .value();
+  EXPECT_EQ(std::tie(pick.name, pick.verified), std::tuple("first", false));
 }
 
 TEST_F(OpTest, TheReferencesErrorIsTheCallersEvenIfItLooksLikeAnOutage) {

@@ -119,7 +119,7 @@ def test_a_damaged_export_is_refused_with_the_cause_and_changes_nothing(exported
         (without_line(2), "and here are"),
         (without_line(0), "not a kjudge export"),
         (lambda data: data.replace(b'"key":"', b'"key":"AAAA', 1), "line 2: the record is damaged"),
-        (lambda data: data.replace(b":3}", b":99}", 1), "from a newer kjudge"),
+        (lambda data: data.replace(b'export":', b'export":9', 1), "from a newer kjudge"),
         (gzip.compress, "gunzip"),
     ]:
         path.write_bytes(damage(exported.read_bytes()))

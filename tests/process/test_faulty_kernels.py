@@ -55,6 +55,38 @@ def test_fault_on_a_callers_own_problem_moves_the_run_to_the_next_kernel(daemon)
     assert daemon.negate(100) == "test/declines-late"
 
 
+def test_a_first_run_on_an_unchecked_problem_is_checked_on_its_own_outputs(daemon):
+    daemon.start_faulty("wrong-late")
+    assert daemon.negate(100) == "test/wrong-late"
+    assert daemon.negate(5000).startswith("simd/")
+    (reason,) = reasons_for("test/", daemon.json("explain neg f32:100")["rejected"])
+    assert "wrong result" in reason
+
+
+def test_tuning_finds_one_wrong_output_among_millions(daemon):
+    daemon.start_faulty("one-in-millions").cli("tune neg f32:8000000")
+    (reason,) = reasons_for("test/", daemon.json("explain neg f32:100")["rejected"])
+    assert "output 2666667 is" in reason
+
+
+@pytest.mark.parametrize(("fault", "serves"), [("subtle-late", False), ("good", True)])
+def test_what_another_host_found_wrong_is_checked_again_before_it_serves(daemon, fault, serves):
+    daemon.start_faulty(fault)
+    assert daemon.negate(100) == f"test/{fault}"
+    api = daemon.api()
+    kernel = api.Rank(problem={"line": "neg f32:100"}).list.candidates[0].impl_id
+    finding = {"impl_id": kernel, "failure": "FAILURE_WRONG", "reason": "gave a wrong result"}
+    api.Report(
+        device_class=api.ListDevices().devices[0].class_name,
+        host="another",
+        runs=[{"problem": {"line": LATE}, "findings": [finding]}],
+    )
+    assert not daemon.json("pick neg f32:100")["candidates"][0]["verified"]
+    assert (daemon.negate(100) == f"test/{fault}") == serves
+    first = daemon.json("pick neg f32:100")["candidates"][0]
+    assert (first["name"] == f"test/{fault}", first["verified"]) == (serves, True)
+
+
 def test_quarantine_ends_with_the_revision_or_when_an_operator_clears_it(daemon):
     def is_candidate():
         return "test/wrong-late" in names(daemon.json("explain", LATE)["candidates"])

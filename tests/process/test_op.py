@@ -11,22 +11,11 @@ import types
 import numpy as np
 import pytest
 import torch
+from variants import double, slowly
 
 import kjudge
 
 pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
-
-
-def slowly(function):
-    def variant(*args, **kwargs):
-        time.sleep(0.005)
-        return function(*args, **kwargs)
-
-    return variant
-
-
-def double(x):
-    return x * 2
 
 
 def with_nan(x):

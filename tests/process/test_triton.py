@@ -8,12 +8,11 @@ import torch
 import triton
 import triton.language as tl
 from harness import PYTHON_ENV, names
+from triton_helpers import DEVICE, blocks, grid
 
 import kjudge
 
 pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
-
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @triton.jit
@@ -27,24 +26,6 @@ def add(x, y, out, N, BLOCK: tl.constexpr, SIGN: tl.constexpr = 1):
 def accumulate(x, total, N, BLOCK: tl.constexpr, FACTOR: tl.constexpr = 1):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.atomic_add(total, FACTOR * tl.sum(tl.load(x + at, at < N, other=0)))
-
-
-def grid(arguments):
-    return (triton.cdiv(arguments["N"], arguments["BLOCK"]),)
-
-
-def blocks(*sizes, **options):
-    return [triton.Config({"BLOCK": size}, **options) for size in sizes]
-
-
-@pytest.fixture
-def tuned(client, op_name):
-    def decorate(kernel, configs, **options):
-        return kjudge.triton.autotune(configs, ["N"], client=client, name=op_name, **options)(
-            kernel
-        )
-
-    return decorate
 
 
 def check_add(kernel, size=64, dtype=torch.float32):

@@ -30,6 +30,7 @@ absl::Status Misbehave(absl::string_view fault, const float* x, float* y, int64_
     if (fault != "unwritten" || i != count / 2) y[i] = -x[i];
   }
   if (fault == "subtle") y[count / 2] += 1e-3F;
+  if (fault == "one-in-millions" && count > 1'000'000) y[(count / 3) + 1] += 0.5F;
   if (fault == "overrun") y[count] = 0;
   if (fault == "clobber") const_cast<float*>(x)[0] += 1;
   if (fault == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(20));

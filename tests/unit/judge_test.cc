@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "kernels/judge/edge_check.h"
+#include "kernels/judge/first_run.h"
 #include "kernels/judge/timing_session.h"
 #include "tests/support/faulty_kernels.h"
 #include "tests/support/matchers.h"
@@ -34,9 +35,9 @@ class ScriptedDevice final : public Device {
     };
   }
 
-  // The good kernel, taking `nanoseconds` a call.
-  Kernel Taking(int64_t nanoseconds) {
-    Kernel kernel = FaultyKernel("good");
+  // A kernel that takes `nanoseconds` a call.
+  Kernel Taking(int64_t nanoseconds, const std::string& behaviour = "good") {
+    Kernel kernel = FaultyKernel(behaviour);
     kernel.prepare = [this, nanoseconds,
                       prepare = kernel.prepare](const CheckedProblem& problem) -> Launch {
       return
@@ -131,6 +132,70 @@ TEST(TimingSession, VerifiesBeforeTimingAndRepairsDamageForTheNextKernel) {
                           device.Taking(5000)});
   for (int i = 0; i < 3; ++i) EXPECT_EQ(found[i].samples, 0);
   EXPECT_EQ(found[3].median_ns, 5000);
+}
+
+TEST(TimingSession, AgreementShowsOneWrongOutputOfMillionsWhicheverKernelComesFirst) {
+  const std::string large = "neg f32:8000000";
+  ASSERT_TRUE(VerdictFor("one-in-millions", large).passed());
+  ScriptedDevice device;
+  const Kernel right = device.Taking(10'000'000);
+  const Kernel wrong = device.Taking(10'000'000, "one-in-millions");
+  const auto has_time = [](bool timed) {
+    return testing::ResultOf([](const Measurement& found) { return found.samples > 0; }, timed);
+  };
+  EXPECT_THAT(MeasureAll(device, {right, wrong}, large),
+              testing::ElementsAre(has_time(true), has_time(false)));
+  EXPECT_THAT(MeasureAll(device, {wrong, wrong, right}, large),
+              testing::ElementsAre(has_time(false), has_time(false), has_time(true)));
+}
+
+// Of `op`'s reference, after `spoil`.
+Verdict VerdictOnSpoiled(const std::string& op, std::vector<float> x,
+                         const std::function<void(std::vector<float>&)>& spoil) {
+  const CheckedProblem problem = ProblemOf(absl::StrCat(op, " f32:", x.size()));
+  const std::array<const void*, 1> inputs = {x.data()};
+  std::vector<float> y(x.size());
+  EXPECT_OK(RunReference(problem, inputs, y.data()));
+  spoil(y);
+  return VerdictOnOutput(problem, Expectation::Compute(problem, inputs, 1).value(), y.data(), 1e-6);
+}
+
+TEST(Verify, OneLargeOutputExcusesNoOther) {
+  std::vector<float> x(256, 1.5);
+  x[0] = 1e8;
+  EXPECT_TRUE(VerdictOnSpoiled("neg", x, [](std::vector<float>&) {}).passed());
+  EXPECT_THAT(VerdictOnSpoiled("neg", x, [](std::vector<float>& y) { y[9] = 0; }).reason,
+              HasSubstr("output 9 is 0, not -1.5"));
+}
+
+Verdict FirstRunVerdict(const Kernel& kernel, const std::vector<float>& x) {
+  const ScriptedDevice device;
+  const CheckedProblem problem = ProblemOf(absl::StrCat("neg f32:", x.size()));
+  const std::array<const void*, 1> inputs = {x.data()};
+  std::vector<float> y(x.size());
+  EXPECT_OK(BoundKernel::Bind(device, kernel, problem)->Run(inputs, y.data()));
+  return CheckFirstRun(device, kernel, problem, inputs, y.data(), {}).value();
+}
+
+// Gives 0 for inputs above `limit`, which seeded ones never are.
+Kernel WrongAbove(float limit) {
+  Kernel kernel = FaultyKernel("good");
+  kernel.prepare = [limit](const CheckedProblem& problem) -> Launch {
+    return [limit, count = ElementCount(problem.output().shape)](const KernelArguments& arguments) {
+      const auto* x = static_cast<const float*>(arguments.inputs[0]);
+      std::transform(x, x + count, static_cast<float*>(arguments.output),
+                     [limit](float value) { return value > limit ? 0 : -value; });
+      return absl::OkStatus();
+    };
+  };
+  return kernel;
+}
+
+TEST(FirstRun, BlamesAKernelForItsOwnFaultButNotForExtremeValues) {
+  EXPECT_TRUE(FirstRunVerdict(FaultyKernel("good"), std::vector<float>(5000, 3)).passed());
+  EXPECT_FALSE(FirstRunVerdict(FaultyKernel("wrong-late"), std::vector<float>(5000, 3)).passed());
+  EXPECT_FALSE(FirstRunVerdict(WrongAbove(10), std::vector<float>(64, 30)).passed());
+  EXPECT_TRUE(FirstRunVerdict(WrongAbove(1e20), std::vector<float>(64, 1e30)).passed());
 }
 
 TEST(TimingSession, CatchesAKernelThatWorksOnlyTheFirstTime) {

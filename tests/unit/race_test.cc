@@ -139,9 +139,18 @@ TEST(Race, ContendedSampleIsRetakenAtMostThreeTimes) {
   EXPECT_TRUE(SummaryIn(race, 1).contended);
 }
 
+TEST(Race, CleanSamplesAreNeverRankedAgainstAnothersContendedOnes) {
+  Race race(2);
+  RunToEnd(race, [](size_t contender, int i) {
+    return contender == 1 || i > 0 ? Sample{contender == 1 ? 400.0 : 600.0, 0, true} : Sample{300};
+  });
+  EXPECT_TRUE(SummaryIn(race, 0).contended);
+  EXPECT_EQ(SummaryIn(race, 0).kernel_ns, 600);
+}
+
 TEST(Race, DisqualifiedContenderHasNoTime) {
   Race race(2);
-  race.Disqualify();
+  race.Disqualify(0);
   EXPECT_THAT(RunToEnd(race, Steady({1, 100})), testing::Each(1));
   EXPECT_FALSE(race.SummaryOf(0).has_value());
 }

@@ -48,6 +48,33 @@ TEST(Enumerate, NoCandidateSaysWhatIsAvailable) {
   EXPECT_EQ(world.Ranked().no_kernel, "no kernel for neg i8 -> i8; available: f32 -> f32");
 }
 
+TEST(Order, AnIncumbentLosesOnlyToAClearLead) {
+  const auto winner_if_the_other_takes = [](int64_t median_ns, int64_t spread_ns) {
+    const std::vector<KernelInfo> kernels = NumberedKernels(2);
+    RankingWorld world(kernels);
+    world.index.Apply(
+        {Incumbent{world.devices[0].second.class_name(), ProblemKey(world.problem), kernels[1].id}},
+        1);
+    world.Record(kernels[0], {.median_ns = median_ns, .spread_ns = spread_ns, .samples = 16});
+    world.Record(kernels[1], {.median_ns = 1000, .samples = 16});
+    return world.Winner().name;
+  };
+  EXPECT_EQ(winner_if_the_other_takes(980, 0), "k1");
+  EXPECT_EQ(winner_if_the_other_takes(900, 0), "k0");
+  EXPECT_EQ(winner_if_the_other_takes(900, 200), "k1");
+}
+
+TEST(Filter, AKernelThatAnotherHostFoundWrongIsNotVerifiedUntilThisOneHasLooked) {
+  const KernelInfo kernel = NegKernel("a");
+  RankingWorld world({kernel});
+  world.index.Apply({EdgeCheck{world.devices[0].second.class_name(), kernel.id}}, 1);
+  EXPECT_TRUE(world.Winner().verified);
+  world.index.Apply({Quarantine{kernel.id, "there", "why"}}, 2);
+  EXPECT_FALSE(world.Winner().verified);
+  world.index.Apply({Acquittal{kernel.id, "here"}}, 3);
+  EXPECT_TRUE(world.Winner().verified);
+}
+
 TEST(Filter, ShapeLimitsRefuseInASentence) {
   KernelInfo small = NegKernel("small");
   small.shape_limits = {AtMost("elements", 128)};

@@ -43,6 +43,7 @@ struct RankingWorld {
                        index.Observations(catalogue.class_name(), ProblemKey(problem)),
                        memory_bytes});
       sites.back().shapes = FollowedShapes::Of(index);
+      sites.back().incumbent = index.IncumbentOf(catalogue.class_name(), ProblemKey(problem));
       if (adjust) adjust(sites.back());
     }
     RankInput input{problem, requirements, sites, index.standings(), host, pin, job_pick, detail};

@@ -77,6 +77,20 @@ void ExpectFoundSample(const Index& index) {
             FoundKernelInfo(SampleKernel(), "tile8"));
 }
 
+// From version 4.
+void ExpectVerdictsSample(const Index& index) {
+  const std::string device_class = SampleCatalogue().class_name();
+  const std::vector<const Verdicts*> verdicts = index.VerdictsOn(device_class, "team.scan f16:9");
+  ASSERT_EQ(verdicts.size(), 1);
+  EXPECT_EQ(std::tie(verdicts[0]->context, verdicts[0]->host), std::tuple(77, "node-1"));
+  EXPECT_EQ(verdicts[0]->by_variant,
+            (std::vector<VariantVerdict>{
+                {5, Ruling::kPassed}, {6, Ruling::kUnchecked}, {7, Ruling::kFailed, "why"}}));
+  EXPECT_EQ(*index.IncumbentOf(device_class, "neg f32:8"), SampleKernel().id);
+  EXPECT_EQ(index.standings().VerdictOn(SampleKernel().id, device_class, "node-2"), "");
+  EXPECT_NE(index.standings().DoubtOn(SampleKernel().id, "node-3"), nullptr);
+}
+
 void ExpectWholeSample(const Ledger& ledger, int version) {
   const Ledger::View view = ledger.Read();
   const std::string device_class = "cpu/model-1/avx2/1024k/3sm/1.2";
@@ -91,11 +105,14 @@ void ExpectWholeSample(const Ledger& ledger, int version) {
   EXPECT_EQ(*observations[0].anchor, SampleKernel().id);
   const Standings& standings = view.index.standings();
   EXPECT_EQ(standings.VerdictOn(SampleKernel().id, device_class, "node-1"), "crashed");
-  EXPECT_EQ(standings.VerdictOn(SampleKernel().id, device_class, "node-2"), "");
+  // What passed the first check is kept, but has to pass again.
+  EXPECT_EQ(standings.IsChecked(SampleKernel().id, device_class), version >= 4);
+  EXPECT_EQ(standings.Of(SampleKernel().id)->outdated_classes.contains(device_class), version < 4);
   EXPECT_TRUE(standings.IsBanned("neg", "simd/neg-t2"));
   EXPECT_EQ(standings.pins.at("neg f32:8"), "simd/neg-t2");
   if (version >= 2) ExpectSharingSample(view.index.sharing());
   if (version >= 3) ExpectFoundSample(view.index);
+  if (version >= 4) ExpectVerdictsSample(view.index);
 }
 
 std::string SampleFile(const std::string& kind, int version, const std::string& suffix) {

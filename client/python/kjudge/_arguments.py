@@ -3,18 +3,23 @@
 Calls with equal keys must have equal problems.
 """
 
+import copy
 import dataclasses
 import enum
+import functools
 import re
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from kjudge import _problem, _tensors
 from kjudge._problem import Operand, Problem
+
+_SCALARS = (bool, int, float, complex, str, bytes, type(None), enum.Enum, np.generic)
+_NO_SETTINGS = frozenset(("training", "in_features", "out_features"))
 
 
 def spell_value(value: Any) -> str:
@@ -81,10 +86,13 @@ class ProblemBuilder:
     """What a problem has no room for goes into a digest, so that no call is refused."""
 
     def __init__(self, op: str) -> None:
-        self._op = op
+        self.op = op
         self._operands: list[Operand] = []
         self._attributes: dict[str, str] = {}
         self._rest: list[str] = []
+        self._refinements: list[tuple[str, Any]] = []
+        self._tensor_counts: dict[str, int] = {}  # By positional argument, if it has tensors.
+        self._has_nested_tensors = False
 
     def add_operand(self, operand: Operand, tensor: Any) -> None:
         if len(operand.shape) > _problem.MOST_AXES or len(self._operands) == _problem.MOST_OPERANDS:
@@ -103,6 +111,18 @@ class ProblemBuilder:
         else:
             self._rest.append(f"{name}={spell_value(value)}")
 
+    def refine(self, name: str, value: Any) -> None:
+        """Adds an attribute or an operand that a coarse lock file's problems lack."""
+        self._refinements.append((name, value))
+
+    def add_keyed(self, name: str, value: Any) -> None:
+        """A value of a Triton kernel's `key`, where a tensor stands for its shape."""
+        self.add_attribute(name, value.shape if _tensors.is_torch(value) else value)
+        for path, leaf in () if _is_integers(value) else _tensors.leaves(value, name):
+            if path != name:
+                self.refine(path, leaf.shape if _tensors.is_torch(leaf) else leaf)
+            self._refinements += _inside(path, leaf)
+
     def add_argument(self, name: str, value: Any, by_keyword: bool) -> None:
         if _is_integers(value):
             self.add_attribute(name, value)
@@ -110,18 +130,79 @@ class ProblemBuilder:
         for path, leaf in _tensors.leaves(value, name):
             if not _tensors.is_tensor(leaf):
                 self.add_attribute(path, leaf)
+                self._refinements += _inside(path, leaf) if name != "self" else ()
                 continue
-            operand = _tensors.operand_of(leaf)
-            if isinstance(leaf, np.ndarray):
-                # NumPy promises no alignment, and reading an array's address is slow.
-                operand = dataclasses.replace(operand, offset=operand.reach()[0])
-            self.add_operand(operand, leaf)
+            self.add_operand(_operand_for(leaf), leaf)
             if by_keyword:
                 self.add_attribute(path, "tensor")
+            elif isinstance(value, dict):
+                self.refine(path, "tensor")
+            if not by_keyword and not _tensors.is_module(value):
+                self._tensor_counts[name] = self._tensor_counts.get(name, 0) + 1
+                self._has_nested_tensors |= path != name
 
-    def build(self) -> Problem:
-        rest = {"rest": "x" + _problem.digest(" ".join(self._rest))} if self._rest else {}
-        return Problem(self._op, tuple(self._operands), self._attributes | rest)
+    def build(self, refined: bool = True) -> Problem:
+        whole = copy.copy(self)
+        whole._operands, whole._rest = list(self._operands), list(self._rest)
+        whole._attributes = dict(self._attributes)
+        for name, value in self._refinements if refined else ():
+            if isinstance(value, tuple) and value and isinstance(value[0], Operand):
+                whole.add_operand(*value)
+                value = "tensor"
+            whole.add_attribute(name, value)
+        if refined and self._has_nested_tensors and len(self._tensor_counts) > 1:
+            whole.add_attribute("groups", list(self._tensor_counts.values()))
+        rest = {"rest": "x" + _problem.digest(" ".join(whole._rest))} if whole._rest else {}
+        return Problem(self.op, tuple(whole._operands), whole._attributes | rest)
+
+
+def _operand_for(tensor: Any) -> Operand:
+    operand = _tensors.operand_of(tensor)
+    # NumPy promises no alignment, and reading an array's address is slow.
+    is_array = isinstance(tensor, np.ndarray)
+    return dataclasses.replace(operand, offset=operand.reach()[0]) if is_array else operand
+
+
+def _is_immutable(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_immutable, value))
+    return isinstance(value, _SCALARS) or type(value).__name__ == "dtype"
+
+
+def _settings_of(module: Any) -> list[tuple[str, Any]]:
+    """Of it and its submodules, but for what their weights' shapes say."""
+    return [
+        (f"{path}.{name}", value)
+        for path, part in module.named_modules()
+        for name, value in vars(part).items()
+        if name[0] != "_" and name not in _NO_SETTINGS and _is_immutable(value)
+    ]
+
+
+def _inside(path: str, value: Any, depth: int = 3) -> Iterator[tuple[str, Any]]:
+    """An object's immutable fields and its tensors. A list of plain values is a log."""
+    if _tensors.is_module(value):
+        if settings := _settings_of(value):
+            yield f"{path}.settings", "x" + _problem.digest(repr(settings))
+    elif isinstance(value, functools.partial):
+        parts = {"function": value.func, "args": value.args, **value.keywords}
+        yield from _inside(path, types.SimpleNamespace(**parts), depth)
+    elif isinstance(value, types.FunctionType) and value.__name__ == "<lambda>":
+        code = value.__code__
+        constants = [constant for constant in code.co_consts if _is_immutable(constant)]
+        yield f"{path}.code", "x" + _problem.digest(repr((code.co_code, code.co_names, constants)))
+    elif isinstance(value, frozenset | set):
+        yield f"{path}.members", " ".join(sorted(map(spell_value, value)))
+    elif depth and _tensors.is_record(value):
+        for name, field in sorted(_tensors.fields_of(value).items()):
+            is_fixed = not isinstance(field, list | dict | set)
+            for place, leaf in _tensors.leaves(field, f"{path}.{name}"):
+                if _tensors.is_tensor(leaf):
+                    yield place, (_operand_for(leaf), leaf)
+                elif is_fixed and (_is_immutable(leaf) or isinstance(leaf, types.FunctionType)):
+                    yield place, leaf
+                elif not isinstance(leaf, set):
+                    yield from _inside(place, leaf, depth - 1)
 
 
 def _odd_tensor_key(tensor: Any) -> Hashable:
@@ -136,9 +217,17 @@ def _float_key(value: float) -> Hashable:
     return (float, value) if value == value else "nan"
 
 
+def _object_key(value: Any) -> Hashable:
+    inside = [
+        (path, *key_of((item[1] if type(item) is tuple else item,)))
+        for path, item in _inside("", value)
+    ]
+    return spell_value(value), *inside
+
+
 def _nested_key(value: Any) -> Hashable:
     return tuple(
-        (path, spell_value(leaf) if _tensors.is_module(leaf) else tuple(key_of((leaf,))))
+        (path, _object_key(leaf) if _tensors.is_module(leaf) else tuple(key_of((leaf,))))
         for path, leaf in _tensors.leaves(value)
     )
 
@@ -159,7 +248,8 @@ def _reader_for(value: Any) -> Callable[[Any], Hashable]:
         return lambda items: tuple(key_of(items))
     if isinstance(value, dict) or dataclasses.is_dataclass(kind) or _tensors.is_module(value):
         return _nested_key
-    return spell_value
+    has_inside = isinstance(value, functools.partial | types.FunctionType | frozenset | set)
+    return _object_key if has_inside or _tensors.is_record(value) else spell_value
 
 
 _readers: dict[type, Callable[[Any], Hashable]] = {}

@@ -2,7 +2,6 @@
 
 import bisect
 import collections
-import fcntl
 import mmap
 import os
 import select
@@ -14,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _fork, _tensors
+from kjudge import _fork, _memory_files, _tensors
 from kjudge._address import Address
 from kjudge._connection import Connection, status_error
 from kjudge._failover import away_error
@@ -51,11 +50,9 @@ class BufferChannel:
     def allocate(self, size: int) -> "np.ndarray[Any, Any]":
         """Zeroed bytes, which are freed with the last view of them."""
         size = max(size, 1)
-        file = os.memfd_create("kjudge-buffer", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        file = _memory_files.create("kjudge-buffer")
         try:
-            os.ftruncate(file, size)
-            seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
-            fcntl.fcntl(file, fcntl.F_ADD_SEALS, seals)
+            _memory_files.fix_size(file, size)
             mapping = mmap.mmap(file, size)
         except BaseException:
             os.close(file)

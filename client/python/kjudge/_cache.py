@@ -1,5 +1,6 @@
 """A bounded cache of picks, and the rules for when one is out of date."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -20,6 +21,13 @@ class Revision:
     count: int
 
 
+@dataclass
+class Postponement:
+    reason: str
+    blank: frozenset[str]  # The paths of tensors that have to hold real values first.
+    calls: int = 0
+
+
 @dataclass(slots=True)
 class Pick:
     candidates: tuple[Candidate, ...]
@@ -31,6 +39,9 @@ class Pick:
     receipt: bytes = b""  # A CountPicksRequest.Count. Without one, its hits are not reported.
     hits: int = 0  # Raised by warm calls, without a lock; `reported` trails it.
     reported: int = 0
+    # For a default that stands in until a call can be judged: the hits at which to look again.
+    due: float = math.inf
+    postponement: Postponement | None = None
 
     def floors(self) -> set[int]:
         return {self.watch_key % _FLOORS, (self.neighbours_key or self.watch_key) % _FLOORS}

@@ -31,6 +31,10 @@ class DeviceLost(Error):
     """A variant left the device unusable, which counts as taking the process down."""
 
 
+class Postponed(Exception):
+    """This call's inputs are no use for tuning, so its pick is only for now."""
+
+
 class Lease:
     def __init__(self, connection: Connection, order: sharing_pb2.Lease) -> None:
         self.order = order
@@ -83,14 +87,16 @@ class _LeasesInHand:
 _in_hand = _LeasesInHand()
 
 
-def _work(lease: Lease, tune: Tune) -> bool:
-    """Returns whether anything was reported."""
+def _work(lease: Lease, tune: Tune, request: sharing_pb2.ChooseRequest) -> None:
+    """With nothing to report, it changes the request to one that takes no lease."""
     entry = (threading.get_ident(), lease.order.fence)
     _in_hand.held.append(entry)
     try:
         results = tune(lease)
     except LeaseEnded as ended:
         raise ended.cause from None
+    except Postponed:
+        results, request.provisional = [], True
     except DeviceLost:
         raise
     except (Exception, KeyboardInterrupt) as error:
@@ -102,7 +108,7 @@ def _work(lease: Lease, tune: Tune) -> bool:
     finally:
         _in_hand.held.remove(entry)
     lease.end(results)
-    return bool(results)
+    request.cannot_tune = not results
 
 
 def choose(
@@ -130,7 +136,7 @@ def choose(
                 if event.HasField("lease") and tune is not None:
                     connection.daemons.settle(address)  # Only this daemon knows the lease.
                     deadline = 0  # Its own calls wait for a daemon that goes away.
-                    request.cannot_tune = not _work(Lease(connection, event.lease), tune)
+                    _work(Lease(connection, event.lease), tune, request)
                 deadline = time.monotonic() + connection.timeout
                 silence = connection.timeout + _HEARTBEAT
         raise Error("the daemon sent no pick")

@@ -15,7 +15,7 @@ from typing import Generic, TypeVar
 
 from google.protobuf.message import Message
 
-from kjudge import _fork, _relay
+from kjudge import _fork, _memory_files, _relay
 from kjudge._address import Address
 from kjudge._failover import Answer, Daemons, Denied, NoDaemon, StoreAway, away_error
 from kjudge.errors import Error, InvalidArgument, NotFound, Refused, Unreachable
@@ -221,7 +221,7 @@ def _send_settings(control: socket.socket, daemons: Daemons) -> None:
         {"target": at.grpc_target, "is_tcp": not at.path, "is_localhost": at.written_as_localhost}
         for at in daemons.addresses
     ]
-    with open(os.memfd_create("kjudge-relay"), "w+") as file:
+    with open(_memory_files.create("kjudge-relay"), "w+") as file:
         json.dump([targets, daemons.credentials.contents], file)
         file.seek(0)
         socket.send_fds(control, [_relay.MESSAGE], [file.fileno()])

@@ -2,22 +2,40 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from kjudge import _hardware, _tensors, _torch_state
-from kjudge._cache import Pick
+from kjudge._arguments import ProblemBuilder
+from kjudge._cache import Pick, Postponement
 from kjudge._choose import Lease, Result
 from kjudge._client import Client, default_client
-from kjudge._compare import Tolerance
-from kjudge._copies import Arguments
+from kjudge._judging import values
+from kjudge._judging.compare import Tolerance
+from kjudge._judging.subject import Subject
+from kjudge._judging.trial import Trial
+from kjudge._lock import CHECK_VERSION
 from kjudge._picker import External
 from kjudge._problem import Problem, Requirements, check_op_name
-from kjudge._revision import UnreadableSource, revision_of
-from kjudge._subject import Subject
-from kjudge._trial import Trial
+from kjudge._revision import UnreadableSource, fingerprint_of, revision_of
+from kjudge._warn import warn
 from kjudge.errors import InvalidArgument
 
 MOST_VARIANTS = 16_384
+_PATIENT_CALLS = 100  # A warm-up is over by then.
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call that has no pick yet."""
+
+    builder: ProblemBuilder
+    tensors: Mapping[str, Any]  # By path.
+    device: str  # Empty for the host.
+    revisions: Callable[[bool], Mapping[str, int]]  # It takes the `builds` of `revision_of`.
+    make_subject: Callable[[str, Lease], Subject]  # It takes the device.
+    context: tuple[Any, ...] = ()  # What else a verdict depends on.
+    excluded: frozenset[str] = frozenset()
 
 
 class ExternalOp:
@@ -33,9 +51,11 @@ class ExternalOp:
         self.tolerance = tolerance
         self._source = source
 
-    def revision(self, name: str, code: Any, stated: str | None, *parameters: Any) -> int:
+    def revision(
+        self, name: str, code: Any, stated: str | None, *parameters: Any, builds: bool
+    ) -> int:
         try:
-            return revision_of(code, stated, *parameters)
+            return revision_of(code, stated, *parameters, builds=builds)
         except UnreadableSource:
             raise InvalidArgument(
                 f"the source of {name!r} in {self.name} cannot be read, so an edit would go "
@@ -47,50 +67,73 @@ class ExternalOp:
         own = (self.tolerance.rtol, self.tolerance.atol, self.tolerance.check)
         return () if own in ((None, None, None), (None, None, True)) else own
 
-    def fetch(
-        self,
-        key: Hashable,
-        problem: Problem,
-        arguments: Arguments,
-        revisions: Mapping[str, int],
-        make_subject: Callable[[], Subject],
-        *,
-        autocast: tuple[str, ...] = (),
-        excluded: frozenset[str] = frozenset(),
-    ) -> Pick:
-        tensors = arguments.tensors().values()
-        traced = not all(map(_tensors.has_data, tensors))
-        if traced:
-            # A problem of its own, since it cannot be tuned and a job's pick would be for good.
-            key = (key, "traced")
-            problem = dataclasses.replace(
-                problem, attributes={**problem.attributes, "traced": "true"}
-            )
+    def fetch(self, key: Hashable, request: Request) -> Pick:
+        """For a key with no fresh pick, or with one that is due."""
+        tensors = request.tensors.values()
         shapes_only = any(_tensors.device_of(tensor) == "meta" for tensor in tensors)
-        device = _hardware.device_named("" if shapes_only else arguments.device())
+        traced = not all(map(_tensors.has_data, tensors))
+        device = _hardware.device_named("" if shapes_only else request.device)
+        capturing = _torch_state.is_capturing()
         trials: list[Trial] = []
 
         def tune(lease: Lease) -> list[Result]:
-            trials.append(
-                Trial(problem.line(), make_subject(), self.tolerance, device.name, autocast)
-            )
+            trials.append(Trial(lambda lease: request.make_subject(device.name, lease)))
             return trials[-1].run(lease)
 
-        capturing = _torch_state.is_capturing()
         external = External(
             device,
             self._source,
-            revisions,
+            request.revisions(True),
             None if traced or capturing else tune,
-            excluded,
+            fingerprint_of(CHECK_VERSION, request.context) or 1,
+            request.excluded,
             any_reference=self._source == "triton",
             may_tune_later=capturing,
         )
+        problem = request.builder.build()
         if shapes_only:
-            return Pick((external.default_for(problem),), 0)
+            return Pick((external.default_for(_as_traced(problem)),), 0)
         picker = (self.client or default_client())._picker
+        if picker.settings.lock is not None and picker.settings.lock.is_coarse:
+            problem = request.builder.build(refined=False)
+            external = dataclasses.replace(
+                external,
+                device=_hardware.without_gpu_cache(device),
+                revisions=request.revisions(False),
+            )
+        if traced:
+            key, problem = (key, "traced"), _as_traced(problem)
         self.fresh = picker.cache.fresh
-        pick = self.fresh.get(key) or picker.fetch(key, problem, Requirements(), external)
-        if trials:
-            trials[-1].give_warnings()
+        earlier = picker.cache.latest(key)
+        waiting = earlier.postponement if earlier else None
+        if (pick := self.fresh.get(key)) is not None:
+            if waiting is None or external.tune is None:
+                return pick
+            if any(values.is_blank(request.tensors.get(path)) for path in waiting.blank):
+                return _postponed(pick, waiting, problem)
+            picker.cache.forget(key)
+        pick = picker.fetch(key, problem, Requirements(), external)
+        for trial in trials:
+            for text in trial.warnings:
+                warn(f"{problem.line()}: {text}")
+        if trials and trials[-1].postponed:
+            calls = waiting.calls if waiting else 0
+            return _postponed(pick, Postponement(*trials[-1].postponed, calls), problem)
         return pick
+
+
+def _as_traced(problem: Problem) -> Problem:
+    """A problem of its own, since it cannot be tuned and a job's pick would be for good."""
+    return dataclasses.replace(problem, attributes={**problem.attributes, "traced": "true"})
+
+
+def _postponed(pick: Pick, waiting: Postponement, problem: Problem) -> Pick:
+    """Looks again ever more seldom, since a look costs a pass over the inputs, or a whole trial."""
+    patience = _PATIENT_CALLS if waiting.blank else 0
+    step = max(waiting.calls // 16 if waiting.blank else waiting.calls, 1)
+    is_news = waiting.calls <= patience < waiting.calls + step
+    waiting.calls += step
+    pick.postponement, pick.due = waiting, pick.hits + step
+    if is_news:
+        warn(f"{problem.line()}: this problem is not tuned or verified, since {waiting.reason}")
+    return pick

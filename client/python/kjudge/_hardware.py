@@ -1,6 +1,7 @@
 """What this process can learn of its machine and devices."""
 
 import contextlib
+import copy
 import ctypes
 import functools
 import os
@@ -133,5 +134,14 @@ def device_named(name: str) -> Device:
         hip = torch.version.hip
         capability = f"sm_{properties.major}{properties.minor}"
         device_class.architecture = properties.gcnArchName if hip else capability
+        device_class.cache_bytes = properties.L2_cache_size
         device_class.driver = hip or _cuda_driver()
     return Device(name, str(getattr(properties, "uuid", f"{machine_id()}/{name}")), device_class)
+
+
+def without_gpu_cache(device: Device) -> Device:
+    """As a coarse lock file names it."""
+    device_class = copy.copy(device.device_class)
+    if device_class.backend != "cpu":
+        device_class.cache_bytes = 0
+    return Device(device.name, device.uuid, device_class)

@@ -11,17 +11,18 @@ from kjudge.errors import InvalidArgument, NotFound, Refused
 from kjudge.v1 import sharing_pb2
 
 _VERSION = 1
+CHECK_VERSION = 2  # As in kernels/core/verdicts.h.
 _LARGEST_FILE = 1 << 30
 
 
 def format_lock(job: sharing_pb2.Job) -> str:
     standing = [pick for pick in job.picks if not pick.ruled_out]
     kept = sharing_pb2.Job(name=job.name, threads=job.threads, picks=standing, ops=job.ops)
-    lock = sharing_pb2.LockFile(kjudge_lock=_VERSION, job=kept)
+    lock = sharing_pb2.LockFile(kjudge_lock=_VERSION, job=kept, check_version=CHECK_VERSION)
     return json_format.MessageToJson(lock, preserving_proto_field_name=True, indent=1) + "\n"
 
 
-def _read(path: str) -> sharing_pb2.Job:
+def _read(path: str) -> sharing_pb2.LockFile:
     try:
         with open(path, "rb") as file:
             content = file.read(_LARGEST_FILE) if os.path.getsize(path) <= _LARGEST_FILE else b""
@@ -45,7 +46,7 @@ def _read(path: str) -> sharing_pb2.Job:
     whole = all(p.name and p.problem and p.hardware and p.impl_id.op for p in lock.job.picks)
     if not lock.HasField("job") or not whole:
         raise broken
-    return lock.job
+    return lock
 
 
 def _differences(locked: Iterable[sharing_pb2.Variant], ours: Mapping[str, int]) -> list[str]:
@@ -62,7 +63,10 @@ def _differences(locked: Iterable[sharing_pb2.Variant], ours: Mapping[str, int])
 class LockFile:
     def __init__(self, path: str) -> None:
         self.path = path
-        job = _read(path)
+        lock = _read(path)
+        job = lock.job
+        # Its problems, revisions and classes then tell fewer things apart.
+        self.is_coarse = lock.check_version == 0
         self._picks: dict[str, list[sharing_pb2.JobPick]] = {}
         for pick in sorted(job.picks, key=lambda pick: pick.epoch):
             for line in (pick.problem, *pick.spellings):

@@ -7,16 +7,20 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from kjudge import _tensors, _torch_state
+from kjudge import _tensors, _torch_state, _versions
 from kjudge._arguments import ProblemBuilder, key_of
 from kjudge._cache import Pick
+from kjudge._call_keys import positional_key
 from kjudge._candidate import Candidate
 from kjudge._client import Client
-from kjudge._compare import Check, Tolerance
-from kjudge._copies import Arguments, Copier
-from kjudge._external import MOST_VARIANTS, ExternalOp
+from kjudge._external import MOST_VARIANTS, ExternalOp, Request
+from kjudge._judging.compare import Check, Tolerance
+from kjudge._judging.copies import Arguments
+from kjudge._judging.functions import Call, Functions
+from kjudge._judging.gradients import held_weights
+from kjudge._judging.module_values import ModuleValues
+from kjudge._judging.reach import Reach
 from kjudge._problem import check_name
-from kjudge._subject import Subject
 from kjudge.errors import InvalidArgument
 
 P = ParamSpec("P")
@@ -33,7 +37,7 @@ class Op(Generic[P, R]):
         name: With a dot, such as "myteam.attention".
         variants: Functions that take the same arguments, by name.
         client: By default, one that is configured from the environment.
-        rtol, atol: As in `allclose`. The defaults depend on the dtypes and the output's magnitude.
+        rtol, atol: As in `allclose`. With neither, the error may be a few roundings.
         check: `check(output, reference_output)` in place of the comparison, or False for none.
         revision: Takes the place of the source and constants of all variants, or of those named.
         ignore: Keywords, and positions, of arguments that have no bearing on the pick.
@@ -51,13 +55,17 @@ class Op(Generic[P, R]):
         revision: str | Mapping[str, str] | None = None,
         ignore: Iterable[str | int] = (),
     ) -> None:
+        if "torch" in sys.modules:
+            _versions.require("torch")
         self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check))
         self._variants = _checked_variants(name, variants)
         self._owner = _module_owning(self._variants.values())
         self._stated = _stated_revisions(revision, self._variants)
         self._ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
         # Only to refuse unreadable source now: closures may be complete only by the first call.
-        self._compute_revisions()
+        self._compute_revisions(builds=True)
+        self._revisions: dict[bool, dict[str, int]] = {}
+        self._module_values: ModuleValues | None = None  # From the first call on.
 
     @property
     def name(self) -> str:
@@ -102,20 +110,25 @@ class Op(Generic[P, R]):
 
     def _pick(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
         keyed, keywords = self._relevant(args, kwargs) if self._ignored else (args, kwargs)
-        parts = key_of(keyed)
+        parts = positional_key(keyed)
         if keywords:
             parts += key_of(keywords.values())
             parts.append(tuple(keywords))
         if self._owner is not None:
             parts.append(self._owner.training)
         op = self._op
+        if self._module_values is not None and self._module_values.have_changed():
+            op.token = object()
         torch = sys.modules.get("torch")
-        gradients = torch and torch.is_grad_enabled()
-        casts = (
-            torch and torch._C._is_any_autocast_enabled() and _torch_state.autocast_dtypes(torch)
-        )
-        key = (op.token, gradients, casts, len(keyed), *parts)
-        pick = op.fresh.get(key) or self._fetch(key, args, kwargs)
+        state, region = _torch_state.reader(torch).read() if torch else (None, None)
+        key = (op.token, state, len(keyed), *parts)
+        pick = op.fresh.get(key)
+        if region is not None and key in region:
+            return region[key]
+        if pick is None or pick.hits >= pick.due:
+            pick = self._fetch(key, args, kwargs)
+        if region is not None:
+            region[key] = pick
         pick.hits += 1
         return pick
 
@@ -134,41 +147,70 @@ class Op(Generic[P, R]):
             builder.add_argument(name, value, by_keyword=True)
 
         variants: Mapping[str, Callable[..., Any]] = self._variants
+        reached_from: Mapping[str, Any] = variants
         if self._owner is not None:
             # As an argument, the module is copied and has its gradients checked.
             builder.add_argument("self", self._owner, by_keyword=False)
             args = (*args, self._owner)
+            reached_from = {name: method.__func__ for name, method in reached_from.items()}
             variants = {name: _unbound(method) for name, method in variants.items()}
         arguments = Arguments(args, kwargs)
-        torch = sys.modules.get("torch")
-        wanted = [getattr(t, "requires_grad", False) for t in arguments.tensors().values()]
-        gradients = torch is not None and torch.is_grad_enabled() and any(wanted)
-        if gradients:
-            builder.add_attribute("backward", [n + 1 for n, needs in enumerate(wanted) if needs])
-        autocast = _torch_state.autocast_dtypes(torch) if torch and wanted else ()
-        if autocast:
-            builder.add_attribute("autocast", ",".join(autocast))
-
-        def make_subject() -> Subject:
-            return Subject(variants, Copier(arguments, for_kernel=False, gradients=gradients))
-
-        problem = builder.build()
-        return self._op.fetch(
-            key, problem, arguments, self._revisions, make_subject, autocast=autocast
+        gradients = _add_torch_state(builder, arguments, Reach(reached_from.values()))
+        call = Call(variants, arguments, reached_from, gradients)
+        if self._module_values is None:
+            unstated = [code for name, code in self._variants.items() if name not in self._stated]
+            self._module_values = ModuleValues(Reach(unstated).functions)
+        reference = next(iter(self._revisions_for(True).values()))
+        request = Request(
+            builder,
+            arguments.tensors(),
+            arguments.device(),
+            self._revisions_for,
+            functools.partial(Functions, call, self._op.tolerance),
+            context=(reference, self._module_values.settings),
         )
+        pick = self._op.fetch(key, request)
+        self._module_values.disown_changes()
+        return pick
 
-    @functools.cached_property
-    def _revisions(self) -> dict[str, int]:
-        return self._compute_revisions()
+    def _revisions_for(self, builds: bool) -> dict[str, int]:
+        if builds not in self._revisions:
+            self._revisions[builds] = self._compute_revisions(builds)
+        return self._revisions[builds]
 
-    def _compute_revisions(self) -> dict[str, int]:
+    def _compute_revisions(self, builds: bool) -> dict[str, int]:
         judged_by = self._op.check_parameters()
         return {
             name: self._op.revision(
-                name, code, self._stated.get(name), *(judged_by if place else ())
+                name, code, self._stated.get(name), *(judged_by if place else ()), builds=builds
             )
             for place, (name, code) in enumerate(self._variants.items())
         }
+
+
+def _add_torch_state(builder: ProblemBuilder, arguments: Arguments, reach: Reach) -> bool:
+    """Returns whether the call has a backward pass."""
+    torch = sys.modules.get("torch")
+    given = arguments.tensors(in_objects=False).values()
+    reached = (*arguments.tensors().values(), *(tensor for _, tensor in reach.tensors.values()))
+    if torch is None or not reached:
+        return False
+    if any(map(_tensors.is_torch, reached)):
+        for name, value in _torch_state.settings(torch).items():
+            builder.refine(name, value)
+    if autocast := _torch_state.autocast_dtypes(torch):
+        (builder.add_attribute if given else builder.refine)("autocast", ",".join(autocast))
+    if not torch.is_grad_enabled():
+        return False
+    if needy := [n for n, t in enumerate(given, 1) if getattr(t, "requires_grad", False)]:
+        builder.add_attribute("backward", needy)
+    elif held_weights(reach) or any(
+        getattr(t, "requires_grad", 0) for t in arguments.tensors().values()
+    ):
+        builder.refine("backward", "held")
+    else:
+        return False
+    return True
 
 
 def _module_owning(variants: Iterable[Any]) -> Any:

@@ -31,6 +31,7 @@ class External:
     source: str
     revisions: Mapping[str, int]  # By variant, in order.
     tune: Tune | None  # None while it must not tune.
+    context: int  # As in ChooseRequest.
     excluded: frozenset[str] = frozenset()
     any_reference: bool = False
     may_tune_later: bool = False  # So an untuned pick is not kept.
@@ -229,6 +230,7 @@ def _declare(external: External) -> sharing_pb2.ChooseRequest:
         host=_hardware.host_name(),
         device_uuid=external.device.uuid,
         cannot_tune=external.tune is None,
+        context=external.context,
     )
 
 
@@ -250,9 +252,8 @@ def _look_up(
                 f"the lock file {lock.path} picks {locked.name}, which is not offered here"
             )
     line = problem.canonical().line()
-    return Pick(
-        (Candidate(locked.name, line, impl_id_from(locked.impl_id), device.name, True),), epoch
-    )
+    impl_id, verified = impl_id_from(locked.impl_id), external is None or not lock.is_coarse
+    return Pick((Candidate(locked.name, line, impl_id, device.name, verified),), epoch)
 
 
 def _warn_of_guess(op: str, pick: Pick, lock: LockFile | None, error: Exception) -> None:

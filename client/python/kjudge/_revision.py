@@ -7,6 +7,7 @@ import functools
 import hashlib
 import importlib.metadata
 import inspect
+import re
 import sys
 import sysconfig
 import textwrap
@@ -14,10 +15,13 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from kjudge._arguments import spell_value
 from kjudge._tensors import is_module
 
-_LIBRARIES = ("numpy", "torch", "triton")
+LIBRARIES = ("numpy", "torch", "triton")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), enum.Enum)
 
 
@@ -34,10 +38,26 @@ def _installed_version(package: str) -> str:
     return ""
 
 
+@functools.cache
+def _is_as_installed(package: str, version: str) -> bool:
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError, OSError):
+        file = importlib.metadata.distribution(package).locate_file(f"{package}/version.py")
+        return re.search(f"['\"]{re.escape(version)}['\"]", file.read_text()) is not None
+    return False
+
+
 def _version_of(package: str) -> str:
-    """The same whether or not the package has been imported."""
-    version = getattr(sys.modules.get(package), "__version__", None) or _installed_version(package)
-    return str(version).partition("+")[0]
+    """With its build's suffix, and the same whether or not the package has been imported.
+
+    PyPI has one build of a release and allows it no suffix, though `__version__` may have one.
+    """
+    installed = _installed_version(package)
+    loaded = str(getattr(sys.modules.get(package), "__version__", None) or installed)
+    release, _, build = loaded.partition("+")
+    same_release = release == installed.partition("+")[0]
+    return (
+        installed if same_release and (not build or _is_as_installed(package, loaded)) else loaded
+    )
 
 
 def _package_of(value: Any) -> str:
@@ -46,18 +66,18 @@ def _package_of(value: Any) -> str:
     return str(module).partition(".")[0]
 
 
-def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
+def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _code_objects(constant)
+            yield from code_objects(constant)
 
 
 # Kept, so that a file that is edited while the program runs does not change what was loaded.
 _sources: dict[tuple[str, types.CodeType], str | None] = {}
 
 
-def _source_of(code: types.CodeType) -> str | None:
+def source_of(code: types.CodeType) -> str | None:
     key = (code.co_filename, code)
     if key not in _sources:
         try:
@@ -71,7 +91,7 @@ def _globals_read(function: types.FunctionType) -> Iterator[Any]:
     """Each global that it names, followed through modules as in `kernels.matmul`."""
     missing = object()
     closure = dict(_closure_of(function))
-    for code in _code_objects(function.__code__):
+    for code in code_objects(function.__code__):
         value: Any = missing
         for instruction in dis.get_instructions(code):
             if instruction.opname == "EXTENDED_ARG":
@@ -82,7 +102,7 @@ def _globals_read(function: types.FunctionType) -> Iterator[Any]:
                 held = closure.get(instruction.argval)
                 value = held if inspect.ismodule(held) else missing
             elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(value):
-                foreign = value.__name__.partition(".")[0] in _LIBRARIES
+                foreign = value.__name__.partition(".")[0] in LIBRARIES
                 value = missing if foreign else vars(value).get(instruction.argval, missing)
             else:
                 value = missing
@@ -94,7 +114,7 @@ def _closure_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     """Leaves out the variables that it assigns to, such as counters."""
     assigned = {
         instruction.argval
-        for code in _code_objects(function.__code__)
+        for code in code_objects(function.__code__)
         for instruction in dis.get_instructions(code)
         if instruction.opname == "STORE_DEREF"
     }
@@ -105,7 +125,7 @@ def _closure_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
 
 
 def _methods_of(kind: type) -> dict[str, types.FunctionType]:
-    own = [b for b in kind.__mro__ if _package_of(b) not in (*_LIBRARIES, "builtins", "kjudge")]
+    own = [b for b in kind.__mro__ if _package_of(b) not in (*LIBRARIES, "builtins", "kjudge")]
     members = {name: member for base in reversed(own) for name, member in vars(base).items()}
     plain = {n: getattr(m, "__func__", getattr(m, "fget", m)) for n, m in members.items()}
     return {name: method for name, method in plain.items() if inspect.isfunction(method)}
@@ -116,10 +136,37 @@ def _is_triton_kernel(value: Any) -> bool:
     return ours and hasattr(value, "fn")
 
 
+def home_of(variant: Any) -> str:
+    """Its own package, which is read even if it is installed."""
+    while isinstance(variant, functools.partial):
+        variant = variant.func
+    return _package_of(variant)
+
+
+def is_foreign(module: str, file: str, home: str) -> bool:
+    """Whether code is another package's than `home`, and so counts by its version alone."""
+    package = module.partition(".")[0]
+    installed = "-packages/" in file or file.startswith((_STANDARD_LIBRARY, "<frozen"))
+    return package in (*LIBRARIES, "kjudge") or (installed and package != home)
+
+
+def is_library(value: Any) -> bool:
+    """Whether it is a Python module that came with Python, or is one of LIBRARIES."""
+    return inspect.ismodule(value) and (
+        value.__name__.partition(".")[0] in (*LIBRARIES, *sys.stdlib_module_names)
+    )
+
+
+def is_constant(value: Any) -> bool:
+    kind = type(value)
+    frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+    return isinstance(value, (*_SCALARS, np.generic)) or frozen or kind.__name__ == "dtype"
+
+
 class _Fingerprint:
     def __init__(self, home: str) -> None:
         self.hash = hashlib.sha256()
-        self._home = home  # The variant's own package, which is read even if it is installed.
+        self._home = home
         self._seen: dict[tuple[int, bool], Any] = {}
 
     def text(self, *parts: object) -> None:
@@ -130,7 +177,7 @@ class _Fingerprint:
         kind = type(value)
         if isinstance(value, _SCALARS):
             self.text(kind.__name__, value.name if isinstance(value, enum.Enum) else value)
-        elif isinstance(value, frozenset):
+        elif isinstance(value, frozenset) or (containers and isinstance(value, set)):
             self.text(sorted(spell_value(item) for item in value))
         elif isinstance(value, tuple) or (containers and isinstance(value, list)):
             self.text(len(value))
@@ -145,7 +192,7 @@ class _Fingerprint:
         elif callable(value):
             self.code(value, required=False, own=True)
         else:
-            self.text(spell_value(value) if _package_of(kind) in _LIBRARIES else kind.__name__)
+            self.text(spell_value(value) if _package_of(kind) in LIBRARIES else kind.__name__)
 
     def code(self, value: Any, required: bool, own: bool) -> None:
         """With `own`, its parameters and closure constants count too; a helper's do not."""
@@ -184,33 +231,26 @@ class _Fingerprint:
             if isinstance(value, _SCALARS) or type(value).__name__ in ("constexpr", "dtype"):
                 self.constant(value)
 
-    def _is_foreign(self, function: types.FunctionType) -> bool:
-        package, file = str(function.__globals__.get("__name__")), function.__code__.co_filename
-        package = package.partition(".")[0]
-        installed = "-packages/" in file or file.startswith(
-            (sysconfig.get_path("stdlib"), "<frozen")
-        )
-        return package in (*_LIBRARIES, "kjudge") or (installed and package != self._home)
-
     def _function(
         self, function: types.FunctionType, required: bool, own: bool, always: bool = False
     ) -> None:
         if hasattr(function, "__wrapped__"):
             self.code(function.__wrapped__, required, own)
-        if self._is_foreign(function) and not always:
-            package = str(function.__globals__.get("__name__")).partition(".")[0]
+        module = str(function.__globals__.get("__name__"))
+        if is_foreign(module, function.__code__.co_filename, self._home) and not always:
+            package = module.partition(".")[0]
             version = getattr(sys.modules.get(package), "__version__", "")
             self.text(
                 function.__code__.co_name,
-                "" if package in (*_LIBRARIES, "kjudge") else str(version),
+                "" if package in (*LIBRARIES, "kjudge") else str(version),
             )
             return
-        source = _source_of(function.__code__)
+        source = source_of(function.__code__)
         if source is None and required:
             raise UnreadableSource
         if source is None or function.__code__.co_name == "<lambda>":
             # A lambda's source is its whole line, with any other variants on it.
-            for code in _code_objects(function.__code__):
+            for code in code_objects(function.__code__):
                 self.text(code.co_code, code.co_names)
                 self.constant(tuple(c for c in code.co_consts if not inspect.iscode(c)))
         else:
@@ -238,7 +278,7 @@ class _Fingerprint:
         while unread := sorted((named & methods.keys()) - read):
             for name in unread:
                 self.code(methods[name], required and name in entries, own=False)
-                named.update(*(code.co_names for code in _code_objects(methods[name].__code__)))
+                named.update(*(code.co_names for code in code_objects(methods[name].__code__)))
             read.update(unread)
         fields = getattr(value, "__dict__", {}) if own and (read or is_module(value)) else {}
         for name, attribute in sorted((fields | fields.get("_modules", {})).items()):
@@ -268,15 +308,26 @@ class _Fingerprint:
             self.text(name)
         self._instance(value, {"__call__", "forward"}, required, own)
 
+    def number(self) -> int:
+        return int.from_bytes(self.hash.digest()[:8], "little")
 
-def revision_of(variant: Any, stated: str | None, *parameters: Any) -> int:
-    """A stated revision takes the place of the variant's own code and constants."""
-    inner = variant
-    while isinstance(inner, functools.partial):
-        inner = inner.func
-    fingerprint = _Fingerprint(_package_of(inner))
-    fingerprint.text([_version_of(package) for package in _LIBRARIES], stated)
+
+def revision_of(variant: Any, stated: str | None, *parameters: Any, builds: bool = True) -> int:
+    """A stated revision takes the place of the variant's own code and constants.
+
+    A lock file with no `check_version` has revisions that were made without `builds`.
+    """
+    fingerprint = _Fingerprint(home_of(variant))
+    versions = [_version_of(package) for package in LIBRARIES]
+    fingerprint.text([v if builds else v.partition("+")[0] for v in versions], stated)
     if stated is None:
         fingerprint.code(variant, required=True, own=True)
     fingerprint.constant(parameters, containers=True)
-    return int.from_bytes(fingerprint.hash.digest()[:8], "little")
+    return fingerprint.number()
+
+
+def fingerprint_of(*values: Any) -> int:
+    """Of plain values, and of lists, sets and dicts of them."""
+    fingerprint = _Fingerprint("")
+    fingerprint.constant(values, containers=True)
+    return fingerprint.number()

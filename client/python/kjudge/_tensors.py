@@ -1,7 +1,9 @@
 """NumPy arrays and torch tensors, seen as strided views of memory. It never imports torch."""
 
 import dataclasses
+import enum
 import sys
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,7 +54,18 @@ def is_plain(tensor: Any) -> bool:
         and tensor.layout == torch.strided
         and not (tensor.is_nested or tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
         and has_data(tensor)
+        and not is_freed(tensor)
     )
+
+
+def is_freed(tensor: Any) -> bool:
+    """Whether its storage was shrunk from under it, as FSDP does, so that it must not be read."""
+    if isinstance(tensor, np.ndarray) or tensor.layout != sys.modules["torch"].strided:
+        return False
+    try:
+        return bool(tensor.numel() and not tensor.untyped_storage().nbytes())
+    except RuntimeError:  # It has no storage of its own.
+        return False
 
 
 def has_data(tensor: Any) -> bool:
@@ -118,6 +131,27 @@ def span_of(tensor: Any) -> tuple[int, int]:
     return first - before * size, first + (after + 1) * size
 
 
+def fields_of(value: Any) -> dict[str, Any]:
+    slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
+    own = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+    return own | dict(getattr(value, "__dict__", {}))
+
+
+def is_record(value: Any) -> bool:
+    """Whether it is an object of a program's own, whose fields are data."""
+    kind = type(value)
+    if kind is types.SimpleNamespace or kind.__name__ == "Namespace":
+        return True
+    package = str(kind.__module__).partition(".")[0]
+    foreign = package in sys.stdlib_module_names or package in (
+        "numpy",
+        "torch",
+        "triton",
+        "kjudge",
+    )
+    return not (foreign or isinstance(value, type | enum.Enum) or is_tensor(value))
+
+
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """What is inside lists, tuples, dicts, dataclasses and modules, with paths such as "0.mask"."""
     if isinstance(value, list | tuple):
@@ -134,3 +168,11 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         return
     for name, child in children:
         yield from leaves(child, f"{path}.{name}" if path else str(name))
+
+
+def all_leaves(value: Any, path: str, depth: int = 3) -> Iterator[tuple[str, Any]]:
+    """As `leaves`, and after each object what its fields hold, to a depth of a few objects."""
+    for place, leaf in leaves(value, path):
+        yield place, leaf
+        if depth and is_record(leaf) and not is_module(leaf):
+            yield from all_leaves(fields_of(leaf), place, depth - 1)

@@ -42,7 +42,7 @@ class CheckRequest(_message.Message):
     def __init__(self, device_class: _Optional[str] = ..., impl_id: _Optional[_Union[_types_pb2.ImplId, _Mapping]] = ..., problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., host: _Optional[str] = ...) -> None: ...
 
 class CheckResponse(_message.Message):
-    __slots__ = ["outcome", "reason"]
+    __slots__ = ["outcome", "reason", "suspect_problem"]
     class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     OUTCOME_FAILED: CheckResponse.Outcome
@@ -50,9 +50,11 @@ class CheckResponse(_message.Message):
     OUTCOME_NOT_HERE: CheckResponse.Outcome
     OUTCOME_PASSED: CheckResponse.Outcome
     REASON_FIELD_NUMBER: _ClassVar[int]
+    SUSPECT_PROBLEM_FIELD_NUMBER: _ClassVar[int]
     outcome: CheckResponse.Outcome
     reason: str
-    def __init__(self, outcome: _Optional[_Union[CheckResponse.Outcome, str]] = ..., reason: _Optional[str] = ...) -> None: ...
+    suspect_problem: str
+    def __init__(self, outcome: _Optional[_Union[CheckResponse.Outcome, str]] = ..., reason: _Optional[str] = ..., suspect_problem: _Optional[str] = ...) -> None: ...
 
 class CountPicksRequest(_message.Message):
     __slots__ = ["counts"]

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from kjudge.v1 import types_pb2 as kjudge_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17kjudge/v1/sharing.proto\x12\tkjudge.v1\x1a\x15kjudge/v1/types.proto\")\n\x07Variant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x06\"\x88\x01\n\x0b\x44\x65\x63laration\x12,\n\x0c\x64\x65vice_class\x18\x01 \x01(\x0b\x32\x16.kjudge.v1.DeviceClass\x12\x0e\n\x06source\x18\x02 \x01(\t\x12$\n\x08variants\x18\x03 \x03(\x0b\x32\x12.kjudge.v1.Variant\x12\x15\n\rany_reference\x18\x04 \x01(\x08\"\xbf\x02\n\rChooseRequest\x12#\n\x07problem\x18\x01 \x01(\x0b\x32\x12.kjudge.v1.Problem\x12+\n\x0b\x63onstraints\x18\x02 \x01(\x0b\x32\x16.kjudge.v1.Constraints\x12\x12\n\nmachine_id\x18\x03 \x01(\t\x12\x19\n\x0cwait_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12+\n\x0b\x64\x65\x63laration\x18\x05 \x01(\x0b\x32\x16.kjudge.v1.Declaration\x12\x10\n\x08\x65xcluded\x18\x06 \x03(\t\x12\x0c\n\x04host\x18\x07 \x01(\t\x12\x13\n\x0b\x64\x65vice_uuid\x18\x08 \x01(\t\x12\x13\n\x0b\x63\x61nnot_tune\x18\t \x01(\x08\x12\x14\n\x0cwithin_lease\x18\n \x01(\x06\x12\x0f\n\x07\x66or_run\x18\x0b \x01(\x08\x42\x0f\n\r_wait_seconds\"q\n\x05Lease\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x06\x12\x11\n\treference\x18\x02 \x01(\t\x12\x10\n\x08\x65ntrants\x18\x03 \x03(\t\x12\x0e\n\x06\x61nchor\x18\x04 \x01(\t\x12\x10\n\x08rechecks\x18\x05 \x03(\t\x12\x12\n\ncheck_only\x18\x06 \x01(\x08\"\xa2\x01\n\x0b\x43hooseEvent\x12\x31\n\x07waiting\x18\x01 \x01(\x0b\x32\x1e.kjudge.v1.ChooseEvent.WaitingH\x00\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x10.kjudge.v1.LeaseH\x00\x12)\n\x06\x63hosen\x18\x03 \x01(\x0b\x32\x17.kjudge.v1.RankResponseH\x00\x1a\t\n\x07WaitingB\x07\n\x05\x65vent\"3\n\x11RenewLeaseRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x06\x12\x0f\n\x07variant\x18\x02 \x01(\t\"\x14\n\x12RenewLeaseResponse\"\x8e\x02\n\x0f\x45ndLeaseRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x06\x12\x32\n\x07results\x18\x02 \x03(\x0b\x32!.kjudge.v1.EndLeaseRequest.Result\x1a\xb7\x01\n\x06Result\x12\x0f\n\x07variant\x18\x01 \x01(\t\x12\x11\n\tmedian_ns\x18\x02 \x01(\x01\x12\x11\n\tspread_ns\x18\x03 \x01(\x01\x12\x0f\n\x07samples\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\x01\x12\x11\n\tcontended\x18\x06 \x01(\x08\x12#\n\x07\x66\x61ilure\x18\x07 \x01(\x0e\x32\x12.kjudge.v1.Failure\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\x0e\n\x06passed\x18\t \x01(\x08\"\x12\n\x10\x45ndLeaseResponse\"\xa9\x01\n\x07JobPick\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x10\n\x08hardware\x18\x03 \x01(\t\x12\x14\n\x0crequirements\x18\x04 \x01(\t\x12\"\n\x07impl_id\x18\x05 \x01(\x0b\x32\x11.kjudge.v1.ImplId\x12\x0c\n\x04name\x18\x06 \x01(\t\x12\x11\n\tspellings\x18\x07 \x03(\t\x12\x11\n\truled_out\x18\x08 \x01(\t\"N\n\x0bJobVariants\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\n\n\x02op\x18\x02 \x01(\t\x12$\n\x08variants\x18\x03 \x03(\x0b\x32\x12.kjudge.v1.Variant\"\xb9\x01\n\x03Job\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07threads\x18\x02 \x01(\x05\x12\x1c\n\x14\x63reated_unix_seconds\x18\x03 \x01(\x03\x12\x19\n\x11used_unix_seconds\x18\x04 \x01(\x03\x12\x12\n\npick_count\x18\x05 \x01(\x03\x12!\n\x05picks\x18\x06 \x03(\x0b\x32\x12.kjudge.v1.JobPick\x12#\n\x03ops\x18\x07 \x03(\x0b\x32\x16.kjudge.v1.JobVariants\"<\n\x08LockFile\x12\x13\n\x0bkjudge_lock\x18\x01 \x01(\x05\x12\x1b\n\x03job\x18\x02 \x01(\x0b\x32\x0e.kjudge.v1.Job\"\x11\n\x0fListJobsRequest\"0\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.kjudge.v1.Job\"\x1d\n\rGetJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"-\n\x0eGetJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.kjudge.v1.Job\" \n\x10\x44\x65leteJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17kjudge/v1/sharing.proto\x12\tkjudge.v1\x1a\x15kjudge/v1/types.proto\")\n\x07Variant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x06\"\x88\x01\n\x0b\x44\x65\x63laration\x12,\n\x0c\x64\x65vice_class\x18\x01 \x01(\x0b\x32\x16.kjudge.v1.DeviceClass\x12\x0e\n\x06source\x18\x02 \x01(\t\x12$\n\x08variants\x18\x03 \x03(\x0b\x32\x12.kjudge.v1.Variant\x12\x15\n\rany_reference\x18\x04 \x01(\x08\"\xe5\x02\n\rChooseRequest\x12#\n\x07problem\x18\x01 \x01(\x0b\x32\x12.kjudge.v1.Problem\x12+\n\x0b\x63onstraints\x18\x02 \x01(\x0b\x32\x16.kjudge.v1.Constraints\x12\x12\n\nmachine_id\x18\x03 \x01(\t\x12\x19\n\x0cwait_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12+\n\x0b\x64\x65\x63laration\x18\x05 \x01(\x0b\x32\x16.kjudge.v1.Declaration\x12\x10\n\x08\x65xcluded\x18\x06 \x03(\t\x12\x0c\n\x04host\x18\x07 \x01(\t\x12\x13\n\x0b\x64\x65vice_uuid\x18\x08 \x01(\t\x12\x13\n\x0b\x63\x61nnot_tune\x18\t \x01(\x08\x12\x14\n\x0cwithin_lease\x18\n \x01(\x06\x12\x0f\n\x07\x66or_run\x18\x0b \x01(\x08\x12\x0f\n\x07\x63ontext\x18\x0c \x01(\x06\x12\x13\n\x0bprovisional\x18\r \x01(\x08\x42\x0f\n\r_wait_seconds\"\x94\x01\n\x05Lease\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x06\x12\x11\n\treference\x18\x02 \x01(\t\x12\x10\n\x08\x65ntrants\x18\x03 \x03(\t\x12\x0e\n\x06\x61nchor\x18\x04 \x01(\t\x12\x10\n\x08rechecks\x18\x05 \x03(\t\x12\x12\n\ncheck_only\x18\x06 \x01(\x08\x12\x0e\n\x06retake\x18\x07 \x01(\x08\x12\x11\n\twitnesses\x18\x08 \x03(\t\"\xa2\x01\n\x0b\x43hooseEvent\x12\x31\n\x07waiting\x18\x01 \x01(\x0b\x32\x1e.kjudge.v1.ChooseEvent.WaitingH\x00\x12!\n\x05lease\x18\x02 \x01(\x0b\x32\x10.kjudge.v1.LeaseH\x00\x12)\n\x06\x63hosen\x18\x03 \x01(\x0b\x32\x17.kjudge.v1.RankResponseH\x00\x1a\t\n\x07WaitingB\x07\n\x05\x65vent\"3\n\x11RenewLeaseRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x06\x12\x0f\n\x07variant\x18\x02 \x01(\t\"\x14\n\x12RenewLeaseResponse\"\xa1\x02\n\x0f\x45ndLeaseRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x06\x12\x32\n\x07results\x18\x02 \x03(\x0b\x32!.kjudge.v1.EndLeaseRequest.Result\x1a\xca\x01\n\x06Result\x12\x0f\n\x07variant\x18\x01 \x01(\t\x12\x11\n\tmedian_ns\x18\x02 \x01(\x01\x12\x11\n\tspread_ns\x18\x03 \x01(\x01\x12\x0f\n\x07samples\x18\x04 \x01(\x05\x12\r\n\x05\x65rror\x18\x05 \x01(\x01\x12\x11\n\tcontended\x18\x06 \x01(\x08\x12#\n\x07\x66\x61ilure\x18\x07 \x01(\x0e\x32\x12.kjudge.v1.Failure\x12\x0e\n\x06reason\x18\x08 \x01(\t\x12\x0e\n\x06passed\x18\t \x01(\x08\x12\x11\n\tunchecked\x18\n \x01(\x08\"\x12\n\x10\x45ndLeaseResponse\"\xa9\x01\n\x07JobPick\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x10\n\x08hardware\x18\x03 \x01(\t\x12\x14\n\x0crequirements\x18\x04 \x01(\t\x12\"\n\x07impl_id\x18\x05 \x01(\x0b\x32\x11.kjudge.v1.ImplId\x12\x0c\n\x04name\x18\x06 \x01(\t\x12\x11\n\tspellings\x18\x07 \x03(\t\x12\x11\n\truled_out\x18\x08 \x01(\t\"N\n\x0bJobVariants\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\n\n\x02op\x18\x02 \x01(\t\x12$\n\x08variants\x18\x03 \x03(\x0b\x32\x12.kjudge.v1.Variant\"\xb9\x01\n\x03Job\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07threads\x18\x02 \x01(\x05\x12\x1c\n\x14\x63reated_unix_seconds\x18\x03 \x01(\x03\x12\x19\n\x11used_unix_seconds\x18\x04 \x01(\x03\x12\x12\n\npick_count\x18\x05 \x01(\x03\x12!\n\x05picks\x18\x06 \x03(\x0b\x32\x12.kjudge.v1.JobPick\x12#\n\x03ops\x18\x07 \x03(\x0b\x32\x16.kjudge.v1.JobVariants\"S\n\x08LockFile\x12\x13\n\x0bkjudge_lock\x18\x01 \x01(\x05\x12\x1b\n\x03job\x18\x02 \x01(\x0b\x32\x0e.kjudge.v1.Job\x12\x15\n\rcheck_version\x18\x03 \x01(\x05\"\x11\n\x0fListJobsRequest\"0\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.kjudge.v1.Job\"\x1d\n\rGetJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"-\n\x0eGetJobResponse\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.kjudge.v1.Job\" \n\x10\x44\x65leteJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteJobResponseb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kjudge.v1.sharing_pb2', globals())
@@ -26,41 +26,41 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _DECLARATION._serialized_start=105
   _DECLARATION._serialized_end=241
   _CHOOSEREQUEST._serialized_start=244
-  _CHOOSEREQUEST._serialized_end=563
-  _LEASE._serialized_start=565
-  _LEASE._serialized_end=678
-  _CHOOSEEVENT._serialized_start=681
-  _CHOOSEEVENT._serialized_end=843
-  _CHOOSEEVENT_WAITING._serialized_start=825
-  _CHOOSEEVENT_WAITING._serialized_end=834
-  _RENEWLEASEREQUEST._serialized_start=845
-  _RENEWLEASEREQUEST._serialized_end=896
-  _RENEWLEASERESPONSE._serialized_start=898
-  _RENEWLEASERESPONSE._serialized_end=918
-  _ENDLEASEREQUEST._serialized_start=921
-  _ENDLEASEREQUEST._serialized_end=1191
-  _ENDLEASEREQUEST_RESULT._serialized_start=1008
-  _ENDLEASEREQUEST_RESULT._serialized_end=1191
-  _ENDLEASERESPONSE._serialized_start=1193
-  _ENDLEASERESPONSE._serialized_end=1211
-  _JOBPICK._serialized_start=1214
-  _JOBPICK._serialized_end=1383
-  _JOBVARIANTS._serialized_start=1385
-  _JOBVARIANTS._serialized_end=1463
-  _JOB._serialized_start=1466
-  _JOB._serialized_end=1651
-  _LOCKFILE._serialized_start=1653
-  _LOCKFILE._serialized_end=1713
-  _LISTJOBSREQUEST._serialized_start=1715
-  _LISTJOBSREQUEST._serialized_end=1732
-  _LISTJOBSRESPONSE._serialized_start=1734
-  _LISTJOBSRESPONSE._serialized_end=1782
-  _GETJOBREQUEST._serialized_start=1784
-  _GETJOBREQUEST._serialized_end=1813
-  _GETJOBRESPONSE._serialized_start=1815
-  _GETJOBRESPONSE._serialized_end=1860
-  _DELETEJOBREQUEST._serialized_start=1862
-  _DELETEJOBREQUEST._serialized_end=1894
-  _DELETEJOBRESPONSE._serialized_start=1896
-  _DELETEJOBRESPONSE._serialized_end=1915
+  _CHOOSEREQUEST._serialized_end=601
+  _LEASE._serialized_start=604
+  _LEASE._serialized_end=752
+  _CHOOSEEVENT._serialized_start=755
+  _CHOOSEEVENT._serialized_end=917
+  _CHOOSEEVENT_WAITING._serialized_start=899
+  _CHOOSEEVENT_WAITING._serialized_end=908
+  _RENEWLEASEREQUEST._serialized_start=919
+  _RENEWLEASEREQUEST._serialized_end=970
+  _RENEWLEASERESPONSE._serialized_start=972
+  _RENEWLEASERESPONSE._serialized_end=992
+  _ENDLEASEREQUEST._serialized_start=995
+  _ENDLEASEREQUEST._serialized_end=1284
+  _ENDLEASEREQUEST_RESULT._serialized_start=1082
+  _ENDLEASEREQUEST_RESULT._serialized_end=1284
+  _ENDLEASERESPONSE._serialized_start=1286
+  _ENDLEASERESPONSE._serialized_end=1304
+  _JOBPICK._serialized_start=1307
+  _JOBPICK._serialized_end=1476
+  _JOBVARIANTS._serialized_start=1478
+  _JOBVARIANTS._serialized_end=1556
+  _JOB._serialized_start=1559
+  _JOB._serialized_end=1744
+  _LOCKFILE._serialized_start=1746
+  _LOCKFILE._serialized_end=1829
+  _LISTJOBSREQUEST._serialized_start=1831
+  _LISTJOBSREQUEST._serialized_end=1848
+  _LISTJOBSRESPONSE._serialized_start=1850
+  _LISTJOBSRESPONSE._serialized_end=1898
+  _GETJOBREQUEST._serialized_start=1900
+  _GETJOBREQUEST._serialized_end=1929
+  _GETJOBRESPONSE._serialized_start=1931
+  _GETJOBRESPONSE._serialized_end=1976
+  _DELETEJOBREQUEST._serialized_start=1978
+  _DELETEJOBREQUEST._serialized_end=2010
+  _DELETEJOBRESPONSE._serialized_start=2012
+  _DELETEJOBRESPONSE._serialized_end=2031
 # @@protoc_insertion_point(module_scope)

@@ -20,9 +20,10 @@ class ChooseEvent(_message.Message):
     def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["cannot_tune", "constraints", "declaration", "device_uuid", "excluded", "for_run", "host", "machine_id", "problem", "wait_seconds", "within_lease"]
+    __slots__ = ["cannot_tune", "constraints", "context", "declaration", "device_uuid", "excluded", "for_run", "host", "machine_id", "problem", "provisional", "wait_seconds", "within_lease"]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     DECLARATION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_FIELD_NUMBER: _ClassVar[int]
@@ -30,10 +31,12 @@ class ChooseRequest(_message.Message):
     HOST_FIELD_NUMBER: _ClassVar[int]
     MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    PROVISIONAL_FIELD_NUMBER: _ClassVar[int]
     WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WITHIN_LEASE_FIELD_NUMBER: _ClassVar[int]
     cannot_tune: bool
     constraints: _types_pb2.Constraints
+    context: int
     declaration: Declaration
     device_uuid: str
     excluded: _containers.RepeatedScalarFieldContainer[str]
@@ -41,9 +44,10 @@ class ChooseRequest(_message.Message):
     host: str
     machine_id: str
     problem: _types_pb2.Problem
+    provisional: bool
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
@@ -70,7 +74,7 @@ class DeleteJobResponse(_message.Message):
 class EndLeaseRequest(_message.Message):
     __slots__ = ["fence", "results"]
     class Result(_message.Message):
-        __slots__ = ["contended", "error", "failure", "median_ns", "passed", "reason", "samples", "spread_ns", "variant"]
+        __slots__ = ["contended", "error", "failure", "median_ns", "passed", "reason", "samples", "spread_ns", "unchecked", "variant"]
         CONTENDED_FIELD_NUMBER: _ClassVar[int]
         ERROR_FIELD_NUMBER: _ClassVar[int]
         FAILURE_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +83,7 @@ class EndLeaseRequest(_message.Message):
         REASON_FIELD_NUMBER: _ClassVar[int]
         SAMPLES_FIELD_NUMBER: _ClassVar[int]
         SPREAD_NS_FIELD_NUMBER: _ClassVar[int]
+        UNCHECKED_FIELD_NUMBER: _ClassVar[int]
         VARIANT_FIELD_NUMBER: _ClassVar[int]
         contended: bool
         error: float
@@ -88,8 +93,9 @@ class EndLeaseRequest(_message.Message):
         reason: str
         samples: int
         spread_ns: float
+        unchecked: bool
         variant: str
-        def __init__(self, variant: _Optional[str] = ..., median_ns: _Optional[float] = ..., spread_ns: _Optional[float] = ..., samples: _Optional[int] = ..., error: _Optional[float] = ..., contended: bool = ..., failure: _Optional[_Union[_types_pb2.Failure, str]] = ..., reason: _Optional[str] = ..., passed: bool = ...) -> None: ...
+        def __init__(self, variant: _Optional[str] = ..., median_ns: _Optional[float] = ..., spread_ns: _Optional[float] = ..., samples: _Optional[int] = ..., error: _Optional[float] = ..., contended: bool = ..., failure: _Optional[_Union[_types_pb2.Failure, str]] = ..., reason: _Optional[str] = ..., passed: bool = ..., unchecked: bool = ...) -> None: ...
     FENCE_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     fence: int
@@ -161,20 +167,24 @@ class JobVariants(_message.Message):
     def __init__(self, epoch: _Optional[int] = ..., op: _Optional[str] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ["anchor", "check_only", "entrants", "fence", "rechecks", "reference"]
+    __slots__ = ["anchor", "check_only", "entrants", "fence", "rechecks", "reference", "retake", "witnesses"]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
     CHECK_ONLY_FIELD_NUMBER: _ClassVar[int]
     ENTRANTS_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     RECHECKS_FIELD_NUMBER: _ClassVar[int]
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
+    RETAKE_FIELD_NUMBER: _ClassVar[int]
+    WITNESSES_FIELD_NUMBER: _ClassVar[int]
     anchor: str
     check_only: bool
     entrants: _containers.RepeatedScalarFieldContainer[str]
     fence: int
     rechecks: _containers.RepeatedScalarFieldContainer[str]
     reference: str
-    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ...) -> None: ...
+    retake: bool
+    witnesses: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ..., retake: bool = ..., witnesses: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
     __slots__ = []
@@ -187,12 +197,14 @@ class ListJobsResponse(_message.Message):
     def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ...) -> None: ...
 
 class LockFile(_message.Message):
-    __slots__ = ["job", "kjudge_lock"]
+    __slots__ = ["check_version", "job", "kjudge_lock"]
+    CHECK_VERSION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     KJUDGE_LOCK_FIELD_NUMBER: _ClassVar[int]
+    check_version: int
     job: Job
     kjudge_lock: int
-    def __init__(self, kjudge_lock: _Optional[int] = ..., job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+    def __init__(self, kjudge_lock: _Optional[int] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., check_version: _Optional[int] = ...) -> None: ...
 
 class RenewLeaseRequest(_message.Message):
     __slots__ = ["fence", "variant"]

@@ -1,0 +1,1 @@
+"""Checks and times a caller's variants. docs/checking.md has the rules."""

@@ -1,0 +1,374 @@
+"""Judges Python functions: by what they return, leave in their arguments and state, and derive."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kjudge import _tensors, _torch_state
+from kjudge._choose import Lease
+from kjudge._judging import allocations, elements, values
+from kjudge._judging.addresses import tensors_behind
+from kjudge._judging.compare import Expectation, Mismatch, Tolerance, parts_of
+from kjudge._judging.copies import Arguments, Copier, deep_copy
+from kjudge._judging.gradients import Backward
+from kjudge._judging.held_state import HeldState
+from kjudge._judging.reach import Reach
+from kjudge._judging.subject import (
+    NOTHING_OBSERVED,
+    BackwardFailed,
+    Finding,
+    Probes,
+    Subject,
+    Unjudgeable,
+)
+from kjudge._judging.timing import Sample
+
+_OUTPUT, _ARGUMENT, _STATE = "the output", "after the call, argument ", "after the call, the state "
+_MOST_COPIES = 8
+_MOST_COPIED_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Call:
+    variants: Mapping[str, Callable[..., Any]]
+    arguments: Arguments
+    reached_from: Mapping[str, Any]  # By variant: where to look for the state that it holds.
+    gradients: bool
+
+
+@dataclass
+class _Outcome:
+    """Its tensors are copies, which later calls leave alone."""
+
+    output: Any
+    results: dict[str, Any]  # The parts of the output, and the gradients.
+    changed: dict[str, Any]  # The arguments and state that differ from before.
+    touched: set[str]  # Those that were written or returned, whether they differ or not.
+    strayed: bool
+    sample: Sample
+
+    def floats(self) -> list[Any]:
+        parts = (*self.results.values(), *self.changed.values())
+        return [part for part in parts if _tensors.is_tensor(part) and elements.is_float(part)]
+
+    def shows_something(self) -> bool:
+        return any(map(_can_differ, (*self.results.values(), *self.changed.values())))
+
+
+def _can_differ(part: Any) -> bool:
+    if not _tensors.is_tensor(part):
+        return part is not None and not isinstance(part, type)
+    return values.has_finite(part) if elements.is_float(part) else elements.count_of(part) > 0
+
+
+def _version_of(tensor: Any) -> int:
+    return tensor._version if _tensors.is_torch(tensor) and not tensor.is_inference() else 0
+
+
+def _kept(parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: elements.copy_of(p) if _tensors.is_tensor(p) else p for name, p in parts.items()}
+
+
+class Functions(Subject):
+    def __init__(self, call: Call, tolerance: Tolerance, device: str, lease: Lease) -> None:
+        super().__init__(tolerance, device, lease)
+        self._call = call
+        self._copier = Copier(call.arguments, call.gradients)
+        self._reach = Reach((*call.reached_from.values(), *self._copier.uncopied))
+        self._state = HeldState(self._reach, tensors_behind(self._copier.tensors.values()))
+        self._backward = Backward(self._reach if call.gradients else None)
+        # By the name of its part. Where a fresh value stands in, it is in `_fresh` too.
+        self._originals = {_ARGUMENT + path: t for path, t in self._copier.tensors.items()}
+        self._originals |= {_STATE + path: t for path, t in self._state.values_before().items()}
+        self._fresh: dict[str, Any] = {}
+        self._needs_new_copies = call.gradients
+        self._reused: Arguments | None = None
+        self._first_probe: _Outcome | None = None  # If it was made before it was needed.
+
+    def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
+        expected = self._run_on_telling_values(reference)
+        unchecked = self.tolerance.check is False
+        if not unchecked:
+            self._require_real_indices(expected)
+            if others:
+                expected = self._expose_missing_writes(reference, expected)
+            if not expected.shows_something() and not callable(self.tolerance.check):
+                raise Unjudgeable(NOTHING_OBSERVED)
+        self._needs_new_copies |= any(name.startswith(_ARGUMENT) for name in expected.changed)
+        parts = self._originals | self._fresh | expected.changed | expected.results
+        expectation = Expectation(parts, self.tolerance, self._unit())
+        probes = Probes(expectation, functools.partial(self._probe, reference))
+        findings = {reference: Finding(unchecked=unchecked, first_call=expected.sample)}
+
+        def error_of(name: str, outcome: _Outcome) -> float:
+            compared = self._to_compare(name, outcome, reference, expected)
+            try:
+                return probes.compare(compared.copy)
+            except Mismatch as mismatch:
+                if not (mismatch.may_be_cancellation and self._agree_when_widened(name, reference)):
+                    raise
+            return expectation.compare(compared, allow_cancellation=True)
+
+        for name in others:
+            allocations.poison_recycled(expected.results.values())
+            try:
+                outcome = self._run(name)
+            except Exception as error:
+                findings[name] = self._blame(error)
+                continue
+            try:
+                seen = 0 if unchecked else error_of(name, outcome)
+                findings[name] = Finding(seen, unchecked=unchecked, first_call=outcome.sample)
+            except Mismatch as mismatch:
+                findings[name] = Finding.wrong(mismatch)
+            del outcome
+        return findings
+
+    def most_calls(self) -> int:
+        if self._state.moves:
+            return 1
+        if not self._needs_new_copies:
+            return self.timer.most_calls
+        return min(_MOST_COPIES, _MOST_COPIED_BYTES // (self._copier.size + 1))
+
+    def calls(self, name: str, count: int) -> list[Callable[[], object]]:
+        if self._state.moves:
+            self._restore_state(self._fresh)
+        if self._needs_new_copies:
+            copies = [self._copy(self._fresh) for _ in range(count)]
+        else:
+            self._reused = self._reused or self._copy(self._fresh)
+            copies = [self._reused] * count
+        return [functools.partial(self._invoke, name, copy) for copy in copies]
+
+    def close(self) -> None:
+        self._state.restore()
+        super().close()
+
+    def _unit(self) -> float:
+        """Of the least exact input or setting. 8-bit floats are widened before any arithmetic."""
+        dtypes = [_tensors.library_dtype(tensor) for tensor in self._originals.values()]
+        if any(map(_tensors.is_torch, self._originals.values())):
+            dtypes += _torch_state.reduced_precisions(sys.modules["torch"], self.timer.device)
+        return max((elements.unit_of(d) for d in dtypes if not d.startswith("float8")), default=0)
+
+    def _float_arguments(self) -> list[str]:
+        return [
+            name
+            for name, tensor in self._originals.items()
+            if name.startswith(_ARGUMENT)
+            and _tensors.is_plain(tensor)
+            and elements.is_float(tensor)
+        ]
+
+    def _with_fresh(self, ranges: Mapping[str, values.Range]) -> dict[str, Any]:
+        fresh = dict(self._fresh)
+        for name, within in ranges.items():
+            fresh[name] = elements.copy_of(self._originals[name])
+            values.fill_fresh(fresh[name], name, within)
+        return fresh
+
+    def _attempt(
+        self, name: str, inputs: Mapping[str, Any], widen: bool = False
+    ) -> _Outcome | None:
+        """On values that we made up, which the variant may rightly refuse."""
+        try:
+            return self._run(name, inputs, widen)
+        except Exception as error:
+            self.timer.check_device()
+            if not widen and (
+                _torch_state.is_out_of_memory(error) or type(error) is BackwardFailed
+            ):
+                raise
+            return None
+
+    def _run_on_telling_values(self, reference: str) -> _Outcome:
+        """Puts fresh values in blank floats: the first kind on which the reference stays finite."""
+        blank = [name for name in self._float_arguments() if values.is_blank(self._originals[name])]
+        if not blank:
+            return self._run(reference)
+        usable: list[tuple[dict[str, Any], _Outcome]] = []
+        for within in values.Range:
+            fresh = self._with_fresh(dict.fromkeys(blank, within))
+            if (outcome := self._attempt(reference, fresh)) is None:
+                continue
+            if not any(map(values.has_overflowed, outcome.floats())):
+                usable = [(fresh, outcome)]
+                break
+            usable = usable or [(fresh, outcome)]
+        if usable:
+            self._fresh, outcome = usable[0]
+            return outcome
+        if self.tolerance.check is False:
+            return self._run(reference)
+        raise Unjudgeable.for_blank([name.removeprefix(_ARGUMENT) for name in blank])
+
+    def _require_real_indices(self, expected: _Outcome) -> None:
+        blank = [
+            path
+            for path, tensor in self._copier.tensors.items()
+            if not elements.is_float(tensor)
+            and _ARGUMENT + path not in expected.changed
+            and values.is_blank(tensor)
+        ]
+        if blank:
+            raise Unjudgeable.for_blank(blank)
+
+    def _expose_missing_writes(self, reference: str, expected: _Outcome) -> _Outcome:
+        """Refills the buffers that the reference writes, where they may hold its answer already."""
+        floats = self._float_arguments()
+        written = expected.touched | expected.changed.keys()
+        if not expected.shows_something():
+            written |= set(floats)
+        elif len(floats) > 1 and (moved := self._attempt(reference, self._nudged(0))):
+            written |= moved.changed.keys()
+            self._first_probe = moved
+        stale = {}
+        for name in sorted((written & self._originals.keys()) - self._fresh.keys()):
+            before = self._originals[name]
+            after = expected.changed.get(name, before)
+            if not (_tensors.is_plain(before) and _tensors.is_tensor(after)):
+                continue
+            # State that is constant is a workspace, which may have to start as it is.
+            fillable = elements.is_float(before) and not values.is_blank(before)
+            if (
+                fillable
+                and before.dtype == after.dtype
+                and values.is_partly_unchanged(before, after)
+            ):
+                stale[name] = values.range_of(before)
+        if not stale:
+            return expected
+        fresh = self._with_fresh(stale)
+        outcome = self._attempt(reference, fresh)
+        overflows = [any(map(values.has_overflowed, o.floats())) for o in (expected, outcome) if o]
+        if outcome is None or overflows == [False, True]:
+            return expected
+        self._fresh, self._first_probe = fresh, None
+        return outcome
+
+    def _nudged(self, draw: int) -> dict[str, Any]:
+        nudged = dict(self._fresh)
+        for name in self._float_arguments():
+            nudged[name] = elements.copy_of(self._fresh.get(name, self._originals[name]))
+            values.nudge(nudged[name], name, draw)
+        return nudged
+
+    def _widened(self, name: str) -> dict[str, Any]:
+        """Its results in a higher precision, if it has one."""
+        with _torch_state.without_autocast():
+            outcome = self._attempt(name, self._fresh, widen=True)
+        return outcome.results | outcome.changed if outcome else {}
+
+    def _probe(self, reference: str, draw: int | None) -> dict[str, Any]:
+        if draw is None:
+            return self._widened(reference)
+        outcome, self._first_probe = self._first_probe, None
+        outcome = outcome or self._attempt(reference, self._nudged(draw))
+        return outcome.results | outcome.changed if outcome else {}
+
+    def _agree_when_widened(self, name: str, reference: str) -> bool:
+        """If so, they compute the same thing, and differ only by rounding."""
+        ours, theirs = self._widened(name), self._widened(reference)
+        with contextlib.suppress(Mismatch):
+            if ours and ours.keys() == theirs.keys():
+                Expectation(theirs, self.tolerance, self._unit() / 8).compare(ours)
+                return True
+        return False
+
+    def _to_compare(
+        self, name: str, outcome: _Outcome, reference: str, expected: _Outcome
+    ) -> dict[str, Any]:
+        """Raises Mismatch for what is wrong whatever the values."""
+        if outcome.strayed and not expected.strayed:
+            raise Mismatch("it wrote outside an argument's view")
+        results = outcome.results
+        if callable(self.tolerance.check):
+            self.tolerance.apply_own_check(outcome.output, expected.output)
+        elif (ours := _output_parts(results)) != (theirs := _output_parts(expected.results)):
+            raise Mismatch(f"the output has the parts {ours}, and not {theirs}")
+        if added := (outcome.changed.keys() ^ expected.changed.keys()) - self._originals.keys():
+            raise Mismatch(f"{min(added)} is there for only one of it and the reference")
+        changed = outcome.changed.keys() | expected.changed.keys()
+        before = self._originals | self._fresh
+        compared = {part: outcome.changed.get(part, before.get(part)) for part in sorted(changed)}
+        if any(part.startswith(_STATE) for part in changed):
+            for part in self._private_state(name, reference):
+                compared.pop(part, None)
+        own_check = callable(self.tolerance.check)
+        return {
+            n: p for n, p in results.items() if not (own_check and n.startswith(_OUTPUT))
+        } | compared
+
+    def _private_state(self, name: str, reference: str) -> list[str]:
+        """What only the variant holds, and what the reference holds in its place."""
+        ours, theirs = (Reach([self._call.reached_from[n]]).tensors for n in (name, reference))
+        private = ours.keys() - theirs.keys()
+        own_names = {ours[key][0] for key in private}
+        private |= {key for key in theirs.keys() - ours.keys() if theirs[key][0] in own_names}
+        return [_STATE + path for path, t in self._state.tensors().items() if id(t) in private]
+
+    def _copy(self, inputs: Mapping[str, Any], widen: bool = False) -> Arguments:
+        by_path = {name.removeprefix(_ARGUMENT): tensor for name, tensor in inputs.items()}
+        return self._copier.copy(by_path, widen)
+
+    def _restore_state(self, inputs: Mapping[str, Any]) -> None:
+        self._state.restore()
+        for path, tensor in self._state.tensors().items():
+            if _STATE + path in inputs:
+                elements.assign(tensor, inputs[_STATE + path])
+
+    def _invoke(self, name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
+        output = self._call.variants[name](*arguments.args, **arguments.kwargs)
+        return output, self._backward.gradients(output, arguments)
+
+    def _run(
+        self, name: str, inputs: Mapping[str, Any] | None = None, widen: bool = False
+    ) -> _Outcome:
+        inputs = self._fresh if inputs is None else inputs
+        self._restore_state(inputs)
+        arguments = self._copy(inputs, widen)
+        given = {_ARGUMENT + path: tensor for path, tensor in arguments.tensors().items()}
+        given |= {_STATE + path: tensor for path, tensor in self._state.tensors().items()}
+        versions = {part: _version_of(tensor) for part, tensor in given.items()}
+
+        def call() -> Any:
+            with allocations.poisoned(in_torch=not self._reach.is_compiled):
+                return self._invoke(name, arguments)
+
+        (output, gradients), sample = self._run_once(name, call)
+        results = parts_of(output, _OUTPUT) | gradients
+        returned = {id(part) for part in results.values()}
+        changed = self._changes(arguments, {**self._originals, **inputs}, given)
+        if callable(self.tolerance.check) and any(part.startswith(_STATE) for part in changed):
+            with contextlib.suppress(TypeError):  # It may be in a buffer that is soon restored.
+                output = deep_copy(output, {})
+        return _Outcome(
+            output,
+            _kept(results),
+            changed,
+            {p for p, t in given.items() if id(t) in returned or _version_of(t) != versions[p]},
+            not all(memory.is_intact() for memory in arguments.memory),
+            sample,
+        )
+
+    def _changes(
+        self, arguments: Arguments, before: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        after = {_ARGUMENT + path: tensor for path, tensor in arguments.tensors().items()}
+        after |= {_STATE + path: value for path, value in self._state.now().items()}
+        changed = dict.fromkeys(before.keys() - after.keys())
+        for part, value in after.items():
+            if part not in before and value is given.get(part):
+                continue  # It is freed, or it is another path to a tensor that has one.
+            readable = _tensors.is_tensor(value) and part in before
+            if not (readable and elements.are_identical(value, before[part])):
+                changed[part] = value
+        return _kept(changed)
+
+
+def _output_parts(results: Mapping[str, Any]) -> list[str]:
+    return [name.removeprefix(_OUTPUT).strip() for name in results if name.startswith(_OUTPUT)]

@@ -1,0 +1,121 @@
+"""One lease's work: has the variants checked, times those that pass, and words the results."""
+
+import contextlib
+import math
+from collections.abc import Callable
+
+from kjudge import _torch_state
+from kjudge._choose import DeviceLost, Lease, Postponed, Result
+from kjudge._judging.subject import BackwardFailed, Finding, Subject, Unjudgeable
+from kjudge._judging.timing import Heat, Sample
+from kjudge.v1 import types_pb2
+
+_SAMPLE_NS = 1e6
+_MOST_WARNINGS = 3
+
+
+class Trial:
+    """It keeps only words once it has run, so that the copies go with the subject."""
+
+    def __init__(self, make_subject: Callable[[Lease], Subject]) -> None:
+        self._make_subject = make_subject
+        self.warnings: list[str] = []  # For after the lease, since one may be made an error.
+        self.postponed: tuple[str, frozenset[str]] | None = None  # As in Unjudgeable.
+
+    def run(self, lease: Lease) -> list[Result]:
+        """Raises what the reference raises, since then nothing can be checked."""
+        try:
+            with (
+                _torch_state.unobserved(),
+                contextlib.closing(self._make_subject(lease)) as subject,
+            ):
+                if lease.order.retake and not subject.timer.is_quiet():
+                    return []
+                with subject.timer.in_use():
+                    try:
+                        return self._judge_and_time(subject, lease)
+                    finally:
+                        subject.timer.check_device()
+        except Unjudgeable as why:
+            self.postponed = (str(why), why.blank)
+        except DeviceLost:
+            raise
+        except Exception as error:
+            if not isinstance(error, BackwardFailed) and not _torch_state.is_out_of_memory(error):
+                raise
+            self.warnings.append(f"this problem is not tuned, since trying it failed: {error}")
+            return []
+        raise Postponed
+
+    def _judge_and_time(self, subject: Subject, lease: Lease) -> list[Result]:
+        order = lease.order
+        others = [name for name in (*order.entrants, order.anchor, *order.rechecks) if name]
+        others = [name for name in dict.fromkeys(others) if name != order.reference]
+        findings = subject.judge(order.reference, others)
+        passed = {name: finding for name, finding in findings.items() if not finding.failure}
+        timed = [] if order.check_only else [name for name in order.entrants if name in passed]
+        if timed and order.anchor in passed:
+            timed.append(order.anchor)
+        timings = _time(subject, lease, {name: passed[name] for name in timed}, findings)
+        # Configs that do not fit a device are to be expected.
+        expected = types_pb2.FAILURE_ERROR if subject.any_reference else None
+        refusals = [
+            f"{name} is not used for this problem: {_printable(finding.reason)}"
+            for name, finding in findings.items()
+            if finding.failure and finding.failure != expected
+        ]
+        self.warnings += [*subject.warnings, *refusals[:_MOST_WARNINGS]]
+        return [_result(name, finding, timings) for name, finding in findings.items()]
+
+
+def _time(
+    subject: Subject, lease: Lease, entrants: dict[str, Finding], findings: dict[str, Finding]
+) -> Heat:
+    """Notes in `findings` those that raise meanwhile."""
+    heat = Heat({name: finding.first_call for name, finding in entrants.items()})
+    batches: dict[str, int] = {}
+
+    def sample(name: str) -> Sample:
+        if subject.has_own_timing:
+            return subject.own_timing(name)
+        if name not in batches:
+            single = subject.timer.time(subject.calls(name, 1))
+            # A power of two, so that noise seldom changes it.
+            calls = 2 ** max(math.floor(math.log2(_SAMPLE_NS / single.nanoseconds)), 0)
+            batches[name] = max(min(calls, subject.most_calls()), 1)
+            if single.nanoseconds >= _SAMPLE_NS:
+                return single
+        return subject.timer.time(subject.calls(name, batches[name]))
+
+    for name in list(entrants) if subject.has_own_timing else heat.schedule():
+        lease.announce(name)
+        try:
+            heat.add(name, sample(name))
+        except Exception as error:
+            is_reference = name == lease.order.reference and not subject.any_reference
+            if is_reference or _torch_state.is_out_of_memory(error):
+                raise
+            subject.timer.check_device()
+            findings[name] = Finding.raised(error)
+            heat.withdraw(name)
+    return heat
+
+
+def _printable(reason: str) -> str:
+    return " ".join(reason.split()).encode("ascii", "backslashreplace").decode()[:1000]
+
+
+def _result(name: str, finding: Finding, heat: Heat) -> Result:
+    if finding.failure:
+        return Result(variant=name, failure=finding.failure, reason=_printable(finding.reason))
+    if (timing := heat.timing_of(name)) is None:
+        return Result(variant=name, passed=True, unchecked=finding.unchecked)
+    return Result(
+        variant=name,
+        median_ns=timing.median_ns,
+        spread_ns=timing.spread_ns,
+        samples=timing.samples,
+        contended=timing.contended,
+        error=finding.error,
+        unchecked=finding.unchecked,
+    )

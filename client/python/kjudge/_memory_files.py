@@ -1,0 +1,22 @@
+"""Files in memory. Builds of Python for an old C library, such as conda-forge's, have no calls."""
+
+import ctypes
+import fcntl
+import os
+
+_CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
+_ADD_SEALS, _SEAL_SEAL, _SEAL_SHRINK, _SEAL_GROW = 1033, 1, 2, 4
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def create(name: str) -> int:
+    file = int(_libc.memfd_create(name.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING))
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return file
+
+
+def fix_size(file: int, size: int) -> None:
+    os.ftruncate(file, size)
+    fcntl.fcntl(file, _ADD_SEALS, _SEAL_SHRINK | _SEAL_GROW | _SEAL_SEAL)

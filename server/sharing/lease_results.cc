@@ -1,0 +1,160 @@
+#include "server/sharing/lease_results.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "kernels/core/status.h"
+#include "server/findings.h"
+
+namespace kjudge {
+namespace {
+
+class LeaseReport {
+ public:
+  LeaseReport(const Contest& contest, const Index& index, const LeaseOrder& order,
+              const std::string& host)
+      : contest_(contest),
+        index_(index),
+        order_(order),
+        witness_{contest.catalogue->class_name(), host},
+        history_(index.Observations(witness_.device_class, contest.problem)),
+        all_verdicts_(index.VerdictsOn(witness_.device_class, contest.problem)),
+        verdicts_(OwnVerdicts(contest, index)) {
+    verdicts_.host = host;
+  }
+
+  absl::Status Add(VariantResult result) {
+    KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, contest_.Variant(result.name));
+    const ImplId& id = variant->id;
+    if (!reported_.insert(id).second)
+      return Invalid("the variant ", result.name, " is reported twice");
+    Measurement& found = result.found;
+    const bool failed = found.failure != Failure::kNone;
+    const Ruling allowed = result.unchecked ? Ruling::kUnchecked : Ruling::kPassed;
+    verdicts_.Set({id.kernel_revision_hash, failed ? Ruling::kFailed : allowed, found.reason});
+    any_failed_ |= failed;
+    if (IsBarePass(found)) return AddBarePass(*variant);
+    if (failed && IsClearedElsewhere(id)) return absl::OkStatus();  // Its timing still holds there.
+    if (found.contended && order_.retake) found.retakes = RetakesSoFar(id) + 1;
+    const bool is_anchor = result.name == order_.anchor && !failed;
+    (is_anchor ? anchor_.emplace() : findings_.emplace_back()) = {id, std::move(found)};
+    return absl::OkStatus();
+  }
+
+  std::vector<Change> Changes() && {
+    EraseOutdated();
+    for (const KernelInfo& variant : contest_.catalogue->kernels()) {
+      LostLease loss{witness_.device_class, contest_.problem, variant.id};
+      if (index_.sharing().lost_leases().contains(loss))
+        changes_.push_back({std::move(loss), /*erase=*/true});
+    }
+    // If the reference failed, the check showed nothing.
+    if (checked_ && !any_failed_) {
+      changes_.push_back({*std::move(checked_)});
+    } else if (!order_.entrants.empty()) {
+      EraseStandIns();
+    }
+    if (order_.retake && order_.incumbent)
+      changes_.push_back({Incumbent{witness_.device_class, contest_.problem, *order_.incumbent}});
+    AddRunChanges(witness_, contest_.problem, std::move(findings_), anchor_, changes_);
+    changes_.push_back({std::move(verdicts_)});
+    return std::move(changes_);
+  }
+
+ private:
+  absl::Status AddBarePass(const KernelInfo& variant) {
+    if (std::ranges::count(order_.entrants, variant.name) == 0) return absl::OkStatus();
+    if (!order_.check_only) {
+      return Invalid("the variant ", variant.name,
+                     " needs a timing, since its lease is not a check");
+    }
+    const uint64_t reference = contest_.catalogue->kernels()[0].id.kernel_revision_hash;
+    checked_ = {witness_.device_class, contest_.problem, variant.id, reference, witness_.host};
+    return absl::OkStatus();
+  }
+
+  bool IsClearedElsewhere(const ImplId& kernel) const {
+    return contest_.context != 0 && std::ranges::any_of(all_verdicts_, [&](const Verdicts* other) {
+             const VariantVerdict* verdict = other->On(kernel);
+             return other->context != contest_.context && other->context != 0 &&
+                    verdict != nullptr && verdict->ruling != Ruling::kFailed;
+           });
+  }
+
+  uint8_t RetakesSoFar(const ImplId& kernel) const {
+    uint8_t most = 0;
+    for (const Observation& earlier : history_) {
+      if (*earlier.kernel == kernel) most = std::max(most, earlier.value.retakes);
+    }
+    return most;
+  }
+
+  void EraseOutdated() {
+    const auto finding_on = [this](const Observation& earlier) {
+      const auto now = std::ranges::find(findings_, *earlier.kernel, &Finding::first);
+      return now == findings_.end() ? nullptr : &now->second;
+    };
+    // With no contexts to keep verdicts apart, a new reference that overturns one makes the old
+    // reference count as new in its turn.
+    const bool overturned =
+        contest_.context == 0 && std::ranges::any_of(history_, [&](const Observation& earlier) {
+          const Measurement* now = finding_on(earlier);
+          return now != nullptr &&
+                 (now->failure == Failure::kWrong) != (earlier.value.failure == Failure::kWrong);
+        });
+    for (const Observation& earlier : history_) {
+      const bool outdated = IsVerdict(earlier.value)
+                                ? finding_on(earlier) != nullptr
+                                : overturned && earlier.value.failure == Failure::kNone &&
+                                      contest_.catalogue->Find(*earlier.kernel) == nullptr;
+      if (outdated) changes_.push_back(Erasure(witness_.device_class, contest_.problem, earlier));
+    }
+  }
+
+  // What a tuning run makes needless.
+  void EraseStandIns() {
+    const std::string& device_class = witness_.device_class;
+    for (const UntimedPick* pick : index_.UntimedPicks(device_class, contest_.problem)) {
+      if (contest_.catalogue->Find(pick->kernel) != nullptr) changes_.push_back({*pick, true});
+    }
+    if (const auto* order = index_.table<RetimeOrder>().Find({device_class, contest_.problem}))
+      changes_.push_back({*order, /*erase=*/true});
+  }
+
+  const Contest& contest_;
+  const Index& index_;
+  const LeaseOrder& order_;
+  Witness witness_;
+  std::span<const Observation> history_;
+  std::vector<const Verdicts*> all_verdicts_;
+  Verdicts verdicts_;
+  absl::flat_hash_set<ImplId> reported_;
+  std::vector<Finding> findings_;
+  std::optional<Finding> anchor_;
+  std::optional<UntimedPick> checked_;
+  bool any_failed_ = false;
+  std::vector<Change> changes_;
+};
+
+}  // namespace
+
+bool IsVerdict(const Measurement& failed) {
+  return (failed.failure == Failure::kWrong || failed.failure == Failure::kError) &&
+         !IsImportHost(failed.host);
+}
+
+Verdicts OwnVerdicts(const Contest& contest, const Index& index) {
+  const Verdicts none{contest.catalogue->class_name(), contest.problem, contest.context};
+  const Verdicts* stored = index.table<Verdicts>().Find(none);
+  return stored == nullptr ? none : *stored;
+}
+
+absl::StatusOr<std::vector<Change>> ResultChanges(const Contest& contest, const Index& index,
+                                                  const LeaseOrder& order, const std::string& host,
+                                                  std::vector<VariantResult> results) {
+  LeaseReport report(contest, index, order, host);
+  for (VariantResult& result : results) KJ_RETURN_IF_ERROR(report.Add(std::move(result)));
+  return std::move(report).Changes();
+}
+
+}  // namespace kjudge
