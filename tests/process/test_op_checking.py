@@ -245,6 +245,18 @@ def test_an_argument_whose_storage_was_freed_is_left_alone(make_op):
     assert op.pick(x, cache).name == "fast"
 
 
+def test_a_result_that_cannot_be_examined_leaves_the_call_working(make_op):
+    class Sealed(torch.Tensor):
+        def detach(self):
+            raise TypeError("sealed")
+
+    op = make_op(first=lambda x: (x * 2).as_subclass(Sealed), second=lambda x: x)
+    x = torch.randn(4)
+    with pytest.warns(kjudge.KjudgeWarning, match="not tuned.*sealed"):
+        assert op(x).equal(x * 2)
+    assert not op.pick(x).verified
+
+
 def test_packed_floats_are_compared_by_their_bytes(make_op):
     def packed(shift):
         return lambda x: (x.view(torch.uint8) >> shift).view(torch.float4_e2m1fn_x2)

@@ -24,10 +24,10 @@ def test_real_kernels_agree_with_tritons_autotuner_and_no_config_is_refused(daem
 
     assert ours["complaints"] == []
     assert ours["tuned"] == theirs["tuned"]
-    assert len(ours["tuned"]) == (0 if every else 0)
+    assert len(ours["tuned"]) == (COUNT if every else 26)
     rows = daemon.cli("export --format csv").stdout.splitlines()[1:]
     assert all(any(f".{kernel}" in row for row in rows) for kernel in ours["tuned"])
-    assert not [row for row in rows if "failed" in row]
+    assert not [row for row in rows if ",inf," in row]
     for name in workloads:
         for got, wanted in zip(ours["results"][name], theirs["results"][name], strict=True):
             share = 1e-5 if wanted.dtype == torch.float32 and name in QUICK else 2e-3

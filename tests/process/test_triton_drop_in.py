@@ -91,7 +91,7 @@ def test_warmup_launches_nothing_and_stores_no_verdict(serving, tuned):
     tuner = tuned(shifted, blocks(16, 32, 64, 128, 256), do_bench=larger_is_faster)
     kernel, (x, out) = triton.heuristics({"EVEN": lambda _: True})(tuner), normal(2, 256)
     before = serving.json("status")["measurements"]
-    kernel.warmup(x, out, 256, grid=grid)
+    kernel.run(x, out, 256, grid=grid, warmup=True)
     assert len(tuner.warmup(torch.float32, torch.float32, 256, EVEN=True, grid=grid)) == 5
     assert serving.json("status")["measurements"] == before
     kernel[grid](x, out, 256)

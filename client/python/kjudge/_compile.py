@@ -29,7 +29,7 @@ def _name_while_compiling(op: "Op[..., Any]", structure: Any, *leaves: Any) -> s
 
 def _flatten(value: Any, leaves: list[Any]) -> Any:
     """Dynamo gives real values only for tensors that are arguments themselves."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):  # An older Dynamo cannot trace a union of types.
         return tuple([_flatten(item, leaves) for item in value])
     if isinstance(value, dict):
         return ("dict", _flatten(tuple(value.items()), leaves))
@@ -37,7 +37,7 @@ def _flatten(value: Any, leaves: list[Any]) -> Any:
         # The pick holds for this shape alone, so another must compile again.
         for size in value.shape:
             guard_scalar(size)
-    elif isinstance(value, int | float | torch.SymInt | torch.SymFloat):
+    elif isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
         value = guard_scalar(value)
     leaves.append(value)
     return None

@@ -10,6 +10,7 @@ import numpy as np
 
 from kjudge import _tensors
 from kjudge._judging import elements
+from kjudge._judging.blame import callers_code
 from kjudge._judging.yardstick import Precision, Yardstick
 from kjudge.errors import InvalidArgument
 
@@ -56,7 +57,8 @@ class Tolerance:
     def apply_own_check(self, actual: Any, expected: Any) -> None:
         assert callable(self.check)
         try:
-            verdict = self.check(actual, expected)
+            with callers_code:
+                verdict = self.check(actual, expected)
         except AssertionError as error:
             raise Mismatch(f"the op's own check refused its output: {error}") from None
         if verdict is not None and not verdict:

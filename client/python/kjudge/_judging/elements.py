@@ -97,7 +97,11 @@ def wide(block: Any) -> Any:
 
 
 def copy_of(tensor: Any) -> Any:
-    return tensor.copy() if isinstance(tensor, np.ndarray) else tensor.detach().clone()
+    if isinstance(tensor, np.ndarray):
+        return tensor.copy()
+    if "_x2" in _tensors.library_dtype(tensor):  # An older torch cannot copy packed floats.
+        return bits(tensor.detach()).clone().view(tensor.dtype)
+    return tensor.detach().clone()
 
 
 def assign(target: Any, source: Any) -> None:

@@ -11,6 +11,7 @@ from kjudge import _tensors, _torch_state
 from kjudge._choose import Lease
 from kjudge._judging import allocations, elements, values
 from kjudge._judging.addresses import tensors_behind
+from kjudge._judging.blame import callers_code
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance, parts_of
 from kjudge._judging.copies import Arguments, Copier, deep_copy
 from kjudge._judging.gradients import Backward
@@ -117,7 +118,7 @@ class Functions(Subject):
             try:
                 outcome = self._run(name)
             except Exception as error:
-                findings[name] = self._blame(error)
+                findings[name] = self.blame(error)
                 continue
             try:
                 seen = 0 if unchecked else error_of(name, outcome)
@@ -322,8 +323,9 @@ class Functions(Subject):
                 elements.assign(tensor, inputs[_STATE + path])
 
     def _invoke(self, name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
-        output = self._call.variants[name](*arguments.args, **arguments.kwargs)
-        return output, self._backward.gradients(output, arguments)
+        with callers_code:
+            output = self._call.variants[name](*arguments.args, **arguments.kwargs)
+            return output, self._backward.gradients(output, arguments)
 
     def _run(
         self, name: str, inputs: Mapping[str, Any] | None = None, widen: bool = False

@@ -227,7 +227,9 @@ class _Frame:
         keywords = {str(keyword.arg): self._evaluate(keyword.value) for keyword in node.keywords}
         callee = self._evaluate(node.func)
         function = callee.constant
-        name = getattr(function, "__name__", getattr(node.func, "attr", ""))
+        name = getattr(function, "__name__", "<lambda>")
+        if name == "<lambda>":  # An older interpreter leaves those in place of Triton's functions.
+            name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
         is_method = function is _UNKNOWN and isinstance(node.func, ast.Attribute)
         if is_method:
             positional.insert(0, callee)

@@ -12,6 +12,7 @@ import triton
 from kjudge import _tensors
 from kjudge._choose import Lease
 from kjudge._judging import elements, values, vote
+from kjudge._judging.blame import callers_code
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
 from kjudge._judging.footprints import Footprint, are_other_partials
 from kjudge._judging.kernel_bench import Bench
@@ -85,10 +86,11 @@ class Kernels(Subject):
 
     def own_timing(self, name: str) -> Sample:
         launch = self.calls(name, 1)[0]
-        timing = self._bench.launch.tuner._do_bench(launch, quantiles=(0.5, 0.2, 0.8))
-        milliseconds = float(timing[0] if isinstance(timing, Sequence) else timing)
-        if not 0 <= milliseconds < math.inf:
-            raise ValueError(f"do_bench gave {milliseconds} ms")
+        with callers_code:
+            timing = self._bench.launch.tuner._do_bench(launch, quantiles=(0.5, 0.2, 0.8))
+            milliseconds = float(timing[0] if isinstance(timing, Sequence) else timing)
+            if not 0 <= milliseconds < math.inf:
+                raise ValueError(f"do_bench gave {milliseconds} ms")
         return Sample(max(milliseconds * 1e6, 1))
 
     def close(self) -> None:
@@ -132,7 +134,7 @@ class Kernels(Subject):
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            self._out[name] = self._blame(error)
+            self._out[name] = self.blame(error)
             raise _Refused from None
         finally:
             if draw is not None:

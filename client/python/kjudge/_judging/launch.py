@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kjudge import _tensors
+from kjudge._judging.blame import callers_code
 from kjudge._judging.kernel_access import Access, Value, access_of, argument_value, kernel_function
 
 _NOT_SET = object()
@@ -92,6 +93,10 @@ class Launch:
 
     def begin(self, name: str) -> None:
         """Runs the hooks that come before a launch, and the launch."""
+        with callers_code:
+            self._begin(name)
+
+    def _begin(self, name: str) -> None:
         tuner, config = self.tuner, self.configs[name]
         chosen = config.all_kwargs()
         if config.pre_hook is not None:
@@ -113,9 +118,10 @@ class Launch:
 
     def compile(self, name: str) -> None:
         config = self.configs[name]
-        if config.pre_hook is not None:  # It may set a descriptor's block shape.
-            config.pre_hook(self.named | config.all_kwargs())
-        self.tuner.fn.run(*self.args, **self.kwargs | {"warmup": True}, **config.all_kwargs())
+        with callers_code:
+            if config.pre_hook is not None:  # It may set a descriptor's block shape.
+                config.pre_hook(self.named | config.all_kwargs())
+            self.tuner.fn.run(*self.args, **self.kwargs | {"warmup": True}, **config.all_kwargs())
 
     def _settings(self, name: str) -> dict[str, Any]:
         """The arguments that a config sets, and then the decorators under the tuner."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from kjudge import _torch_state
 from kjudge._choose import Lease, Postponed
+from kjudge._judging.blame import is_callers
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
 from kjudge._judging.timing import Sample, timer_for
 from kjudge.v1 import types_pb2
@@ -124,6 +125,13 @@ class Subject(abc.ABC):
         """With `has_own_timing`: the caller's own benchmark, in place of all sampling."""
         raise NotImplementedError
 
+    def blame(self, error: Exception) -> Finding:
+        """For a variant's run that raised. It raises the error again if the trial is at fault."""
+        self.timer.check_device()
+        if not is_callers(error):
+            raise error
+        return Finding.raised(error)
+
     def close(self) -> None:
         self._random_state.restore()
 
@@ -134,11 +142,6 @@ class Subject(abc.ABC):
         results: list[Any] = []
         sample = self.timer.time([functools.partial(_keep, results, call)])
         return results[0], sample
-
-    def _blame(self, error: Exception) -> Finding:
-        """For a variant that raised."""
-        self.timer.check_device()
-        return Finding.raised(error)
 
 
 def _keep(results: list[Any], call: Callable[[], Any]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from kjudge import _torch_state
 from kjudge._choose import DeviceLost, Lease, Postponed, Result
+from kjudge._judging.blame import is_callers
 from kjudge._judging.subject import BackwardFailed, Finding, Subject, Unjudgeable
 from kjudge._judging.timing import Heat, Sample
 from kjudge.v1 import types_pb2
@@ -41,9 +42,10 @@ class Trial:
         except DeviceLost:
             raise
         except Exception as error:
-            if not isinstance(error, BackwardFailed) and not _torch_state.is_out_of_memory(error):
+            trial_only = isinstance(error, BackwardFailed) or _torch_state.is_out_of_memory(error)
+            if is_callers(error) and not trial_only:
                 raise
-            self.warnings.append(f"this problem is not tuned, since trying it failed: {error}")
+            self.warnings.append(f"this problem is not tuned, since trying it failed: {error!r}")
             return []
         raise Postponed
 
@@ -95,8 +97,7 @@ def _time(
             is_reference = name == lease.order.reference and not subject.any_reference
             if is_reference or _torch_state.is_out_of_memory(error):
                 raise
-            subject.timer.check_device()
-            findings[name] = Finding.raised(error)
+            findings[name] = subject.blame(error)
             heat.withdraw(name)
     return heat
 

@@ -77,7 +77,7 @@ def has_overflowed(tensor: Any) -> bool:
 def is_partly_unchanged(before: Any, after: Any) -> bool:
     """If so, a variant that skipped a write there would pass: the buffer may hold the answer."""
     old, new = elements.real(before), elements.real(after)
-    if old.shape != new.shape:
+    if old.shape != new.shape or _tensors.device_of(old) != _tensors.device_of(new):
         return False
     near = 8 * elements.unit_of(_tensors.library_dtype(old))
     with np.errstate(all="ignore"):

@@ -1,0 +1,19 @@
+"""Tells the errors of a caller's code from those of the trial around it, which must break no call."""
+
+_MARK = "_raised_by_callers_code"
+
+
+class _CallersCode:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error is not None:
+            vars(error)[_MARK] = True
+
+
+callers_code = _CallersCode()
+
+
+def is_callers(error: Exception) -> bool:
+    return _MARK in vars(error)
