@@ -24,7 +24,7 @@ def test_real_kernels_agree_with_tritons_autotuner_and_no_config_is_refused(daem
 
     assert ours["complaints"] == []
     assert ours["tuned"] == theirs["tuned"]
-    assert len(ours["tuned"]) == (COUNT if every else 26)
+    assert len(ours["tuned"]) == (55 if every else 26)
     rows = daemon.cli("export --format csv").stdout.splitlines()[1:]
     assert all(any(f".{kernel}" in row for row in rows) for kernel in ours["tuned"])
     assert not [row for row in rows if ",inf," in row]
