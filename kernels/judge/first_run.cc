@@ -59,7 +59,9 @@ absl::StatusOr<Verdict> CheckFirstRun(const Device& device, const Kernel& kernel
       VerifyOutputOnScratch(device, kernel, problem.Canonical(), seen.wrong_output);
   if (repeated.ok() && repeated->failure == Failure::kWrong) return repeated;
   const bool is_gross = seen.error > kGrossError && std::isfinite(seen.error);
-  const bool can_cancel = problem.definition().op_class == OpClass::kRow;
+  // Large logits, or a row that is nearly constant, magnify a right kernel's rounding.
+  const OpClass op_class = problem.definition().op_class;
+  const bool can_cancel = op_class == OpClass::kRow || op_class == OpClass::kAttention;
   return is_gross && !can_cancel && AreOrdinary(problem, inputs) ? seen : Verdict{};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/container/flat_hash_set.h"
 #include "kernels/core/limits.h"
 #include "kernels/core/status.h"
 #include "kernels/core/text.h"
@@ -96,6 +97,19 @@ std::vector<std::string> WitnessesAmong(const RankedList& ranked) {
   return names;
 }
 
+// Configs judge each other, so one that was outvoted has a say again when a new one comes.
+void ReopenVote(const std::vector<VariantRecord>& records, LeaseOrder& order) {
+  const auto is_outvoted = [](const VariantRecord& r) { return r.wrong && !r.banned; };
+  if (order.entrants.empty() || std::ranges::none_of(records, is_outvoted)) return;
+  const absl::flat_hash_set<std::string> entered(order.entrants.begin(), order.entrants.end());
+  order.rechecks.clear();
+  for (const VariantRecord& record : records) {
+    if (record.banned || entered.contains(*record.name)) continue;
+    if (record.wrong) order.entrants.push_back(*record.name);
+    if (record.unusable == nullptr) order.rechecks.push_back(*record.name);
+  }
+}
+
 // Enters the variants with no usable result, or else those whose timings are contended.
 LeaseOrder TuningOrder(const std::vector<VariantRecord>& records, const VariantRecord& reference,
                        bool retake) {
@@ -160,6 +174,7 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
   }
   PutLikeliestFirst(ranked, order.entrants);
   if (any_reference) order.witnesses = WitnessesAmong(ranked);
+  if (any_reference && !order.check_only) ReopenVote(records, order);
   const std::string* passed_over = records[0].unusable;
   if (order.empty() || passed_over == nullptr || any_reference) return order;
   if (order.retake) return LeaseOrder{};

@@ -66,7 +66,9 @@ absl::StatusOr<Verdict> RunHandler::CheckRun(const Kernel& kernel, const Checked
   if (affordable < 0) return Verdict{};
   std::vector<Mapping> fetched;
   for (const auto& [place, bytes] : held) {
-    KJ_ASSIGN_OR_RETURN(fetched.emplace_back(), Mapping::Anonymous(bytes));
+    absl::StatusOr<Mapping> room = Mapping::Anonymous(bytes);
+    if (!room.ok()) return Verdict{};  // The run itself went well.
+    fetched.push_back(*std::move(room));
     KJ_RETURN_IF_ERROR(
         device_.Download(static_cast<const std::byte*>(*place), fetched.back().bytes()));
     *place = fetched.back().data();

@@ -8,6 +8,7 @@ import types
 import numpy as np
 import pytest
 import torch
+from harness import names
 from variants import double, slowly
 
 import kjudge
@@ -265,3 +266,109 @@ def test_packed_floats_are_compared_by_their_bytes(make_op):
     right = packed(1)
     op = make_op(slow=slowly(right), wrong=packed(2), fast=lambda x: time.sleep(0.001) or right(x))
     assert op.pick(x).name == "fast"
+
+
+def master_step(weights, gradient, rate=1e-4):
+    return weights.add_(gradient.float(), alpha=-rate)
+
+
+def loss_of(logits, labels):
+    return torch.nn.functional.cross_entropy(logits.float(), labels)
+
+
+@pytest.mark.parametrize(
+    ("make_inputs", "reference", "right", "wrong"),
+    [
+        (
+            lambda: (torch.randn(64, 64) * 0.02, torch.randn(64, 64).bfloat16()),
+            master_step,
+            lambda weights, gradient: weights.sub_(gradient * 1e-4),
+            lambda weights, gradient: master_step(weights, gradient, -1e-4),
+        ),
+        (
+            lambda: (torch.randn(512, 2000).bfloat16(), torch.randint(2000, (512,))),
+            loss_of,
+            lambda logits, labels: torch.nn.functional.cross_entropy(logits, labels).float(),
+            lambda logits, labels: loss_of(logits, labels.roll(1)),
+        ),
+        (
+            lambda: (torch.randn(64, 8192).bfloat16(),),
+            lambda x: x.float().logsumexp(-1),
+            lambda x: x.exp().float().sum(-1).log(),
+            lambda x: x[:, :7372].float().logsumexp(-1),
+        ),
+    ],
+)
+def test_half_inputs_do_not_excuse_a_slip_in_an_f32_result(
+    serving, make_op, make_inputs, reference, right, wrong
+):
+    torch.manual_seed(0)
+    pick = make_op(reference=reference, right=right, wrong=wrong).pick(*make_inputs())
+    assert names(serving.json("explain", pick.problem)["rejected"]) == ["wrong"]
+
+
+def test_a_small_gradient_must_not_be_missing(make_op):
+    x, branch = (torch.randn(32, 64).bfloat16().requires_grad_() for _ in range(2))
+    op = make_op(right=slowly(lambda x, b: x + 1e-5 * b), wrong=lambda x, b: x + 1e-5 * b.detach())
+    assert op.pick(x, branch).name == "right"
+
+
+def test_a_held_result_of_autograd_has_its_gradient_checked(make_op):
+    weights = torch.randn(8, 8, requires_grad=True)
+    held = weights.exp()
+    op = make_op(right=slowly(lambda x: x @ held), wrong=lambda x: x @ held.detach())
+    x = torch.randn(8, 8)
+    op(x).sum().backward()
+    torch.testing.assert_close(weights.grad, x.sum(0)[:, None] * held)
+
+
+def test_a_held_layer_that_is_as_initialised_gets_fresh_weights(make_op):
+    norm = torch.nn.LayerNorm(8)
+    op = make_op(right=slowly(norm), wrong=lambda x: torch.nn.functional.layer_norm(x, (8,)))
+    with torch.no_grad():
+        assert op.pick(torch.randn(4, 8)).name == "right"
+    assert norm.weight.equal(torch.ones(8))
+
+
+def test_missing_writes_show_in_a_reused_buffer_of_integers(make_op):
+    def argmax(x, out, rows=None):
+        out[:rows] = x.argmax(-1)[:rows]
+        return out
+
+    x = torch.eye(16) + torch.rand(16, 16) / 2
+    op = make_op(right=slowly(argmax), wrong=lambda x, out: argmax(x, out, 14))
+    assert op.pick(x, x.argmax(-1)).name == "right"
+
+
+def test_quantised_values_may_differ_only_on_a_boundary(serving, make_op):
+    op = make_op(
+        reference=lambda x: (x / 0.03).round().to(torch.int8),
+        right=lambda x: (x.double() * (1 / 0.03) * (1 + 1e-6)).round().to(torch.int8),
+        truncates=lambda x: (x / 0.03).to(torch.int8),
+    )
+    pick = op.pick(torch.randn(512, 512).clamp(-3, 3))
+    assert names(serving.json("explain", pick.problem)["rejected"]) == ["truncates"]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_variant_must_move_a_caches_position(make_op, is_held):
+    cache = types.SimpleNamespace(keys=torch.randn(64, 8), position=0)
+
+    def forgets(x, cache=cache):
+        cache.keys[cache.position] = x
+        return x * 2
+
+    def right(x, cache=cache):
+        result = forgets(x, cache)
+        cache.position += 1
+        return result
+
+    op = make_op(right=slowly(right), forgets=forgets)
+    op(torch.randn(8)) if is_held else op(torch.randn(8), cache)
+    assert cache.position == 1
+
+
+def test_a_marker_is_the_same_object_in_a_trial(make_op):
+    marker = object()
+    op = make_op(right=slowly(lambda x, m: x * (2 if m is marker else 3)), wrong=lambda x, m: x * 3)
+    assert op.pick(torch.randn(8), marker).name == "right"

@@ -278,3 +278,31 @@ def test_slow_variants_are_called_once_each_and_then_only_until_the_time_is_up(
     op = make_op(**{f"v{n}": functools.partial(slow, seconds=0.3 - n / 25) for n in range(6)})
     assert op.pick(X).name == "v5"
     assert len(calls) == 7
+
+
+def test_a_changed_field_of_a_held_object_causes_a_fresh_check(make_op):
+    settings = Settings(2)
+    op = make_op(general=slowly(lambda x: x * settings.window), special=double)
+    assert op.pick(X).name == "special"
+    settings.window = 3
+    assert op.pick(X).name == "general"
+
+
+def test_a_position_that_calls_move_makes_no_new_problem(make_op):
+    def append(x, cache):
+        cache.keys[cache.position] = x
+        cache.position += 1
+
+    cache = types.SimpleNamespace(keys=torch.randn(8, 4), position=0)
+    op = make_op(a=append, b=append)
+    first = op.pick(X, cache).problem
+    op(X, cache)
+    assert op.pick(X, cache).problem == first
+
+
+def test_the_layers_of_a_model_share_a_problem(make_op):
+    op = make_op(a=lambda layer, x: layer(x), b=lambda layer, x: layer.forward(x))
+    layers = [torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)]
+    for place, layer in enumerate(layers):
+        layer.layer_idx = place
+    assert len({op.pick(layer, X).problem for layer in layers}) == 1

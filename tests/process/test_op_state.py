@@ -3,6 +3,7 @@
 import collections
 import gc
 import threading
+import types
 import weakref
 
 import numpy as np
@@ -55,6 +56,64 @@ def in_a_module():
     return variant, lambda: (layers["norm"].state_dict(), layers["noise"].get_state())
 
 
+def in_an_optimizer():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(8, 8)
+    optimizer = torch.optim.Adam(layer.parameters(), lr=0.1)
+
+    def variant(x):
+        optimizer.zero_grad()
+        layer(x).square().sum().backward()
+        optimizer.step()
+        return x * 2
+
+    variant(torch.ones(8))
+    return variant, lambda: (layer.state_dict(), optimizer.state_dict()["state"])
+
+
+def in_slots_and_a_class():
+    class Rows:
+        __slots__ = ("own",)
+        shared = torch.ones(1, 8)
+
+    rows = Rows()
+    rows.own = torch.ones(1, 8)
+
+    def variant(x):
+        rows.own, Rows.shared = (torch.cat([kept, x[None]]) for kept in (rows.own, Rows.shared))
+        return x * 2
+
+    return variant, lambda: (rows.own, Rows.shared)
+
+
+def in_a_hook():
+    layer, total = torch.nn.ReLU(), torch.zeros(8)
+    layer.register_forward_hook(lambda _, inputs, output: total.add_(output) * 1)
+    return lambda x: layer(x), lambda: total
+
+
+def in_a_cache_that_starts_empty():
+    cache = types.SimpleNamespace(keys=None, length=0)
+
+    def variant(x):
+        cache.keys = x if cache.keys is None else torch.cat([cache.keys, x])
+        cache.length += len(x)
+        return x * 2
+
+    return variant, lambda: vars(cache)
+
+
+def in_a_dict_beside_a_tensor():
+    cache = types.SimpleNamespace(keys=torch.zeros(512, 8), counts={"filled": 0})
+
+    def variant(x):
+        cache.keys[cache.counts["filled"]] = x
+        cache.counts["filled"] += 1
+        return x * 2
+
+    return variant, lambda: vars(cache)
+
+
 def in_a_lazy_table():
     tables = {}
 
@@ -65,7 +124,20 @@ def in_a_lazy_table():
     return variant, lambda: tables
 
 
-@pytest.mark.parametrize("make", [in_a_closure, in_an_object, in_a_module, in_a_lazy_table])
+@pytest.mark.parametrize(
+    "make",
+    [
+        in_a_closure,
+        in_an_object,
+        in_a_module,
+        in_an_optimizer,
+        in_slots_and_a_class,
+        in_a_hook,
+        in_a_cache_that_starts_empty,
+        in_a_dict_beside_a_tensor,
+        in_a_lazy_table,
+    ],
+)
 def test_state_that_variants_hold_is_left_as_one_call_leaves_it(make_op, make):
     x = torch.randn(8)
     plain, expected = make()
@@ -145,3 +217,23 @@ def test_copies_are_freed_on_return_without_the_collector(make_op, gradients):
         assert [alive for alive in given if alive() is not None] == []
     finally:
         gc.enable()
+
+
+def test_what_a_function_among_the_arguments_holds_is_restored(make_op):
+    total = torch.zeros(8)
+    op = make_op(a=lambda x, add: add(x) * 2, b=lambda x, add: 2 * add(x))
+    x = torch.randn(8)
+    op(x, lambda x: total.add_(x))
+    assert total.equal(x)
+
+
+def test_a_call_that_cannot_be_repeated_on_copies_takes_the_default(make_op):
+    x, lazy = torch.randn(8), torch.nn.LazyLinear(4)
+    table = {x: 3}
+    calls = [
+        (lambda parts: sum(parts), (part for part in (x, x)), lambda: 2 * x),
+        (lambda x: x * table[x], x, lambda: 3 * x),
+        (lambda rows: lazy(rows), x[None], lambda: lazy(x[None])),
+    ]
+    for variant, argument, expected in calls:
+        assert make_op(a=variant, b=variant)(argument).equal(expected())

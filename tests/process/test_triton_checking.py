@@ -116,6 +116,49 @@ def test_a_write_past_n_inside_the_tensor_shows(tuned):
     assert cache[96:].equal(kept)
 
 
+@triton.jit
+def whole_blocks(x, out, N, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = at < (N if BLOCK < 128 else 128)
+    tl.store(out + at, 2 * tl.load(x + at, inside), inside)
+
+
+@pytest.mark.parametrize("sizes", [(32, 64, 128), (128, 32, 64)])
+def test_filling_a_tensor_past_n_does_not_outvote_those_that_stop_there(tuned, sizes):
+    kernel = tuned(whole_blocks, blocks(*sizes))
+    kernel[grid](normal(128), normal(128), 100)
+    assert block_of(kernel) == 64
+
+
+def test_a_config_that_lost_a_tie_votes_again_when_another_is_added(tuned):
+    for sizes in ((16, 32), (16, 32, 64)):
+        kernel, x, out = tuned(row_sums, blocks(*sizes)), normal(64, 32), normal(64)
+        kernel[grid](x, out, 64, 32)
+    torch.testing.assert_close(out, x.sum(1))
+
+
+@triton.jit
+def add_at_a_distance(base, target, distance, x, N, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(base + distance + at, tl.load(base + distance + at) + tl.load(x + at))
+
+
+def test_restore_value_counts_where_the_store_goes_through_another_pointer(tuned):
+    kernel = tuned(add_at_a_distance, blocks(16, 32), restore_value=["target"])
+    pool, x = torch.zeros(8 << 20, device=DEVICE), normal(64)
+    kernel[grid](pool[:64], pool[-64:], len(pool) - 64, x, 64)
+    assert pool[-64:].equal(x)
+
+
+def test_a_view_that_a_heuristic_makes_is_its_argument(tuned):
+    flattening = triton.heuristics({"out": lambda arguments: arguments["out"].view(-1)})
+    kernel, x, out = tuned(flattening(blend), blocks(16, 32)), normal(64), normal(2, 32)
+    expected = x + out.view(-1)
+    kernel[grid](x, out=out, beta=1.0, N=64)
+    assert block_of(kernel) == 32
+    assert out.view(-1).equal(expected)
+
+
 def test_a_kernel_that_is_meant_to_reach_outside_its_view_is_checked_there(tuned):
     kernel, x, pool = tuned(double, blocks(16, 32, 128)), normal(160), normal(200)
     kernel[short_grid](x, pool[:1], 160)
@@ -206,6 +249,25 @@ def column_sums(x, out, N, BLOCK: tl.constexpr):
 def test_rows_may_be_dealt_to_the_same_programs_in_another_way(tuned):
     kernel = tuned(column_sums, blocks(16, 32))
     kernel[(2,)](normal(128, 8), normal(2, 8), 128)
+    assert block_of(kernel) == 32
+
+
+@triton.jit
+def same_totals(x, out, N, KIND: tl.constexpr, BLOCK: tl.constexpr):
+    row = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    at = row[:, None] * 16 + tl.arange(0, 16)
+    if KIND == "softmax":
+        e = tl.exp2(tl.load(x + at)) if BLOCK == 64 else tl.exp(tl.load(x + at))
+        tl.store(out + at, 2.5 * e / tl.sum(e, 1)[:, None])
+    else:
+        other = tl.load(x + N * 16 + (at ^ 1 if BLOCK == 64 else at))
+        tl.store(out + at, tl.maximum(tl.load(x + at) + other, 0))
+
+
+@pytest.mark.parametrize("kind", ["softmax", "relu"])
+def test_wrong_results_with_the_same_totals_are_not_taken_for_partial_sums(tuned, kind):
+    kernel, x = tuned(same_totals, blocks(16, 32, 64)), torch.rand(128, 16, device=DEVICE) - 0.2
+    kernel[grid](x, normal(64, 16).half(), 64, kind)
     assert block_of(kernel) == 32
 
 

@@ -20,6 +20,7 @@ from kjudge._problem import Operand, Problem
 
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), enum.Enum, np.generic)
 _NO_SETTINGS = frozenset(("training", "in_features", "out_features"))
+_PLACE_IN_MODEL = re.compile(r"(layer|block)_(idx|id|index|number)")
 
 
 def spell_value(value: Any) -> str:
@@ -115,6 +116,14 @@ class ProblemBuilder:
         """Adds an attribute or an operand that a coarse lock file's problems lack."""
         self._refinements.append((name, value))
 
+    def leave_out_fields(self, names: set[str]) -> None:
+        """Numbers that the call itself assigns, such as a cache's position, change every time."""
+        self._refinements = [
+            (path, value)
+            for path, value in self._refinements
+            if not (path.rpartition(".")[2] in names and type(value) in (int, float))
+        ]
+
     def add_keyed(self, name: str, value: Any) -> None:
         """A value of a Triton kernel's `key`, where a tensor stands for its shape."""
         self.add_attribute(name, value.shape if _tensors.is_torch(value) else value)
@@ -170,12 +179,13 @@ def _is_immutable(value: Any) -> bool:
 
 
 def _settings_of(module: Any) -> list[tuple[str, Any]]:
-    """Of it and its submodules, but for what their weights' shapes say."""
+    """Of it and its submodules, but for what shapes say and which of a model's layers they are."""
     return [
         (f"{path}.{name}", value)
         for path, part in module.named_modules()
         for name, value in vars(part).items()
         if name[0] != "_" and name not in _NO_SETTINGS and _is_immutable(value)
+        if not _PLACE_IN_MODEL.fullmatch(name)
     ]
 
 

@@ -159,7 +159,9 @@ class Op(Generic[P, R]):
         call = Call(variants, arguments, reached_from, gradients)
         if self._module_values is None:
             unstated = [code for name, code in self._variants.items() if name not in self._stated]
-            self._module_values = ModuleValues(Reach(unstated).functions)
+            self._module_values = ModuleValues(Reach(unstated))
+        if records := [*filter(_tensors.is_record, arguments.objects().values())]:
+            builder.leave_out_fields(Reach((*reached_from.values(), *records)).assigned_fields)
         reference = next(iter(self._revisions_for(True).values()))
         request = Request(
             builder,

@@ -42,6 +42,15 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, np.ndarray) or is_torch(value)
 
 
+def is_weight(tensor: Any) -> bool:
+    return is_torch(tensor) and tensor.is_floating_point() and type(tensor).__name__ == "Parameter"
+
+
+def is_lazy(value: object) -> bool:
+    """Whether it is a lazy module's weight, which has no shape until its first call."""
+    return is_torch(value) and bool(sys.modules["torch"].nn.parameter.is_lazy(value))
+
+
 def is_plain(tensor: Any) -> bool:
     """Whether its values are just what its address, strides and dtype say."""
     if isinstance(tensor, np.ndarray):
@@ -64,7 +73,7 @@ def is_freed(tensor: Any) -> bool:
         return False
     try:
         return bool(tensor.numel() and not tensor.untyped_storage().nbytes())
-    except RuntimeError:  # It has no storage of its own.
+    except (RuntimeError, ValueError):  # It has no storage of its own, or none yet.
         return False
 
 
@@ -109,7 +118,8 @@ def operand_of(tensor: Any) -> Operand:
     """
     size = item_bytes(tensor)
     dtype = DTYPES.get(library_dtype(tensor)) or {1: "u8", 2: "i16", 4: "u32"}.get(size, "i64")
-    shape = () if getattr(tensor, "is_nested", False) else tuple(map(int, tensor.shape))
+    shapeless = is_lazy(tensor) or getattr(tensor, "is_nested", False)
+    shape = () if shapeless else tuple(map(int, tensor.shape))
     if not is_plain(tensor):
         return Operand.contiguous(dtype, shape, device_of(tensor))
     if not isinstance(tensor, np.ndarray):

@@ -1,4 +1,4 @@
-"""Tells the errors of a caller's code from those of the trial around it, which must break no call."""
+"""Tells the errors of a caller's code from the trial's own, which must break no call."""
 
 _MARK = "_raised_by_callers_code"
 

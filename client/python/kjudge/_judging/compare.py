@@ -11,7 +11,7 @@ import numpy as np
 from kjudge import _tensors
 from kjudge._judging import elements
 from kjudge._judging.blame import callers_code
-from kjudge._judging.yardstick import Precision, Yardstick
+from kjudge._judging.yardstick import Precision, Reading, Yardstick
 from kjudge.errors import InvalidArgument
 
 Check = Callable[[Any, Any], object]
@@ -19,22 +19,23 @@ Check = Callable[[Any, Any], object]
 # What stands in for the one of `rtol` and `atol` that a caller leaves out, by the unit.
 _USUAL_TOLERANCES = ((2**-34, 1e-9), (2**-17, 1e-4), (2**-11, 5e-3), (2**-8, 3e-2), (1, 0.25))
 _GRADIENT = "the gradient"
-_CANCELLED = 8
+_CANCELLED = 16
+_FINE_MOVEMENTS_ALLOWED = 10
 
 
 class Mismatch(Exception):
     """`excess` is finite if the values are merely too far apart.
 
-    A gradient is often a small difference of large terms. So it `may_be_cancellation` if it is
-    off by a few allowances, or by a few roundings of its largest element.
+    If it `may_be_rounding`, a run of both in a higher precision can settle that. A gradient that
+    is slightly off may, since it is often a small difference of large terms.
     """
 
     def __init__(
-        self, reason: str, excess: float = math.inf, may_be_cancellation: bool = False
+        self, reason: str, excess: float = math.inf, may_be_rounding: bool = False
     ) -> None:
         super().__init__(reason)
         self.excess = excess
-        self.may_be_cancellation = may_be_cancellation
+        self.may_be_rounding = may_be_rounding
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,10 @@ def _compare_objects(what: str, got: Any, wanted: Any) -> None:
         raise Mismatch(f"{what} is {got!r:.60}, and not {wanted!r:.60}")
 
 
+def _is_quantised(tensor: Any) -> bool:
+    return _tensors.is_plain(tensor) and _tensors.library_dtype(tensor) in ("int8", "uint8")
+
+
 def _special_values(what: str, got: Any, wanted: Any) -> None:
     """Checks all that the yardstick leaves: exact dtypes, missing writes, NaN and infinities."""
     xp, floats = elements.library_of(wanted), elements.is_float(wanted)
@@ -128,15 +133,22 @@ class Expectation:
     """The reference's results by name, and how far from them a variant's may be.
 
     `unit` is that of the least exact input, since results are no more exact than what went in.
+    `fine_unit` leaves out the inputs that get nudged. A result in a finer dtype than those, such as
+    a loss or a master weight, must also keep to it, or to what their rounding is seen to move.
     """
 
-    def __init__(self, parts: Mapping[str, Any], tolerance: Tolerance, unit: float) -> None:
+    def __init__(
+        self, parts: Mapping[str, Any], tolerance: Tolerance, unit: float, fine_unit: float = 1
+    ) -> None:
         self.parts = parts
         self._tolerance = tolerance
         self._unit = unit
+        self._fine_unit = fine_unit
         self._yardsticks: dict[str, Yardstick] = {}
+        self._fine_yardsticks: dict[str, Yardstick | None] = {}
+        self._on_a_boundary: dict[str, Any] = {}  # The quantised elements that a nudge has moved.
 
-    def compare(self, actual: Mapping[str, Any], allow_cancellation: bool = False) -> float:
+    def compare(self, actual: Mapping[str, Any], allow_rounding: bool = False) -> float:
         """Returns the largest difference over the largest magnitude, or raises Mismatch."""
         error = 0.0
         with np.errstate(all="ignore"):
@@ -144,7 +156,7 @@ class Expectation:
                 try:
                     error = max(error, self._compare_part(what, got, self.parts[what]))
                 except Mismatch as mismatch:
-                    if not (allow_cancellation and mismatch.may_be_cancellation):
+                    if not (allow_rounding and mismatch.may_be_rounding):
                         raise
         return error
 
@@ -153,7 +165,17 @@ class Expectation:
             for what, wanted in self._floats():
                 other = moved.get(what)
                 if _tensors.is_tensor(other) and elements.real(other).shape == wanted.shape:
-                    self._yardstick(what).note_movement(elements.real(other))
+                    other = elements.real(other)
+                    if what.startswith(_GRADIENT) and _mean(other - wanted) > _mean(wanted) / 4:
+                        self._allow_for_noise(what)
+                    self._yardstick(what).note_movement(other)
+                    if fine := self._fine_yardstick(what):
+                        fine.note_movement(other)
+        for what, wanted in self.parts.items():
+            other = moved.get(what)
+            both = all(_tensors.is_tensor(t) and _is_quantised(t) for t in (wanted, other))
+            if both and _kind_of(other) == _kind_of(wanted):
+                self._on_a_boundary[what] = (other != wanted) | self._on_a_boundary.get(what, False)
 
     def _floats(self) -> Iterator[tuple[str, Any]]:
         for what, part in self.parts.items():
@@ -171,8 +193,24 @@ class Expectation:
             raise Mismatch(f"{what} has the shape {got.shape}, and not {wanted.shape}")
         if elements.are_identical(got, wanted):
             return 0
+        if self._unit and _is_quantised(wanted) and self._is_rounded_otherwise(what, got, wanted):
+            return 0
         _special_values(what, got, wanted)
         return self._measure(what, got) if elements.is_float(wanted) else 0
+
+    def _is_rounded_otherwise(self, what: str, got: Any, wanted: Any) -> bool:
+        """Quantised floats may be one step apart, where the reference's own are on a boundary."""
+        if int(wanted.max()) <= 1:  # Flags are decisions, and a step between them is no rounding.
+            return False
+        known = self._on_a_boundary.get(what)
+        for at in elements.blocks(wanted.shape):
+            differs = got[at] != wanted[at]
+            is_step = (got[at] - wanted[at] == 1) | (wanted[at] - got[at] == 1)
+            if bool((differs & ~is_step).any()):
+                return False
+            if bool((differs if known is None else differs & ~known[at]).any()):
+                raise Mismatch(f"{what} differs from the reference's", excess=2)
+        return True
 
     def _measure(self, what: str, got: Any) -> float:
         yardstick = self._yardstick(what)
@@ -182,12 +220,12 @@ class Expectation:
         unit = self._precision_of(got).unit
         if rtol is None and atol is None:
             if reading.excess > 1:
-                how = f"{reading.excess:.3g} times what rounding explains {reading.where}"
                 overall = reading.largest_difference / (unit * yardstick.largest or math.inf)
                 small = reading.excess <= _CANCELLED or 0 < overall <= _CANCELLED
-                raise Mismatch(
-                    f"{differs}, {how}", reading.excess, small and what.startswith(_GRADIENT)
-                )
+                raise _beyond_rounding(differs, reading, small and what.startswith(_GRADIENT))
+            fine = self._fine_yardstick(what)
+            if fine and not _was_rounded(got) and (closer := fine.read(got)).excess > 1:
+                raise _beyond_rounding(differs, closer, may_be_rounding=True)
         else:
             usual = next(usual for most, usual in _USUAL_TOLERANCES if unit <= most)
             rtol = usual if rtol is None else rtol
@@ -204,23 +242,47 @@ class Expectation:
     def _yardstick(self, what: str) -> Yardstick:
         if what not in self._yardsticks:
             wanted = elements.real(self.parts[what])
-            precision = self._precision_of(wanted)
-            self._yardsticks[what] = (
-                self._gradient_yardstick(wanted, precision)
-                if what.startswith(_GRADIENT)
-                else Yardstick(wanted, precision)
-            )
+            self._yardsticks[what] = Yardstick(wanted, self._precision_for(what))
+            if what.startswith(_GRADIENT) and not self._yardsticks[what].largest:
+                self._allow_for_noise(what)
         return self._yardsticks[what]
 
-    def _gradient_yardstick(self, wanted: Any, precision: Precision) -> Yardstick:
-        """A small gradient is often a difference of large terms, and has their rounding."""
-        precision = replace(precision, least_row=1.0)
-        yardstick = Yardstick(wanted, precision)
-        others = [
-            float(abs(elements.wide(part)).nan_to_num(0, 0, 0).mean())
-            for what, part in self._floats()
-            if what.startswith(_GRADIENT) and elements.count_of(part)
-        ]
-        largest = max(others, default=0.0)
-        is_noise = yardstick.typical < largest * precision.unit / 64
-        return Yardstick(wanted, precision, largest) if is_noise else yardstick
+    def _precision_for(self, what: str) -> Precision:
+        """A small row of a gradient is often a difference of large terms, with their rounding."""
+        precision = self._precision_of(elements.real(self.parts[what]))
+        return replace(precision, least_row=1.0) if what.startswith(_GRADIENT) else precision
+
+    def _fine_yardstick(self, what: str) -> Yardstick | None:
+        if what not in self._fine_yardsticks:
+            wanted, usual = elements.real(self.parts[what]), self._precision_for(what)
+            unit = max(elements.unit_of(_tensors.library_dtype(wanted)), self._fine_unit)
+            fine = replace(usual, unit=unit, movements_allowed=_FINE_MOVEMENTS_ALLOWED)
+            applies = unit < usual.unit and not _was_rounded(wanted)
+            self._fine_yardsticks[what] = Yardstick(wanted, fine) if applies else None
+        return self._fine_yardsticks[what]
+
+    def _allow_for_noise(self, what: str) -> None:
+        """A gradient that should be 0, if it is tiny beside the others, has their rounding."""
+        largest = max(_mean(part) for name, part in self._floats() if name.startswith(_GRADIENT))
+        wanted, precision = elements.real(self.parts[what]), self._precision_for(what)
+        if self._yardstick(what).typical < largest * precision.unit / 64:
+            self._yardsticks[what] = Yardstick(wanted, precision, largest)
+            self._fine_yardsticks[what] = None
+
+
+def _mean(gradient: Any) -> float:
+    total = float(abs(elements.wide(gradient)).nan_to_num(0, 0, 0).sum())
+    return total / max(elements.count_of(gradient), 1)
+
+
+def _was_rounded(tensor: Any) -> bool:
+    """Whether it has come through a half type, so that its own dtype overstates its precision."""
+    xp = elements.library_of(tensor)
+    parts = (elements.wide(tensor[at]) for at in elements.blocks(tensor.shape))
+    digits = (xp.nan_to_num(xp.frexp(part)[0], nan=0, posinf=0, neginf=0) * 2048 for part in parts)
+    return all(bool((part == part.round()).all()) for part in digits)
+
+
+def _beyond_rounding(differs: str, reading: Reading, may_be_rounding: bool) -> Mismatch:
+    how = f"{reading.excess:.3g} times what rounding explains {reading.where}"
+    return Mismatch(f"{differs}, {how}", reading.excess, may_be_rounding)

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import sys
+import types
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,22 @@ class Arguments:
             for path, leaf in _tensors.all_leaves(value, str(name), 3 if in_objects else 0)
             if _tensors.is_tensor(leaf)
         }
+
+    def objects(self) -> dict[str, Any]:
+        """All that is in it but the tensors."""
+        leaves = _tensors.all_leaves({**dict(enumerate(self.args)), **self.kwargs}, "")
+        return {path: leaf for path, leaf in leaves if not _tensors.is_tensor(leaf)}
+
+    def positions(self) -> dict[str, int]:
+        """The integers in objects that hold tensors, such as how far a cache is filled."""
+        holders = {path.rpartition(".")[0] for path in self.tensors()} - {""}
+        objects = self.objects().items()
+        return {p: n for p, n in objects if type(n) is int and p.rpartition(".")[0] in holders}
+
+    def holds(self, key: Any) -> bool:
+        """Whether it is one of these arguments, or the id of one, and is no plain value."""
+        items = (*self.tensors().values(), *filter(_tensors.is_record, self.objects().values()))
+        return any(key is item or (type(key) is int and key == id(item)) for item in items)
 
     def device(self) -> str:
         """The first that a tensor is on or an argument names; empty for the host."""
@@ -94,6 +111,13 @@ def _widened(tensor: Any) -> Any:
     return tensor.detach().to(getattr(sys.modules["torch"], wider))
 
 
+def _is_only_itself(value: Any) -> bool:
+    """A function, or a marker that is compared with `is`."""
+    is_bare = type(value).__bases__ == (object,) and _tensors.is_record(value)
+    is_marker = is_bare and hasattr(value, "__dict__") and not _tensors.fields_of(value)
+    return type(value) in (object, types.FunctionType) or is_marker
+
+
 class Copier:
     def __init__(self, original: Arguments, gradients: bool) -> None:
         self._original = original
@@ -106,11 +130,10 @@ class Copier:
         plain = [t for t in self.tensors.values() if _tensors.is_plain(t) and 0 not in t.shape]
         self._stretches = stretches_of(plain)
         self.size = sum(stretch.high - stretch.low for stretch in self._stretches)
-        self.uncopied: list[
-            Any
-        ] = []  # Objects that calls have to share, such as those with a lock.
+        # Objects that calls have to share, such as functions and those with a lock.
+        self.uncopied: list[Any] = []
         for _, leaf in _tensors.leaves((original.args, original.kwargs)):
-            if not _tensors.is_tensor(leaf) and not self._can_copy(leaf):
+            if _is_only_itself(leaf) or not (_tensors.is_tensor(leaf) or self._can_copy(leaf)):
                 self._shared[id(leaf)] = leaf
                 self.uncopied.append(leaf)
 

@@ -30,8 +30,11 @@ class Footprint:
     """Where a config wrote, against the leader.
 
     Elements are results if they vary: a store that lacks its mask writes one value over and over.
+    They are not if the launch's arguments say that the tensor is only to be filled as far as both
+    configs did.
     """
 
+    stated_sizes: frozenset[int]
     lacks: str = ""  # The first tensor in which it left unwritten what the leader wrote.
     adds: str = ""  # The first in which it changed what the leader left alone.
     lacks_results: bool = False
@@ -42,10 +45,11 @@ class Footprint:
         """Then fills the gaps in `got`, so that the rest of it can be compared."""
         got, wanted, before = (elements.distinct(elements.real(t)) for t in (got, wanted, before))
         missing, extra, shared = _Stretch(), _Stretch(), _Stretch()
-        is_harmful = False
+        is_harmful, in_common = False, 0
         for at in elements.blocks(got.shape):
             ours, theirs = elements.unwritten(got[at]), elements.unwritten(wanted[at])
             self.is_whole &= not bool(ours.any())
+            in_common += int((~ours & ~theirs).sum())
             if bool((ours == theirs).all()):
                 shared.add(elements.bits(wanted[at])[~ours][:1024])
                 continue
@@ -59,10 +63,12 @@ class Footprint:
             shared.add(b[~ours & ~theirs])
             a[ours] = b[ours]
         is_fill = shared.low >= shared.high
+        is_due = in_common not in self.stated_sizes or elements.count_of(got) in self.stated_sizes
         if missing.count:
             self.lacks = self.lacks or name
-            self.lacks_results |= missing.low < missing.high or missing.count == 1 or is_fill
-        are_results = extra.count > 0 and (extra.low < extra.high or is_fill)
+            varies = missing.low < missing.high or missing.count == 1 or is_fill
+            self.lacks_results |= is_due and varies
+        are_results = is_due and extra.count > 0 and (extra.low < extra.high or is_fill)
         if is_harmful or (are_results and self.is_whole):
             self.adds = self.adds or name
             self.adds_results |= are_results
@@ -84,20 +90,22 @@ def are_other_partials(got: Any, wanted: Any, unit: float) -> bool:
     # A config that only skips some writes agrees on the rest.
     if not bool(both.any()) or 2 * int(apart.sum()) < int(both.sum()):
         return False
-    axes: list[Any] = [axis for axis, extent in enumerate(a.shape) if 1 < extent < a.numel()]
-    if int((a != 0).sum()) != int((b != 0).sum()):
-        axes.append(None)
-    elif _is_rearranged(a, b, unit):
-        return False
-    return any(_sums_agree(a, b, axis, unit) for axis in axes)
+    axes = [axis for axis, extent in enumerate(a.shape) if 1 < extent < a.numel()]
+    fewer, more = sorted((a != 0, b != 0), key=lambda used: int(used.sum()))
+    if not written[0].equal(written[1]) or (not fewer.equal(more) and bool(more[fewer].all())):
+        return any(_sums_agree(a, b, axis, unit, is_split=True) for axis in (*axes, None))
+    # With as many blocks, each has a row of its own. Sums along rows agree for a wrong softmax too.
+    return not _is_rearranged(a, b, unit) and any(
+        _sums_agree(a, b, axis, unit, is_split=False) for axis in axes if axis < a.dim() - 1
+    )
 
 
-def _sums_agree(a: Any, b: Any, axis: int | None, unit: float) -> bool:
+def _sums_agree(a: Any, b: Any, axis: int | None, unit: float, is_split: bool) -> bool:
     ours, theirs = a.sum(axis), b.sum(axis)
     size = (a * a + b * b).sum(axis).sqrt()
     allowed = _UNITS_ALLOWED * unit * (size.maximum(size.mean()) + abs(theirs))
-    # Normalised values add up to 0 or 1, right or wrong.
-    is_normalised = any(bool((abs(theirs - total) <= allowed).all()) for total in (0, 1))
+    # Normalised values always add up to the same, right or wrong.
+    is_normalised = bool((abs(theirs - (0 if is_split else theirs.mean())) <= allowed).all())
     return not is_normalised and bool((abs(ours - theirs) <= allowed).all())
 
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import io
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from kjudge._judging.subject import (
     NOTHING_OBSERVED,
     BackwardFailed,
     Finding,
+    KeyedByIdentity,
     Probes,
     Subject,
     Unjudgeable,
@@ -48,6 +50,7 @@ class _Outcome:
     results: dict[str, Any]  # The parts of the output, and the gradients.
     changed: dict[str, Any]  # The arguments and state that differ from before.
     touched: set[str]  # Those that were written or returned, whether they differ or not.
+    positions: dict[tuple[str, int | None], int]  # Integers beside tensors, by name and holder.
     strayed: bool
     sample: Sample
 
@@ -65,6 +68,20 @@ def _can_differ(part: Any) -> bool:
     return values.has_finite(part) if elements.is_float(part) else elements.count_of(part) > 0
 
 
+def _require_repeatable(inputs: Iterable[Any]) -> None:
+    for value in inputs:
+        if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+            raise Unjudgeable("an argument is an iterator, which a trial would use up")
+        if _tensors.is_lazy(value):
+            raise Unjudgeable("a lazy module has not made its weights yet")
+
+
+def _are_indices_on_a_device(part: Any) -> bool:
+    return (
+        _tensors.is_torch(part) and bool(_tensors.device_of(part)) and not elements.is_float(part)
+    )
+
+
 def _version_of(tensor: Any) -> int:
     return tensor._version if _tensors.is_torch(tensor) and not tensor.is_inference() else 0
 
@@ -77,8 +94,10 @@ class Functions(Subject):
     def __init__(self, call: Call, tolerance: Tolerance, device: str, lease: Lease) -> None:
         super().__init__(tolerance, device, lease)
         self._call = call
+        _require_repeatable(call.arguments.tensors().values())
         self._copier = Copier(call.arguments, call.gradients)
         self._reach = Reach((*call.reached_from.values(), *self._copier.uncopied))
+        _require_repeatable((*self._copier.uncopied, *(t for _, t in self._reach.tensors.values())))
         self._state = HeldState(self._reach, tensors_behind(self._copier.tensors.values()))
         self._backward = Backward(self._reach if call.gradients else None)
         # By the name of its part. Where a fresh value stands in, it is in `_fresh` too.
@@ -100,7 +119,10 @@ class Functions(Subject):
                 raise Unjudgeable(NOTHING_OBSERVED)
         self._needs_new_copies |= any(name.startswith(_ARGUMENT) for name in expected.changed)
         parts = self._originals | self._fresh | expected.changed | expected.results
-        expectation = Expectation(parts, self.tolerance, self._unit())
+        held = [name for name in self._originals if name.startswith(_STATE)]
+        expectation = Expectation(
+            parts, self.tolerance, self._unit(self._originals), self._unit(held)
+        )
         probes = Probes(expectation, functools.partial(self._probe, reference))
         findings = {reference: Finding(unchecked=unchecked, first_call=expected.sample)}
 
@@ -109,9 +131,9 @@ class Functions(Subject):
             try:
                 return probes.compare(compared.copy)
             except Mismatch as mismatch:
-                if not (mismatch.may_be_cancellation and self._agree_when_widened(name, reference)):
+                if not (mismatch.may_be_rounding and self._agree_when_widened(name, reference)):
                     raise
-            return expectation.compare(compared, allow_cancellation=True)
+            return expectation.compare(compared, allow_rounding=True)
 
         for name in others:
             allocations.poison_recycled(expected.results.values())
@@ -149,9 +171,9 @@ class Functions(Subject):
         self._state.restore()
         super().close()
 
-    def _unit(self) -> float:
+    def _unit(self, inputs: Iterable[str]) -> float:
         """Of the least exact input or setting. 8-bit floats are widened before any arithmetic."""
-        dtypes = [_tensors.library_dtype(tensor) for tensor in self._originals.values()]
+        dtypes = [_tensors.library_dtype(self._originals[name]) for name in inputs]
         if any(map(_tensors.is_torch, self._originals.values())):
             dtypes += _torch_state.reduced_precisions(sys.modules["torch"], self.timer.device)
         return max((elements.unit_of(d) for d in dtypes if not d.startswith("float8")), default=0)
@@ -169,7 +191,7 @@ class Functions(Subject):
         fresh = dict(self._fresh)
         for name, within in ranges.items():
             fresh[name] = elements.copy_of(self._originals[name])
-            values.fill_fresh(fresh[name], name, within)
+            values.fill_fresh(fresh[name], name, within, self._originals[name])
         return fresh
 
     def _attempt(
@@ -188,7 +210,10 @@ class Functions(Subject):
 
     def _run_on_telling_values(self, reference: str) -> _Outcome:
         """Puts fresh values in blank floats: the first kind on which the reference stays finite."""
-        blank = [name for name in self._float_arguments() if values.is_blank(self._originals[name])]
+        # Other state that is constant may be meant to be, as a workspace or a mask is.
+        weights = [_STATE + p for p, t in self._state.tensors().items() if _tensors.is_weight(t)]
+        inputs = (*self._float_arguments(), *weights)
+        blank = [name for name in inputs if values.is_blank(self._originals[name])]
         if not blank:
             return self._run(reference)
         usable: list[tuple[dict[str, Any], _Outcome]] = []
@@ -227,7 +252,7 @@ class Functions(Subject):
         elif len(floats) > 1 and (moved := self._attempt(reference, self._nudged(0))):
             written |= moved.changed.keys()
             self._first_probe = moved
-        stale = {}
+        stale, rotated = {}, {}
         for name in sorted((written & self._originals.keys()) - self._fresh.keys()):
             before = self._originals[name]
             after = expected.changed.get(name, before)
@@ -241,9 +266,12 @@ class Functions(Subject):
                 and values.is_partly_unchanged(before, after)
             ):
                 stale[name] = values.range_of(before)
-        if not stale:
+            elif not elements.is_float(before) and name not in expected.changed:
+                # Integers cannot be invented, but its own are as valid in other places.
+                rotated[name] = elements.library_of(before).roll(before, 1)
+        if not (stale or rotated):
             return expected
-        fresh = self._with_fresh(stale)
+        fresh = self._with_fresh(stale) | rotated
         outcome = self._attempt(reference, fresh)
         overflows = [any(map(values.has_overflowed, o.floats())) for o in (expected, outcome) if o]
         if outcome is None or overflows == [False, True]:
@@ -276,7 +304,8 @@ class Functions(Subject):
         ours, theirs = self._widened(name), self._widened(reference)
         with contextlib.suppress(Mismatch):
             if ours and ours.keys() == theirs.keys():
-                Expectation(theirs, self.tolerance, self._unit() / 8).compare(ours)
+                unit = min(self._unit(self._originals) / 8, elements.unit_of("float32"))
+                Expectation(theirs, self.tolerance, unit).compare(ours)
                 return True
         return False
 
@@ -286,6 +315,8 @@ class Functions(Subject):
         """Raises Mismatch for what is wrong whatever the values."""
         if outcome.strayed and not expected.strayed:
             raise Mismatch("it wrote outside an argument's view")
+        if expected.changed:
+            self._compare_positions(name, outcome, expected)
         results = outcome.results
         if callable(self.tolerance.check):
             self.tolerance.apply_own_check(outcome.output, expected.output)
@@ -303,6 +334,14 @@ class Functions(Subject):
         return {
             n: p for n, p in results.items() if not (own_check and n.startswith(_OUTPUT))
         } | compared
+
+    def _compare_positions(self, name: str, outcome: _Outcome, expected: _Outcome) -> None:
+        """A variant that fills a cache must move its position as the reference does."""
+        for (part, holder), wanted in expected.positions.items():
+            if outcome.positions.get((part, holder)) != wanted and (
+                holder is None or holder in Reach([self._call.reached_from[name]]).holders
+            ):
+                raise Mismatch(f"{part} is not {wanted}, as the reference leaves it")
 
     def _private_state(self, name: str, reference: str) -> list[str]:
         """What only the variant holds, and what the reference holds in its place."""
@@ -324,7 +363,12 @@ class Functions(Subject):
 
     def _invoke(self, name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
         with callers_code:
-            output = self._call.variants[name](*arguments.args, **arguments.kwargs)
+            try:
+                output = self._call.variants[name](*arguments.args, **arguments.kwargs)
+            except KeyError as error:
+                if arguments.holds(error.args[0] if error.args else None):
+                    raise KeyedByIdentity from error
+                raise
             return output, self._backward.gradients(output, arguments)
 
     def _run(
@@ -337,14 +381,19 @@ class Functions(Subject):
         given |= {_STATE + path: tensor for path, tensor in self._state.tensors().items()}
         versions = {part: _version_of(tensor) for part, tensor in given.items()}
 
+        positions_before = arguments.positions()
+
         def call() -> Any:
             with allocations.poisoned(in_torch=not self._reach.is_compiled):
                 return self._invoke(name, arguments)
 
         (output, gradients), sample = self._run_once(name, call)
         results = parts_of(output, _OUTPUT) | gradients
-        returned = {id(part) for part in results.values()}
+        # Indices that are only handed back must keep their order, or a device could fault.
+        returned = {id(p) for p in results.values() if not _are_indices_on_a_device(p)}
         changed = self._changes(arguments, {**self._originals, **inputs}, given)
+        positions = {(_STATE + path, holder): n for path, holder, n in self._state.positions()}
+        moved = arguments.positions().items() - positions_before.items()
         if callable(self.tolerance.check) and any(part.startswith(_STATE) for part in changed):
             with contextlib.suppress(TypeError):  # It may be in a buffer that is soon restored.
                 output = deep_copy(output, {})
@@ -353,6 +402,7 @@ class Functions(Subject):
             _kept(results),
             changed,
             {p for p, t in given.items() if id(t) in returned or _version_of(t) != versions[p]},
+            {(_ARGUMENT + path, None): n for path, n in moved} | positions,
             not all(memory.is_intact() for memory in arguments.memory),
             sample,
         )

@@ -12,10 +12,25 @@ from kjudge._judging.reach import Reach
 from kjudge._judging.subject import BackwardFailed
 
 
+def _nodes_behind(nodes: list[Any]) -> set[Any]:
+    behind = set()
+    while nodes:
+        for node, _ in nodes.pop().next_functions:
+            if node is not None and node not in behind:
+                behind.add(node)
+                nodes.append(node)
+    return behind
+
+
 def held_weights(reach: Reach) -> dict[str, Any]:
-    """Those that need gradients. None do if a graph from outside the call could lead to them."""
+    """Those that need gradients. None do if a graph from outside the call leads to one of them."""
     needy = [pair for pair in reach.tensors.values() if getattr(pair[1], "requires_grad", False)]
-    if not all(tensor.is_leaf and not _tensors.is_freed(tensor) for _, tensor in needy):
+    tensors = [tensor for _, tensor in needy]
+    if any(_tensors.is_freed(t) or _tensors.is_lazy(t) or t.retains_grad for t in tensors):
+        return {}
+    earlier = _nodes_behind([tensor.grad_fn for tensor in tensors if not tensor.is_leaf])
+    edge_of = sys.modules["torch"].autograd.graph.get_gradient_edge if earlier else None
+    if edge_of and any(edge_of(tensor).node in earlier for tensor in tensors):
         return {}
     return {f"{path} (held {n})": tensor for n, (path, tensor) in enumerate(needy, 1)}
 

@@ -2,7 +2,7 @@
 
 import collections
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,6 +114,7 @@ class HeldState:
                 name = path if path not in self._saved else f"{path}~{len(self._saved)}"
                 self._saved[name] = _SavedTensor(tensor)
         self._holders = [(holder, _contents_of(holder)) for holder in reach.holders.values()]
+        self._keys = {id(holder): key for key, holder in reach.holders.items()}
         self._generators = [
             (generator, _generator_state(generator))
             for generator in reach.generators
@@ -136,27 +137,47 @@ class HeldState:
             for name, saved in self._saved.items()
         }
 
+    def positions(self) -> Iterator[tuple[str, int, int]]:
+        """The integers beside tensors that have changed: a path, its holder's key, the value."""
+        for change in self._rebindings():
+            holder = change.holder
+            is_field = type(change.new) is int and holder.names is None
+            if is_field and change.new != change.old and self._has_changed_tensors(holder):
+                yield f"{holder.path}.{change.name}", self._keys[id(holder)], change.new
+
+    def _has_changed_tensors(self, holder: Holder) -> bool:
+        saved = {id(saved.tensor): saved for saved in self._saved.values()}
+        leaves = (leaf for _, leaf in _tensors.leaves(dict(holder.container)))
+        tensors = filter(_tensors.is_tensor, leaves)
+        return any(id(t) not in saved or saved[id(t)].has_changed() for t in tensors)
+
     def restore(self) -> None:
         changes = list(self._rebindings())
         of_tensors = [c for c in changes if _holds_tensors(c.old) or _holds_tensors(c.new)]
         self.moves |= any(c.old is not _ABSENT and c.old is not None for c in of_tensors)
         self.moves |= any(saved.has_changed() for saved in self._saved.values())
+        with_tensors = {id(change) for change in of_tensors}
+        with_tensors.update(id(c) for c in changes if self._goes_with_tensors(c, of_tensors))
         for change in changes:
-            if any(change is other for other in of_tensors) or self._goes_with_tensors(change):
+            if id(change) in with_tensors:
                 change.undo()
         for saved in self._saved.values():
             saved.restore()
         for generator, state in self._generators:
             _set_generator_state(generator, state)
 
-    def _goes_with_tensors(self, change: _Rebinding) -> bool:
-        """As the position in a cache does."""
+    def _goes_with_tensors(self, change: _Rebinding, of_tensors: list[_Rebinding]) -> bool:
+        """As the position in a cache does, or the flag that says that it has been filled."""
         holder = change.holder
-        if holder.is_module or not self.moves or change.name is None:
+        is_filled = any(other.name is not None for other in of_tensors)
+        if holder.is_module or not (self.moves or is_filled) or change.name is None:
             return holder.is_module
         if holder.names is not None:
             return change.name not in self._counters
-        return any(map(_holds_tensors, holder.container.values()))
+        outer = holder.path.rpartition(".")[0]
+        near = [h for h, _ in self._holders if h is holder or (outer and h.path == outer)]
+        mappings = (h.container for h in near if isinstance(h.container, Mapping) and not h.names)
+        return any(_holds_tensors(value) for fields in mappings for value in fields.values())
 
     def _rebindings(self) -> Iterator[_Rebinding]:
         for holder, before in self._holders:

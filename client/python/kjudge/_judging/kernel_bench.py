@@ -40,13 +40,17 @@ class Bench:
         self._original = launch
         self.access = access = launch.access(list(launch.configs))
         self._is_checked = is_checked
-        self._by_address = any(
+        # The kernel's author says that it writes these, so it reaches them from another pointer.
+        hidden = set(launch.tuner.restore_value) & launch.tensors.keys()
+        hidden -= access.stored | access.accumulated
+        self._by_address = bool(hidden) or any(
             path.startswith("*") for path in access.loaded | access.stored | access.accumulated
         )
         self._live = LiveTensors() if self._by_address else None
-        self.read = self._tensors_at(access.loaded | access.accumulated)
+        self.read = self._tensors_at(access.loaded | access.accumulated | hidden)
         self.accumulated = self._tensors_at(access.accumulated).keys()
-        written = self._tensors_at(access.stored | access.accumulated | set(launch.zeroed), True)
+        stored = access.stored | access.accumulated | hidden | set(launch.zeroed)
+        written = self._tensors_at(stored, must_find=True)
         self._targets, self._live = written, None
         if is_checked and not written:
             raise Unjudgeable(NOTHING_OBSERVED)
@@ -146,6 +150,8 @@ class Bench:
         if key in self._outputs:
             return self._outputs[key].input_slot(path, tensor)
         if key not in self._inputs:
+            if tensor.is_pinned():
+                return None
             used = sum(arena.size for arena in self._inputs.values())
             if used + tensor.untyped_storage().nbytes() > _INPUT_BYTES:
                 return None
@@ -167,6 +173,10 @@ class Bench:
         found = {path: tensors[path] for path in tensors if path in paths}
         tables = sorted(path[1:] for path in paths if path.startswith("*"))
         behind = {f"*{table}.{n}": t for table in tables for n, t in enumerate(self._behind(table))}
+        if any(tensor is not None for tensor in behind.values()):
+            # Beside a real table, a large number that is no tensor's address is a stride.
+            numbers = {f"*{t}.0" for t in tables if type(self._original.leaves.get(t)) is int}
+            behind = {p: t for p, t in behind.items() if t is not None or p not in numbers}
         is_lost = (tables and not behind) or any(tensor is None for tensor in behind.values())
         is_opaque = any(not (_tensors.is_plain(t) or _tensors.is_freed(t)) for t in found.values())
         if must_find and self._is_checked and (is_lost or is_opaque):

@@ -38,7 +38,7 @@ class Slot:
         elif self.start is Start.OWN:
             elements.assign(self.view, self.before)
         else:
-            values.fill_fresh(self.view, self.path, self.start)
+            values.fill_fresh(self.view, self.path, self.start, self.before)
 
     def differs(self, result: Any) -> bool:
         """Whether a launch's result has anything in it to compare."""
@@ -49,7 +49,7 @@ class Slot:
         if self.start is Start.OWN:
             return not elements.are_identical(result, self.before)
         fresh = elements.copy_of(result)
-        values.fill_fresh(fresh, self.path, self.start)
+        values.fill_fresh(fresh, self.path, self.start, self.before)
         return not elements.are_identical(result, fresh)
 
 
@@ -248,7 +248,8 @@ def arenas_for(
         if not by_address:
             size = next(iter(tensors.values())).untyped_storage().nbytes()
             outside = max(size - sum(map(elements.bytes_of, tensors.values())), 0)
-        if by_address or outside > spare:
+        # A device could not reach a copy of pinned memory.
+        if by_address or outside > spare or next(iter(tensors.values())).is_pinned():
             arenas[key] = BorrowedArena(tensors)
         else:
             arenas[key] = CopiedArena(tensors, key in read_storages)

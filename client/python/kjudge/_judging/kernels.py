@@ -271,7 +271,7 @@ class Kernels(Subject):
         footprints: list[Footprint] = []
 
         def results() -> dict[str, Any]:
-            footprints[:] = [Footprint()]
+            footprints[:] = [Footprint(self._bench.launch.stated_sizes)]
             parts = {}
             for path, got in self._results_of(name).items():
                 slot, wanted = self._bench.written[path], expected[path]

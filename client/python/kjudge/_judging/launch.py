@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from kjudge import _tensors
 from kjudge._judging.blame import callers_code
 from kjudge._judging.kernel_access import Access, Value, access_of, argument_value, kernel_function
+from kjudge._judging.kernel_memory import storage_key
 
 _NOT_SET = object()
 
@@ -67,6 +69,12 @@ class Launch:
         found = {path: tensor_in(leaf) for path, leaf in self.leaves.items()}
         return {path: tensor for path, tensor in found.items() if tensor is not None}
 
+    @functools.cached_property
+    def stated_sizes(self) -> frozenset[int]:
+        """The counts of elements that its integer arguments give, alone or in pairs."""
+        extents = [leaf for leaf in self.leaves.values() if type(leaf) is int and leaf > 1]
+        return frozenset((*extents, *(a * b for a, b in itertools.combinations(extents, 2))))
+
     @property
     def zeroed(self) -> list[str]:
         """As in Triton, a hook of the caller's own takes the place of `reset_to_zero`."""
@@ -86,9 +94,13 @@ class Launch:
             kernel = kernel.fn
         given = {n: argument_value(n, value, n in constexprs) for n, value in self.named.items()}
         for name in set(first).union(*rest):
-            same = all(other.get(name, _NOT_SET) == first.get(name, _NOT_SET) for other in rest)
-            known = same and first[name] is not _NOT_SET
-            given[name] = argument_value(name, first[name], True) if known else Value()
+            value, *others = (settings.get(name, _NOT_SET) for settings in (first, *rest))
+            if views := [t for t in map(tensor_in, (value, *others)) if t is not None]:
+                given[name] = Value(pointers=frozenset(self._sharing_storage(views)))
+            elif value is not _NOT_SET and all(other == value for other in others):
+                given[name] = argument_value(name, value, True)
+            else:
+                given[name] = Value()
         return access_of(kernel, given)
 
     def begin(self, name: str) -> None:
@@ -123,6 +135,12 @@ class Launch:
                 config.pre_hook(self.named | config.all_kwargs())
             self.tuner.fn.run(*self.args, **self.kwargs | {"warmup": True}, **config.all_kwargs())
 
+    def _sharing_storage(self, views: list[Any]) -> list[str]:
+        """The arguments that a heuristic has made these views of."""
+        plain = {path: t for path, t in self.tensors.items() if _tensors.is_plain(t)}
+        storages = {storage_key(view) for view in views if _tensors.is_plain(view)}
+        return [path for path, tensor in plain.items() if storage_key(tensor) in storages]
+
     def _settings(self, name: str) -> dict[str, Any]:
         """The arguments that a config sets, and then the decorators under the tuner."""
         settings, inner = dict(self.configs[name].kwargs), self.tuner.fn
@@ -133,6 +151,6 @@ class Launch:
                 value = _NOT_SET
                 with contextlib.suppress(Exception):  # The launch will raise it again.
                     value = heuristic(self.named | self.configs[name].all_kwargs() | settings)
-                settings[key] = _NOT_SET if _tensors.is_tensor(value) else value
+                settings[key] = value
             inner = inner.fn
         return settings

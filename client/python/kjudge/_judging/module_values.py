@@ -1,4 +1,4 @@
-"""The module-level values that variants read. They bear on a verdict, but not on a revision.
+"""The globals and held objects' fields that variants read. They bear on a verdict alone.
 
 Ranks of one job often hold different ones, and must still declare the same variants.
 """
@@ -6,18 +6,21 @@ Ranks of one job often hold different ones, and must still declare the same vari
 import copy
 import dis
 import inspect
+import itertools
 import re
 import types
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from kjudge import _revision, _tensors
 from kjudge._judging.inert_names import is_inert
+from kjudge._judging.reach import Reach
 
 # A value that changes more often than this in one process is a variable, and not a setting.
 _MOST_CHANGES = 8
 _LONGEST_CONTAINER = 256
+_MOST_FIELDS = 32  # Each is read on every call.
 _MISSING = object()
 _MUTATION = (
     r"\b{}(?:(?:\[.*?\]|\.\w+)*\.(?:add|append|clear|extend|insert|pop|remove|setdefault|update)\("
@@ -83,9 +86,11 @@ class _Read:
 
 
 class ModuleValues:
-    def __init__(self, functions: Iterable[types.FunctionType]) -> None:
-        reads: dict[Hashable, _Read] = {}
-        for function in functions:
+    def __init__(self, reach: Reach) -> None:
+        fields = (_Read(scope, name, ()) for scope, name in reach.fields_read())
+        settings = (read for read in fields if _revision.is_constant(read.value()))
+        reads: dict[Hashable, _Read] = dict(enumerate(itertools.islice(settings, _MOST_FIELDS)))
+        for function in reach.functions:
             scope, source = function.__globals__, _revision.source_of(function.__code__) or ""
             for code in _revision.code_objects(function.__code__):
                 stores = [s for s in dis.get_instructions(code) if s.opname == "STORE_GLOBAL"]

@@ -1,7 +1,6 @@
 """What a variant can get at other than through its arguments, found from the names in its code."""
 
 import collections
-import contextlib
 import dis
 import functools
 import inspect
@@ -46,6 +45,32 @@ class Cell(MutableMapping[str, Any]):
         return len(list(self))
 
 
+class Attributes(MutableMapping[str, Any]):
+    """Those of a class, or an object's slots, which have no dict that can be written."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def _all(self) -> Mapping[str, Any]:
+        owner = self._owner
+        return vars(owner) if inspect.isclass(owner) else _tensors.fields_of(owner)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._all()[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self._owner, name, value)
+
+    def __delitem__(self, name: str) -> None:
+        delattr(self._owner, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all())
+
+    def __len__(self) -> int:
+        return len(self._all())
+
+
 @dataclass
 class Holder:
     """A mapping or a list, in which a variant could rebind something."""
@@ -61,6 +86,7 @@ class _Names:
     all: frozenset[str]
     of_globals: frozenset[str]
     counters: frozenset[str]  # Variables that are read only to be written back.
+    assigned_fields: frozenset[str]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -70,7 +96,7 @@ def _names_in(function_code: types.CodeType) -> _Names:
         (step.opname, step.argval)
         for code in codes
         for step in dis.get_instructions(code)
-        if step.opname.endswith(("_GLOBAL", "_DEREF"))
+        if step.opname.endswith(("_GLOBAL", "_DEREF", "STORE_ATTR"))
     )
     texts = {text for code in codes for text in code.co_consts if isinstance(text, str)}
     return _Names(
@@ -79,8 +105,10 @@ def _names_in(function_code: types.CodeType) -> _Names:
         frozenset(
             name
             for (step, name), count in uses.items()
-            if step.startswith("STORE") and uses[step.replace("STORE", "LOAD"), name] <= count
+            if step in ("STORE_GLOBAL", "STORE_DEREF")
+            and uses[step.replace("STORE", "LOAD"), name] <= count
         ),
+        frozenset(name for step, name in uses if step == "STORE_ATTR"),
     )
 
 
@@ -96,6 +124,7 @@ class Reach:
         self.generators: list[Any] = []
         self.functions: list[types.FunctionType] = []
         self.counters: set[str] = set()
+        self.assigned_fields: set[str] = set()  # They are state, and not settings.
         self.is_compiled = False  # By torch.compile, in some part.
         self._homes: set[str] = set()
         self._seen: dict[int, Any] = {}
@@ -108,6 +137,15 @@ class Reach:
                 self._visit(*self._pending.popleft())
             for path, owner, followed in self._owners:
                 self._follow_attributes(path, owner, followed)
+
+    def fields_read(self) -> Iterator[tuple[dict[str, Any], str]]:
+        """The fields of reached objects that the program's own code names and never assigns."""
+        named = set[str]().union(*(function.__code__.co_names for function in self.functions))
+        for _, owner, _ in self._owners:
+            if _tensors.is_record(owner) or _tensors.is_module(owner):
+                fields = getattr(owner, "__dict__", {})
+                for name in sorted((named & fields.keys()) - self.assigned_fields - {"training"}):
+                    yield fields, name
 
     def _add(self, path: str, name: Any, value: Any) -> None:
         self._pending.append((f"{path}.{name}" if path else str(name), value))
@@ -135,6 +173,9 @@ class Reach:
             self._module(path, value)
         elif type(value).__module__ == "kjudge._op":
             self._pending.append((path, tuple(value._variants.values())))
+        elif any(kind.__module__ == "torch.optim.optimizer" for kind in type(value).__mro__):
+            self.holders[id(value.state)] = Holder(path, value.state)
+            self._pending.append((path, (*value.state.values(), value.param_groups)))
         elif type(value).__name__ == "CustomOpDef":
             self._pending.append((path, (value._init_fn, value._backward_fn)))
         elif _tensors.is_record(value) or self._is_own(value):
@@ -168,6 +209,8 @@ class Reach:
         for name, value in fields.items():
             if name in ("_parameters", "_buffers", "_modules"):
                 self._pending.append((path, value))
+            elif name in ("_forward_hooks", "_forward_pre_hooks"):
+                self._pending += ((path, hook) for hook in value.values())
             elif not name.endswith(_MODULE_PLUMBING) and (
                 isinstance(value, (dict, *_SEQUENCES)) or _tensors.is_tensor(value)
             ):
@@ -182,6 +225,8 @@ class Reach:
             return
         names = _names_in(function.__code__)
         self._names |= names.all  # A library's methods, too, work on their object's attributes.
+        if function.__name__ != "__init__":
+            self.assigned_fields |= names.assigned_fields
         if self._is_foreign(module, function.__code__.co_filename):
             return
         self.functions.append(function)
@@ -210,11 +255,16 @@ class Reach:
             self._scope(path, vars(owner), names & vars(owner).keys())
             return
         kinds = owner.__mro__ if inspect.isclass(owner) else type(owner).__mro__
-        scopes: list[Mapping[str, Any]] = [vars(kind) for kind in kinds if not _is_plumbing(kind)]
+        kinds = tuple(kind for kind in kinds if not _is_plumbing(kind))
+        scopes: list[Mapping[str, Any]] = [vars(kind) for kind in kinds]
+        for kind in kinds:
+            holder = self.holders.setdefault(id(kind), Holder(path, Attributes(kind), set()))
+            holder.names = (holder.names or set()) | (names & vars(kind).keys())
         if not inspect.isclass(owner):
             scopes.append(_tensors.fields_of(owner))
-            with contextlib.suppress(TypeError):  # It has only slots.
-                self.holders.setdefault(id(vars(owner)), Holder(path, vars(owner)))
+            fields = getattr(owner, "__dict__", None)
+            key, container = (owner, Attributes(owner)) if fields is None else (fields, fields)
+            self.holders.setdefault(id(key), Holder(path, container))
         for scope in scopes:
             for name in sorted((names | {"__getitem__"}) & scope.keys()):
                 member = scope[name]

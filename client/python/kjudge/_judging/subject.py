@@ -33,6 +33,10 @@ class Unjudgeable(Postponed):
         return Unjudgeable(f"no values can be invented for its constant argument {names}", paths)
 
 
+class KeyedByIdentity(Exception):
+    """A variant looked an argument up in a table, which knows the original and not our copy."""
+
+
 class BackwardFailed(Exception):
     pass
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from kjudge import _torch_state
 from kjudge._choose import DeviceLost, Lease, Postponed, Result
 from kjudge._judging.blame import is_callers
-from kjudge._judging.subject import BackwardFailed, Finding, Subject, Unjudgeable
+from kjudge._judging.subject import BackwardFailed, Finding, KeyedByIdentity, Subject, Unjudgeable
 from kjudge._judging.timing import Heat, Sample
 from kjudge.v1 import types_pb2
 
@@ -42,8 +42,8 @@ class Trial:
         except DeviceLost:
             raise
         except Exception as error:
-            trial_only = isinstance(error, BackwardFailed) or _torch_state.is_out_of_memory(error)
-            if is_callers(error) and not trial_only:
+            trial_only = isinstance(error, BackwardFailed | KeyedByIdentity)
+            if is_callers(error) and not (trial_only or _torch_state.is_out_of_memory(error)):
                 raise
             self.warnings.append(f"this problem is not tuned, since trying it failed: {error!r}")
             return []

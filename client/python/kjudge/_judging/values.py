@@ -119,14 +119,22 @@ class _Draws:
         )
 
 
-def fill_fresh(tensor: Any, name: str, within: Range) -> None:
+def _scale_of(tensor: Any) -> float:
+    """At most 1. Fresh values that dwarfed a tensor's own would hide a small update to it."""
     parts = elements.distinct(elements.real(tensor))
+    sample = abs(elements.wide(parts[next(iter(elements.blocks(parts.shape)))]))
+    size = float(sample.mean())
+    return size if 0 < size < 1 and not is_blank(tensor) else 1
+
+
+def fill_fresh(tensor: Any, name: str, within: Range, in_place_of: Any) -> None:
+    parts, scale = elements.distinct(elements.real(tensor)), _scale_of(in_place_of)
     draws = _Draws(name, parts)
     for at in elements.blocks(parts.shape):
         values = draws.like(elements.wide(parts[at]))
         if within is not Range.ANY:
             values = (abs(values) / 3 + 0.05).clip(None, 0.95)
-        parts[at] = -values if within is Range.NEGATIVE else values
+        parts[at] = values * (-scale if within is Range.NEGATIVE else scale)
 
 
 def nudge(tensor: Any, name: str, draw: int) -> None:

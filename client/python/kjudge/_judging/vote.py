@@ -62,8 +62,10 @@ def decide(
     is_tied = any(party is not winner and standing(party) == standing(winner) for party in parties)
     refusals = {name: dissent.reason for name, dissent in first.dissents.items()}
     if winner is not first:
-        why = f"{winner.leader} and those that agree with it outvote it; of that one, "
-        outvoted = why + first.dissents[winner.leader].reason
+        outvoted = (
+            f"{winner.leader} and those that agree with it outvote it. With {first.leader} as "
+            f"the reference for that config, {first.dissents[winner.leader].reason}"
+        )
         refusals = dict.fromkeys((*first.members, *refusals), outvoted)
     return Decision(winner, {n: r for n, r in refusals.items() if n not in winner.members}, is_tied)
 

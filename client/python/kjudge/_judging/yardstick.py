@@ -11,7 +11,6 @@ from kjudge._judging import elements
 from kjudge._judging.elements import Block
 
 _UNITS_ALLOWED = 3.5
-_MOVEMENTS_ALLOWED = 1.25
 _WORST_ELEMENT = 6.0  # In allowances.
 _SLACK = 4.0  # For each root of a row's or column's length, since short ones scatter more.
 _SHORTEST = 8  # A shorter row or column has no size of its own.
@@ -25,6 +24,7 @@ class Precision:
     smallest_normal: float
     # No row counts as smaller than this share of a typical one.
     least_row: float = 1 / 8
+    movements_allowed: float = 1.25
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class Yardstick:
             return allowance
         # One element's movement may be small by chance, so its neighbours' count too.
         moved = _at_least(elements.wide(tile.of(self._movement)), self._movement_sizes.at(tile))
-        return self._xp.maximum(allowance, moved * _MOVEMENTS_ALLOWED)
+        return self._xp.maximum(allowance, moved * self._precision.movements_allowed)
 
     def _find_mask(self) -> tuple[float, float]:
         """Values outside this range are masks, such as -1e9: huge, and at an extreme."""
