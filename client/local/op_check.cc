@@ -25,6 +25,15 @@ int64_t LikelyWidth(const CheckedProblem& problem, int64_t count) {
   return width;
 }
 
+// Whether they have come through a half type, so that their own dtype overstates their precision.
+bool WereRounded(std::span<const double> values) {
+  return std::ranges::all_of(values, [](double value) {
+    int exponent = 0;
+    const double digits = std::frexp(value, &exponent) * 2048;
+    return !std::isfinite(value) || digits == std::round(digits);
+  });
+}
+
 }  // namespace
 
 absl::Status OpCheck::Allocate(size_t output_bytes) {
@@ -122,11 +131,16 @@ void OpCheck::KeepAsExpected() {
   expected_.assign(output().begin(), output().end());
   dtype_ = options_.output_dtype.value_or(FloatDTypeOf(expected_, problem_).value_or(DType::kU8));
   yardstick_.reset();
+  fine_yardstick_.reset();
   if (UnitOf(dtype_) == 0 || std::ssize(expected_) % BytesOf(dtype_) != 0) return;
   double unit = UnitOf(dtype_);
   for (const Operand& input : problem_.inputs()) unit = std::max(unit, UnitOf(input.dtype));
   std::vector<double> floats = FloatsIn(expected_, dtype_);
   const int64_t width = LikelyWidth(problem_, std::ssize(floats));
+  constexpr double kFineMovementsAllowed = 10;
+  if (UnitOf(dtype_) < unit && !WereRounded(floats))
+    fine_yardstick_.emplace(floats, width, UnitOf(dtype_), SmallestNormalOf(dtype_),
+                            kFineMovementsAllowed);
   yardstick_.emplace(std::move(floats), width, unit, SmallestNormalOf(dtype_));
 }
 
@@ -183,7 +197,9 @@ absl::StatusOr<Verdict> OpCheck::CompareFloats(const std::vector<double>& actual
   // The reference is nudged again, in pairs, while the error is under these many allowances.
   constexpr std::array kWorthAnotherPair = {1e9, 50.0, 4.0, 4.0};
   for (;;) {
-    const Reading reading = yardstick_->Read(actual);
+    Reading reading = yardstick_->Read(actual);
+    if (reading.excess <= 1 && fine_yardstick_ && !WereRounded(actual))
+      reading = fine_yardstick_->Read(actual);
     const double error = std::min(reading.largest_difference / yardstick_->largest(), 1e30);
     const std::string differs = absl::StrFormat(
         "its output differs from the reference's by up to %.3g", reading.largest_difference);
@@ -199,7 +215,10 @@ absl::StatusOr<Verdict> OpCheck::CompareFloats(const std::vector<double>& actual
     }
     for (const int last = nudges_ + 2; nudges_ < last; ++nudges_) {
       KJ_ASSIGN_OR_RETURN(const Outcome outcome, Run(*reference_, nudges_));
-      if (outcome.status.ok()) yardstick_->NoteMovement(FloatsIn(output(), dtype_));
+      if (!outcome.status.ok()) continue;
+      const std::vector<double> moved = FloatsIn(output(), dtype_);
+      yardstick_->NoteMovement(moved);
+      if (fine_yardstick_) fine_yardstick_->NoteMovement(moved);
     }
   }
 }

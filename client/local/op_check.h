@@ -73,6 +73,8 @@ class OpCheck {
   std::vector<std::byte> expected_;
   DType dtype_ = DType::kU8;
   std::optional<Yardstick> yardstick_;  // For floats.
+  // For floats that are finer than an input, such as a loss: a second limit.
+  std::optional<Yardstick> fine_yardstick_;
   int nudges_ = 0;
   Elapsed last_call_;
   absl::Status reference_error_;

@@ -63,12 +63,13 @@ double UnitOf(DType dtype) {
 }
 
 Yardstick::Yardstick(std::vector<double> expected, int64_t width, double unit,
-                     double smallest_normal)
+                     double smallest_normal, double movements_allowed)
     : expected_(std::move(expected)),
       width_(std::max<int64_t>(width, 1)),
       height_(expected_.size() / width_),
       unit_(unit),
       smallest_normal_(smallest_normal),
+      movements_allowed_(movements_allowed),
       low_mask_(-std::numeric_limits<double>::infinity()),
       high_mask_(std::numeric_limits<double>::infinity()) {
   constexpr double kMaskMagnitude = 9e3;  // -1e4 is the smallest in common use, and bf16 rounds it.
@@ -124,7 +125,6 @@ void Yardstick::NoteMovement(std::span<const double> moved) {
 }
 
 double Yardstick::AllowanceAt(size_t row, size_t column) const {
-  constexpr double kMovementsAllowed = 1.25;
   const size_t i = (row * width_) + column;
   const double size =
       std::max({FiniteOrZero(std::abs(expected_[i])), sizes_.At(row, column), smallest_normal_});
@@ -132,7 +132,7 @@ double Yardstick::AllowanceAt(size_t row, size_t column) const {
   if (movement_.empty()) return allowance;
   // One element's movement may be small by chance, so its neighbours' count too.
   const double moved = std::max(movement_[i], movement_sizes_.At(row, column));
-  return std::max(allowance, moved * kMovementsAllowed);
+  return std::max(allowance, moved * movements_allowed_);
 }
 
 Reading Yardstick::Read(std::span<const double> actual) const {

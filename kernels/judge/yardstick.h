@@ -29,7 +29,8 @@ class Yardstick {
   static constexpr double kUnitsAllowed = 3.5;
 
   // `expected` is a matrix with rows of `width`, which divides its size.
-  Yardstick(std::vector<double> expected, int64_t width, double unit, double smallest_normal);
+  Yardstick(std::vector<double> expected, int64_t width, double unit, double smallest_normal,
+            double movements_allowed = 1.25);
 
   // Takes a result of the reference on nudged inputs.
   void NoteMovement(std::span<const double> moved);
@@ -58,6 +59,7 @@ class Yardstick {
   size_t height_;
   double unit_;
   double smallest_normal_;
+  double movements_allowed_;
   double low_mask_;  // Values from here on outwards are masks.
   double high_mask_;
   double largest_ = 0;

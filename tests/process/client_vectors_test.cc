@@ -68,7 +68,8 @@ TEST(ClientVectors, VerdictsWithTheDTypeStatedOrFound) {
   for (const json& vector : Vectors("verdicts")) {
     for (const bool states_dtype : {true, false}) {
       const Verdict verdict = VerdictOnVector(vector, states_dtype);
-      EXPECT_EQ(verdict.passed(), vector["passes"]) << vector["name"] << ": " << verdict.reason;
+      EXPECT_EQ(verdict.passed(), vector["passes"].get<bool>())
+          << vector["name"] << ": " << verdict.reason;
       if (!vector.contains("excess")) continue;
       EXPECT_THAT(verdict.reason, testing::HasSubstr(vector["excess"].get<std::string>()));
     }
@@ -87,14 +88,14 @@ TEST(ClientVectors, Spellings) {
               "test.op " + vector["word"].get<std::string>());
   }
   for (const json& vector : Vectors("numbers"))
-    EXPECT_EQ(FormatAttribute(vector["number"].get<double>()), vector["word"]);
+    EXPECT_EQ(FormatAttribute(vector["number"].get<double>()), vector["word"].get<std::string>());
 }
 
 TEST(ClientVectors, DeviceClasses) {
   for (const json& v : Vectors("device_classes")) {
     const DeviceClass device_class{v["backend"],     v["model"],           v["architecture"],
                                    v["cache_bytes"], v["multiprocessors"], v["driver"]};
-    EXPECT_EQ(device_class.Name(), v["name"]);
+    EXPECT_EQ(device_class.Name(), v["name"].get<std::string>());
   }
 }
 

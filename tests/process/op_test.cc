@@ -1,5 +1,6 @@
 #include "client/local/op.h"
 
+#include <bit>
 #include <cmath>
 #include <fstream>
 #include <future>
@@ -178,6 +179,22 @@ TEST_F(OpTest, AnOutputIsReadAsItsOwnDTypeAndNotAsAnInputs) {
   const auto close = [=](auto inputs, size_t i) { return root(inputs, i) * (1 + 1e-12); };
   EXPECT_EQ(pick("test.wide",
                  {Filling<double>("slow", 5, root), Filling<double>("close", 0, close)}, 512),
+            "close");
+}
+
+TEST_F(OpTest, AHalfInputDoesNotExcuseASlipInAnF32Result) {
+  std::vector<uint16_t> gradients(64);
+  std::iota(gradients.begin(), gradients.end(), 0x3f81);  // Just above 1, in bf16.
+  const auto step = [](float rate) {
+    return [rate](auto inputs, size_t i) {
+      const auto gradient = std::bit_cast<float>(uint32_t{At<uint16_t>(inputs[0], i)} << 16);
+      return (0.02F * std::sqrt(static_cast<float>(i + 2))) - (rate * gradient);
+    };
+  };
+  const Op op =
+      OpOf({Filling<float>("slow", 20, step(1e-4F)), Filling<float>("close", 5, step(1.002e-4F)),
+            Filling<float>("wrong", 0, step(-1e-4F))});
+  EXPECT_EQ(op.Pick(QueryOf("test.double bf16:64"), std::array{BytesIn(gradients)}, 256)->name,
             "close");
 }
 

@@ -10,7 +10,8 @@ from mutations import DTYPES, FAMILIES
 
 from kjudge._judging.compare import Tolerance
 from kjudge._judging.copies import Arguments
-from kjudge._judging.functions import Call, Functions
+from kjudge._judging.function_bench import Call
+from kjudge._judging.functions import Functions
 
 pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
 

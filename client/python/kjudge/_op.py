@@ -16,7 +16,8 @@ from kjudge._client import Client
 from kjudge._external import MOST_VARIANTS, ExternalOp, Request
 from kjudge._judging.compare import Check, Tolerance
 from kjudge._judging.copies import Arguments
-from kjudge._judging.functions import Call, Functions
+from kjudge._judging.function_bench import Call
+from kjudge._judging.functions import Functions
 from kjudge._judging.gradients import held_weights
 from kjudge._judging.module_values import ModuleValues
 from kjudge._judging.reach import Reach

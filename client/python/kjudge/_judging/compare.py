@@ -70,6 +70,10 @@ def gradient_name(path: str) -> str:
     return f"{_GRADIENT} of {path}"
 
 
+def is_gradient(name: str) -> bool:
+    return name.startswith(_GRADIENT)
+
+
 def parts_of(value: Any, name: str, entered: frozenset[int] = frozenset()) -> dict[str, Any]:
     """The tensors and plain values in a result, by a name for messages. Numbers become arrays."""
     parts: dict[str, Any] = {}
@@ -166,7 +170,7 @@ class Expectation:
                 other = moved.get(what)
                 if _tensors.is_tensor(other) and elements.real(other).shape == wanted.shape:
                     other = elements.real(other)
-                    if what.startswith(_GRADIENT) and _mean(other - wanted) > _mean(wanted) / 4:
+                    if is_gradient(what) and _mean(other - wanted) > _mean(wanted) / 4:
                         self._allow_for_noise(what)
                     self._yardstick(what).note_movement(other)
                     if fine := self._fine_yardstick(what):
@@ -222,7 +226,7 @@ class Expectation:
             if reading.excess > 1:
                 overall = reading.largest_difference / (unit * yardstick.largest or math.inf)
                 small = reading.excess <= _CANCELLED or 0 < overall <= _CANCELLED
-                raise _beyond_rounding(differs, reading, small and what.startswith(_GRADIENT))
+                raise _beyond_rounding(differs, reading, small and is_gradient(what))
             fine = self._fine_yardstick(what)
             if fine and not _was_rounded(got) and (closer := fine.read(got)).excess > 1:
                 raise _beyond_rounding(differs, closer, may_be_rounding=True)
@@ -243,14 +247,14 @@ class Expectation:
         if what not in self._yardsticks:
             wanted = elements.real(self.parts[what])
             self._yardsticks[what] = Yardstick(wanted, self._precision_for(what))
-            if what.startswith(_GRADIENT) and not self._yardsticks[what].largest:
+            if is_gradient(what) and not self._yardsticks[what].largest:
                 self._allow_for_noise(what)
         return self._yardsticks[what]
 
     def _precision_for(self, what: str) -> Precision:
         """A small row of a gradient is often a difference of large terms, with their rounding."""
         precision = self._precision_of(elements.real(self.parts[what]))
-        return replace(precision, least_row=1.0) if what.startswith(_GRADIENT) else precision
+        return replace(precision, least_row=1.0) if is_gradient(what) else precision
 
     def _fine_yardstick(self, what: str) -> Yardstick | None:
         if what not in self._fine_yardsticks:
@@ -263,7 +267,7 @@ class Expectation:
 
     def _allow_for_noise(self, what: str) -> None:
         """A gradient that should be 0, if it is tiny beside the others, has their rounding."""
-        largest = max(_mean(part) for name, part in self._floats() if name.startswith(_GRADIENT))
+        largest = max(_mean(part) for name, part in self._floats() if is_gradient(name))
         wanted, precision = elements.real(self.parts[what]), self._precision_for(what)
         if self._yardstick(what).typical < largest * precision.unit / 64:
             self._yardsticks[what] = Yardstick(wanted, precision, largest)

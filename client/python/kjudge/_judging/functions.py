@@ -1,112 +1,40 @@
 """Judges Python functions: by what they return, leave in their arguments and state, and derive."""
 
-import contextlib
 import functools
-import io
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from kjudge import _tensors, _torch_state
 from kjudge._choose import Lease
 from kjudge._judging import allocations, elements, values
-from kjudge._judging.addresses import tensors_behind
-from kjudge._judging.blame import callers_code
-from kjudge._judging.compare import Expectation, Mismatch, Tolerance, parts_of
-from kjudge._judging.copies import Arguments, Copier, deep_copy
-from kjudge._judging.gradients import Backward
-from kjudge._judging.held_state import HeldState
+from kjudge._judging.compare import Expectation, Mismatch, Tolerance, is_gradient
+from kjudge._judging.copies import Arguments
+from kjudge._judging.function_bench import ARGUMENT, OUTPUT, STATE, Call, FunctionBench, Outcome
 from kjudge._judging.reach import Reach
 from kjudge._judging.subject import (
     NOTHING_OBSERVED,
     BackwardFailed,
     Finding,
-    KeyedByIdentity,
     Probes,
     Subject,
     Unjudgeable,
 )
-from kjudge._judging.timing import Sample
 
-_OUTPUT, _ARGUMENT, _STATE = "the output", "after the call, argument ", "after the call, the state "
 _MOST_COPIES = 8
 _MOST_COPIED_BYTES = 64 << 20
-
-
-@dataclass(frozen=True)
-class Call:
-    variants: Mapping[str, Callable[..., Any]]
-    arguments: Arguments
-    reached_from: Mapping[str, Any]  # By variant: where to look for the state that it holds.
-    gradients: bool
-
-
-@dataclass
-class _Outcome:
-    """Its tensors are copies, which later calls leave alone."""
-
-    output: Any
-    results: dict[str, Any]  # The parts of the output, and the gradients.
-    changed: dict[str, Any]  # The arguments and state that differ from before.
-    touched: set[str]  # Those that were written or returned, whether they differ or not.
-    positions: dict[tuple[str, int | None], int]  # Integers beside tensors, by name and holder.
-    strayed: bool
-    sample: Sample
-
-    def floats(self) -> list[Any]:
-        parts = (*self.results.values(), *self.changed.values())
-        return [part for part in parts if _tensors.is_tensor(part) and elements.is_float(part)]
-
-    def shows_something(self) -> bool:
-        return any(map(_can_differ, (*self.results.values(), *self.changed.values())))
-
-
-def _can_differ(part: Any) -> bool:
-    if not _tensors.is_tensor(part):
-        return part is not None and not isinstance(part, type)
-    return values.has_finite(part) if elements.is_float(part) else elements.count_of(part) > 0
-
-
-def _require_repeatable(inputs: Iterable[Any]) -> None:
-    for value in inputs:
-        if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
-            raise Unjudgeable("an argument is an iterator, which a trial would use up")
-        if _tensors.is_lazy(value):
-            raise Unjudgeable("a lazy module has not made its weights yet")
-
-
-def _are_indices_on_a_device(part: Any) -> bool:
-    return (
-        _tensors.is_torch(part) and bool(_tensors.device_of(part)) and not elements.is_float(part)
-    )
-
-
-def _version_of(tensor: Any) -> int:
-    return tensor._version if _tensors.is_torch(tensor) and not tensor.is_inference() else 0
-
-
-def _kept(parts: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: elements.copy_of(p) if _tensors.is_tensor(p) else p for name, p in parts.items()}
 
 
 class Functions(Subject):
     def __init__(self, call: Call, tolerance: Tolerance, device: str, lease: Lease) -> None:
         super().__init__(tolerance, device, lease)
         self._call = call
-        _require_repeatable(call.arguments.tensors().values())
-        self._copier = Copier(call.arguments, call.gradients)
-        self._reach = Reach((*call.reached_from.values(), *self._copier.uncopied))
-        _require_repeatable((*self._copier.uncopied, *(t for _, t in self._reach.tensors.values())))
-        self._state = HeldState(self._reach, tensors_behind(self._copier.tensors.values()))
-        self._backward = Backward(self._reach if call.gradients else None)
-        # By the name of its part. Where a fresh value stands in, it is in `_fresh` too.
-        self._originals = {_ARGUMENT + path: t for path, t in self._copier.tensors.items()}
-        self._originals |= {_STATE + path: t for path, t in self._state.values_before().items()}
-        self._fresh: dict[str, Any] = {}
+        self._bench = FunctionBench(call, keeps_output=callable(tolerance.check))
+        self._originals = self._bench.originals
+        self._fresh: dict[str, Any] = {}  # What stands in for some of those.
         self._needs_new_copies = call.gradients
         self._reused: Arguments | None = None
-        self._first_probe: _Outcome | None = None  # If it was made before it was needed.
+        self._first_probe: Outcome | None = None  # If it was made before it was needed.
 
     def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
         expected = self._run_on_telling_values(reference)
@@ -117,16 +45,16 @@ class Functions(Subject):
                 expected = self._expose_missing_writes(reference, expected)
             if not expected.shows_something() and not callable(self.tolerance.check):
                 raise Unjudgeable(NOTHING_OBSERVED)
-        self._needs_new_copies |= any(name.startswith(_ARGUMENT) for name in expected.changed)
+        self._needs_new_copies |= any(name.startswith(ARGUMENT) for name in expected.changed)
         parts = self._originals | self._fresh | expected.changed | expected.results
-        held = [name for name in self._originals if name.startswith(_STATE)]
+        held = [name for name in self._originals if name.startswith(STATE)]
         expectation = Expectation(
             parts, self.tolerance, self._unit(self._originals), self._unit(held)
         )
         probes = Probes(expectation, functools.partial(self._probe, reference))
         findings = {reference: Finding(unchecked=unchecked, first_call=expected.sample)}
 
-        def error_of(name: str, outcome: _Outcome) -> float:
+        def error_of(name: str, outcome: Outcome) -> float:
             compared = self._to_compare(name, outcome, reference, expected)
             try:
                 return probes.compare(compared.copy)
@@ -151,24 +79,24 @@ class Functions(Subject):
         return findings
 
     def most_calls(self) -> int:
-        if self._state.moves:
+        if self._bench.state.moves:
             return 1
         if not self._needs_new_copies:
             return self.timer.most_calls
-        return min(_MOST_COPIES, _MOST_COPIED_BYTES // (self._copier.size + 1))
+        return min(_MOST_COPIES, _MOST_COPIED_BYTES // (self._bench.copier.size + 1))
 
     def calls(self, name: str, count: int) -> list[Callable[[], object]]:
-        if self._state.moves:
-            self._restore_state(self._fresh)
+        if self._bench.state.moves:
+            self._bench.restore_state(self._fresh)
         if self._needs_new_copies:
-            copies = [self._copy(self._fresh) for _ in range(count)]
+            copies = [self._bench.copy(self._fresh) for _ in range(count)]
         else:
-            self._reused = self._reused or self._copy(self._fresh)
+            self._reused = self._reused or self._bench.copy(self._fresh)
             copies = [self._reused] * count
-        return [functools.partial(self._invoke, name, copy) for copy in copies]
+        return [functools.partial(self._bench.invoke, name, copy) for copy in copies]
 
     def close(self) -> None:
-        self._state.restore()
+        self._bench.state.restore()
         super().close()
 
     def _unit(self, inputs: Iterable[str]) -> float:
@@ -182,9 +110,7 @@ class Functions(Subject):
         return [
             name
             for name, tensor in self._originals.items()
-            if name.startswith(_ARGUMENT)
-            and _tensors.is_plain(tensor)
-            and elements.is_float(tensor)
+            if name.startswith(ARGUMENT) and _tensors.is_plain(tensor) and elements.is_float(tensor)
         ]
 
     def _with_fresh(self, ranges: Mapping[str, values.Range]) -> dict[str, Any]:
@@ -194,9 +120,13 @@ class Functions(Subject):
             values.fill_fresh(fresh[name], name, within, self._originals[name])
         return fresh
 
-    def _attempt(
-        self, name: str, inputs: Mapping[str, Any], widen: bool = False
-    ) -> _Outcome | None:
+    def _run(
+        self, name: str, inputs: Mapping[str, Any] | None = None, widen: bool = False
+    ) -> Outcome:
+        inputs = self._fresh if inputs is None else inputs
+        return self._bench.run(name, inputs, widen, self._run_once)
+
+    def _attempt(self, name: str, inputs: Mapping[str, Any], widen: bool = False) -> Outcome | None:
         """On values that we made up, which the variant may rightly refuse."""
         try:
             return self._run(name, inputs, widen)
@@ -208,15 +138,17 @@ class Functions(Subject):
                 raise
             return None
 
-    def _run_on_telling_values(self, reference: str) -> _Outcome:
+    def _run_on_telling_values(self, reference: str) -> Outcome:
         """Puts fresh values in blank floats: the first kind on which the reference stays finite."""
         # Other state that is constant may be meant to be, as a workspace or a mask is.
-        weights = [_STATE + p for p, t in self._state.tensors().items() if _tensors.is_weight(t)]
+        weights = [
+            STATE + p for p, t in self._bench.state.tensors().items() if _tensors.is_weight(t)
+        ]
         inputs = (*self._float_arguments(), *weights)
         blank = [name for name in inputs if values.is_blank(self._originals[name])]
         if not blank:
             return self._run(reference)
-        usable: list[tuple[dict[str, Any], _Outcome]] = []
+        usable: list[tuple[dict[str, Any], Outcome]] = []
         for within in values.Range:
             fresh = self._with_fresh(dict.fromkeys(blank, within))
             if (outcome := self._attempt(reference, fresh)) is None:
@@ -230,20 +162,20 @@ class Functions(Subject):
             return outcome
         if self.tolerance.check is False:
             return self._run(reference)
-        raise Unjudgeable.for_blank([name.removeprefix(_ARGUMENT) for name in blank])
+        raise Unjudgeable.for_blank([name.removeprefix(ARGUMENT) for name in blank])
 
-    def _require_real_indices(self, expected: _Outcome) -> None:
+    def _require_real_indices(self, expected: Outcome) -> None:
         blank = [
             path
-            for path, tensor in self._copier.tensors.items()
+            for path, tensor in self._bench.copier.tensors.items()
             if not elements.is_float(tensor)
-            and _ARGUMENT + path not in expected.changed
+            and ARGUMENT + path not in expected.changed
             and values.is_blank(tensor)
         ]
         if blank:
             raise Unjudgeable.for_blank(blank)
 
-    def _expose_missing_writes(self, reference: str, expected: _Outcome) -> _Outcome:
+    def _expose_missing_writes(self, reference: str, expected: Outcome) -> Outcome:
         """Refills the buffers that the reference writes, where they may hold its answer already."""
         floats = self._float_arguments()
         written = expected.touched | expected.changed.keys()
@@ -302,15 +234,21 @@ class Functions(Subject):
     def _agree_when_widened(self, name: str, reference: str) -> bool:
         """If so, they compute the same thing, and differ only by rounding."""
         ours, theirs = self._widened(name), self._widened(reference)
-        with contextlib.suppress(Mismatch):
-            if ours and ours.keys() == theirs.keys():
-                unit = min(self._unit(self._originals) / 8, elements.unit_of("float32"))
-                Expectation(theirs, self.tolerance, unit).compare(ours)
-                return True
-        return False
+        if not ours or ours.keys() != theirs.keys():
+            return False
+        unit = self._unit(self._originals) / 8
+        # Gradients cancel in the higher precision too.
+        units = {True: unit, False: min(unit, elements.unit_of("float32"))}
+        try:
+            for part, result in ours.items():
+                expectation = Expectation(theirs, self.tolerance, units[is_gradient(part)])
+                expectation.compare({part: result})
+        except Mismatch:
+            return False
+        return True
 
     def _to_compare(
-        self, name: str, outcome: _Outcome, reference: str, expected: _Outcome
+        self, name: str, outcome: Outcome, reference: str, expected: Outcome
     ) -> dict[str, Any]:
         """Raises Mismatch for what is wrong whatever the values."""
         if outcome.strayed and not expected.strayed:
@@ -327,15 +265,15 @@ class Functions(Subject):
         changed = outcome.changed.keys() | expected.changed.keys()
         before = self._originals | self._fresh
         compared = {part: outcome.changed.get(part, before.get(part)) for part in sorted(changed)}
-        if any(part.startswith(_STATE) for part in changed):
+        if any(part.startswith(STATE) for part in changed):
             for part in self._private_state(name, reference):
                 compared.pop(part, None)
         own_check = callable(self.tolerance.check)
         return {
-            n: p for n, p in results.items() if not (own_check and n.startswith(_OUTPUT))
+            n: p for n, p in results.items() if not (own_check and n.startswith(OUTPUT))
         } | compared
 
-    def _compare_positions(self, name: str, outcome: _Outcome, expected: _Outcome) -> None:
+    def _compare_positions(self, name: str, outcome: Outcome, expected: Outcome) -> None:
         """A variant that fills a cache must move its position as the reference does."""
         for (part, holder), wanted in expected.positions.items():
             if outcome.positions.get((part, holder)) != wanted and (
@@ -349,78 +287,8 @@ class Functions(Subject):
         private = ours.keys() - theirs.keys()
         own_names = {ours[key][0] for key in private}
         private |= {key for key in theirs.keys() - ours.keys() if theirs[key][0] in own_names}
-        return [_STATE + path for path, t in self._state.tensors().items() if id(t) in private]
-
-    def _copy(self, inputs: Mapping[str, Any], widen: bool = False) -> Arguments:
-        by_path = {name.removeprefix(_ARGUMENT): tensor for name, tensor in inputs.items()}
-        return self._copier.copy(by_path, widen)
-
-    def _restore_state(self, inputs: Mapping[str, Any]) -> None:
-        self._state.restore()
-        for path, tensor in self._state.tensors().items():
-            if _STATE + path in inputs:
-                elements.assign(tensor, inputs[_STATE + path])
-
-    def _invoke(self, name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
-        with callers_code:
-            try:
-                output = self._call.variants[name](*arguments.args, **arguments.kwargs)
-            except KeyError as error:
-                if arguments.holds(error.args[0] if error.args else None):
-                    raise KeyedByIdentity from error
-                raise
-            return output, self._backward.gradients(output, arguments)
-
-    def _run(
-        self, name: str, inputs: Mapping[str, Any] | None = None, widen: bool = False
-    ) -> _Outcome:
-        inputs = self._fresh if inputs is None else inputs
-        self._restore_state(inputs)
-        arguments = self._copy(inputs, widen)
-        given = {_ARGUMENT + path: tensor for path, tensor in arguments.tensors().items()}
-        given |= {_STATE + path: tensor for path, tensor in self._state.tensors().items()}
-        versions = {part: _version_of(tensor) for part, tensor in given.items()}
-
-        positions_before = arguments.positions()
-
-        def call() -> Any:
-            with allocations.poisoned(in_torch=not self._reach.is_compiled):
-                return self._invoke(name, arguments)
-
-        (output, gradients), sample = self._run_once(name, call)
-        results = parts_of(output, _OUTPUT) | gradients
-        # Indices that are only handed back must keep their order, or a device could fault.
-        returned = {id(p) for p in results.values() if not _are_indices_on_a_device(p)}
-        changed = self._changes(arguments, {**self._originals, **inputs}, given)
-        positions = {(_STATE + path, holder): n for path, holder, n in self._state.positions()}
-        moved = arguments.positions().items() - positions_before.items()
-        if callable(self.tolerance.check) and any(part.startswith(_STATE) for part in changed):
-            with contextlib.suppress(TypeError):  # It may be in a buffer that is soon restored.
-                output = deep_copy(output, {})
-        return _Outcome(
-            output,
-            _kept(results),
-            changed,
-            {p for p, t in given.items() if id(t) in returned or _version_of(t) != versions[p]},
-            {(_ARGUMENT + path, None): n for path, n in moved} | positions,
-            not all(memory.is_intact() for memory in arguments.memory),
-            sample,
-        )
-
-    def _changes(
-        self, arguments: Arguments, before: Mapping[str, Any], given: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        after = {_ARGUMENT + path: tensor for path, tensor in arguments.tensors().items()}
-        after |= {_STATE + path: value for path, value in self._state.now().items()}
-        changed = dict.fromkeys(before.keys() - after.keys())
-        for part, value in after.items():
-            if part not in before and value is given.get(part):
-                continue  # It is freed, or it is another path to a tensor that has one.
-            readable = _tensors.is_tensor(value) and part in before
-            if not (readable and elements.are_identical(value, before[part])):
-                changed[part] = value
-        return _kept(changed)
+        return [STATE + path for path, t in self._bench.state.tensors().items() if id(t) in private]
 
 
 def _output_parts(results: Mapping[str, Any]) -> list[str]:
-    return [name.removeprefix(_OUTPUT).strip() for name in results if name.startswith(_OUTPUT)]
+    return [name.removeprefix(OUTPUT).strip() for name in results if name.startswith(OUTPUT)]
