@@ -1,12 +1,11 @@
 """kjudge.Op under torch.compile. Dynamo traces `variant_name`, and then the variant itself."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-if TYPE_CHECKING:
-    from kjudge._op import Op
+from kjudge._op import OPS_BY_HANDLE, Op
 
 
 @torch.compiler.assume_constant_result
@@ -17,14 +16,14 @@ def _needs_one_graph() -> bool:
 
 
 @torch.compiler.disable
-def _name_at_each_call(op: "Op[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+def _name_at_each_call(op: Op[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     return op._pick(args, kwargs).candidates[0].name
 
 
 @torch.compiler.assume_constant_result
-def _name_while_compiling(op: "Op[..., Any]", structure: Any, *leaves: Any) -> str:
+def _name_while_compiling(handle: str, structure: Any, *leaves: Any) -> str:
     args, kwargs = _unflatten(structure, iter(leaves))
-    return op._pick(args, kwargs).candidates[0].name
+    return OPS_BY_HANDLE[handle]._pick(args, kwargs).candidates[0].name
 
 
 def _flatten(value: Any, leaves: list[Any]) -> Any:
@@ -51,10 +50,10 @@ def _unflatten(structure: Any, leaves: Any) -> Any:
     return tuple(_unflatten(part, leaves) for part in structure)
 
 
-def variant_name(op: "Op[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+def variant_name(op: Op[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """Breaks the graph where that is allowed, so that bans, epochs and new shapes take effect."""
     if not _needs_one_graph():
         return str(_name_at_each_call(op, args, kwargs))
     leaves: list[Any] = []
     structure = _flatten((args, kwargs), leaves)
-    return str(_name_while_compiling(op, structure, *leaves))
+    return str(_name_while_compiling(op._handle, structure, *leaves))

@@ -4,6 +4,8 @@ import copy
 import functools
 import inspect
 import sys
+import uuid
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -26,6 +28,9 @@ from kjudge.errors import InvalidArgument
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+# Dynamo can pass a string as a constant where it cannot always pass an object.
+OPS_BY_HANDLE: "weakref.WeakValueDictionary[str, Op[..., Any]]" = weakref.WeakValueDictionary()
 
 
 class Op(Generic[P, R]):
@@ -67,6 +72,7 @@ class Op(Generic[P, R]):
         self._compute_revisions(builds=True)
         self._revisions: dict[bool, dict[str, int]] = {}
         self._module_values: ModuleValues | None = None  # From the first call on.
+        self._take_handle()
 
     @property
     def name(self) -> str:
@@ -94,6 +100,7 @@ class Op(Generic[P, R]):
         twin = memo[id(self)] = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin._variants, twin._owner = copy.deepcopy((self._variants, self._owner), memo)
+        twin._take_handle()
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -108,6 +115,10 @@ class Op(Generic[P, R]):
             ignore=self._ignored,
         )
         return rebuild, (self.name, self._variants)
+
+    def _take_handle(self) -> None:
+        self._handle = uuid.uuid4().hex
+        OPS_BY_HANDLE[self._handle] = self
 
     def _pick(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
         keyed, keywords = self._relevant(args, kwargs) if self._ignored else (args, kwargs)
