@@ -31,7 +31,7 @@ from harness import Daemon  # noqa: E402
 import kjudge  # noqa: E402
 from kjudge._judging.compare import Tolerance  # noqa: E402
 from kjudge._judging.copies import Arguments  # noqa: E402
-from kjudge._judging.function_bench import Call
+from kjudge._judging.function_bench import Call  # noqa: E402
 from kjudge._judging.functions import Functions  # noqa: E402
 
 LENGTHS = (64, 128, 256)
