@@ -120,7 +120,7 @@ absl::StatusOr<Candidate> LocalExecutor::Run(const Query& query,
   KJ_RETURN_IF_ERROR(CheckBuffers(query.problem(), inputs, output));
   for (;;) {
     KJ_ASSIGN_OR_RETURN(LocalKernel prepared, Prepare(query, kernel));
-    const absl::Status ran = prepared.Run(inputs, output);
+    absl::Status ran = prepared.Run(inputs, output);
     if (ran.ok()) return prepared.candidate();
     if (!kernel.empty() || registration_->WhyWrong(prepared.candidate().impl_id).empty())
       return ran;

@@ -46,9 +46,10 @@ absl::Status OpCheck::Allocate(size_t output_bytes) {
     inputs_.emplace_back(places_.emplace_back(copy.bytes().subspan(skew)));
     copies_.push_back(std::move(copy));
   }
-  KJ_ASSIGN_OR_RETURN(output_,
+  KJ_ASSIGN_OR_RETURN(GuardedBuffer output,
                       GuardedBuffer::Allocate(static_cast<int64_t>(output_bytes), kOutputGuard,
                                               static_cast<int>(copies_.size())));
+  output_ = std::make_unique<GuardedBuffer>(std::move(output));
   return absl::OkStatus();
 }
 
@@ -139,9 +140,10 @@ void OpCheck::KeepAsExpected() {
   const int64_t width = LikelyWidth(problem_, std::ssize(floats));
   constexpr double kFineMovementsAllowed = 10;
   if (UnitOf(dtype_) < unit && !WereRounded(floats))
-    fine_yardstick_.emplace(floats, width, UnitOf(dtype_), SmallestNormalOf(dtype_),
-                            kFineMovementsAllowed);
-  yardstick_.emplace(std::move(floats), width, unit, SmallestNormalOf(dtype_));
+    fine_yardstick_ = std::make_unique<Yardstick>(floats, width, UnitOf(dtype_),
+                                                  SmallestNormalOf(dtype_), kFineMovementsAllowed);
+  yardstick_ =
+      std::make_unique<Yardstick>(std::move(floats), width, unit, SmallestNormalOf(dtype_));
 }
 
 bool OpCheck::HasOverflowed() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -69,12 +70,12 @@ class OpCheck {
   std::vector<GuardedBuffer> copies_;
   std::vector<std::span<std::byte>> places_;  // Of the inputs, in those.
   std::vector<InputBuffer> inputs_;
-  std::optional<GuardedBuffer> output_;
+  std::unique_ptr<GuardedBuffer> output_;
   std::vector<std::byte> expected_;
   DType dtype_ = DType::kU8;
-  std::optional<Yardstick> yardstick_;  // For floats.
+  std::unique_ptr<Yardstick> yardstick_;  // For floats.
   // For floats that are finer than an input, such as a loss: a second limit.
-  std::optional<Yardstick> fine_yardstick_;
+  std::unique_ptr<Yardstick> fine_yardstick_;
   int nudges_ = 0;
   Elapsed last_call_;
   absl::Status reference_error_;

@@ -55,7 +55,7 @@ absl::StatusOr<Verdict> CheckFirstRun(const Device& device, const Kernel& kernel
   // The caller's values may be to blame. Seeded ones settle that, unless the error is plainly
   // gross.
   constexpr double kGrossError = 0.1;
-  const absl::StatusOr<Verdict> repeated =
+  absl::StatusOr<Verdict> repeated =
       VerifyOutputOnScratch(device, kernel, problem.Canonical(), seen.wrong_output);
   if (repeated.ok() && repeated->failure == Failure::kWrong) return repeated;
   const bool is_gross = seen.error > kGrossError && std::isfinite(seen.error);

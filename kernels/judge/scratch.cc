@@ -88,7 +88,8 @@ Verdict VerdictOnOutput(const CheckedProblem& problem, const Expectation& expect
           .wrong_output = found.furthest_index};
 }
 
-Scratch::Scratch(const CheckedProblem& problem, uint64_t seed) : problem_(problem), seed_(seed) {}
+Scratch::Scratch(CheckedProblem problem, uint64_t seed)
+    : problem_(std::move(problem)), seed_(seed) {}
 
 absl::StatusOr<Scratch> Scratch::For(const CheckedProblem& problem, uint64_t seed) {
   Scratch scratch(problem, seed);

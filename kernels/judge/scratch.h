@@ -52,7 +52,7 @@ class Scratch {
   std::span<const GuardedBuffer> buffers() const { return buffers_; }
 
  private:
-  Scratch(const CheckedProblem& problem, uint64_t seed);
+  Scratch(CheckedProblem problem, uint64_t seed);
 
   void FillInputs();
   uint64_t HashInputs() const;
