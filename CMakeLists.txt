@@ -3,11 +3,13 @@ project(kjudge VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KJUDGE_BUILD_TESTS "Build the tests and kjudge-bench" ${PROJECT_IS_TOP_LEVEL})
 option(KJUDGE_WERROR "Treat compiler warnings as errors" OFF)
+option(KJUDGE_KERNELS_APART "Compile each kernel alone; off only for linting" ON)
 set(KJUDGE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/deploy/cmake")
 include(Toolchain)
 include(Dependencies)
+include(Folders)
 include(KernelSources)
 include(OutsideKernels)
 

@@ -6,8 +6,8 @@
 #include <future>
 
 #include "judge_store/eviction.h"
-#include "kernels/core/hash.h"
-#include "kernels/core/host.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/host.h"
 
 namespace kjudge {
 namespace {

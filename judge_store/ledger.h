@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "judge_store/index.h"
-#include "kernels/core/file_descriptor.h"
+#include "kernels/base/file_descriptor.h"
 
 namespace kjudge {
 

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

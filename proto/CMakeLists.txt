@@ -34,6 +34,9 @@ kjudge_proto_library(kjudge_worker_pb kjudge/worker/worker.proto)
 target_link_libraries(kjudge_worker_pb PUBLIC kjudge_types_pb)
 
 # Free of gRPC, so that workers need none.
-add_library(kjudge_proto address.cc convert_catalogue.cc convert_list.cc convert_problem.cc
-  convert_sharing.cc descriptors.cc rank_reply.cc worker_channel.cc)
-target_link_libraries(kjudge_proto PUBLIC kjudge_buffers_pb kjudge_core kjudge_worker_pb)
+kjudge_folder(kjudge_transport transport PUBLIC kjudge_base)
+add_library(kjudge_proto convert_catalogue.cc convert_list.cc convert_problem.cc
+  convert_sharing.cc rank_reply.cc worker_channel.cc)
+target_link_libraries(kjudge_proto
+  PUBLIC kjudge_buffers_pb kjudge_core kjudge_transport kjudge_worker_pb)
+kjudge_lint_together(kjudge_proto_lint kjudge_transport kjudge_proto)

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "proto/convert.h"
 
 namespace kjudge {

@@ -1,6 +1,6 @@
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/text.h"
 #include "proto/convert.h"
 
 namespace kjudge {

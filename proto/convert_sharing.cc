@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "kernels/core/checked_math.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/status.h"
-#include "kernels/core/text.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/status.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

@@ -1,8 +1,8 @@
 #include "proto/worker_channel.h"
 
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 #include "proto/convert.h"
-#include "proto/descriptors.h"
+#include "proto/transport/descriptors.h"
 
 namespace kjudge {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/file_descriptor.h"
+#include "kernels/base/file_descriptor.h"
 #include "kernels/core/kernel_info.h"
 #include "kjudge/worker/worker.pb.h"
 

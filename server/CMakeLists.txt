@@ -1,78 +1,37 @@
+set(json nlohmann_json::nlohmann_json)
+
+kjudge_folder(kjudge_server_base base PUBLIC kjudge_base PRIVATE ${json} spdlog::spdlog)
+kjudge_folder(kjudge_records records
+  PUBLIC kjudge_proto kjudge_ranking kjudge_server_base kjudge_store)
+kjudge_folder(kjudge_devices devices PUBLIC kjudge_records)
+kjudge_folder(kjudge_dispatch dispatch PUBLIC kjudge_devices)
+kjudge_folder(kjudge_tuning tuning PUBLIC kjudge_dispatch)
+kjudge_folder(kjudge_running running PUBLIC kjudge_dispatch)
+kjudge_folder(kjudge_sharing sharing PUBLIC kjudge_tuning)
 # Other tools' files. It needs no store, so that it can be fuzzed alone.
-add_library(kjudge_formats
-  formats/csv.cc
-  formats/foreign_file.cc
-  formats/number_column.cc
-  formats/timings_csv.cc
-  formats/triton_cache.cc
-  formats/tunable_file.cc
-  formats/tunable_problem.cc)
-target_link_libraries(kjudge_formats PUBLIC kjudge_core PRIVATE nlohmann_json::nlohmann_json)
+kjudge_folder(kjudge_formats formats PUBLIC kjudge_core PRIVATE ${json})
+kjudge_folder(kjudge_exchange exchange PUBLIC kjudge_formats kjudge_records PRIVATE ${json})
+kjudge_folder(kjudge_report report PUBLIC kjudge_dispatch PRIVATE ${json})
+kjudge_folder(kjudge_daemon daemon
+  PUBLIC kjudge_exchange kjudge_running kjudge_sharing PRIVATE kjudge_databases CLI11::CLI11)
 
-# Everything but the RPC layer, so that it can be tested without gRPC.
-add_library(kjudge_server
-  archive.cc
-  claims.cc
-  daemon.cc
-  declared_targets.cc
-  devices/device_queue.cc
-  devices/device_set.cc
-  devices/held_buffer.cc
-  devices/managed_device.cc
-  devices/supervisor.cc
-  devices/worker_process.cc
-  dispatcher.cc
-  exchange/csv_export.cc
-  exchange/foreign_import.cc
-  exchange/imported_class.cc
-  exchange/imported_kernels.cc
-  exchange/row_homes.cc
-  exchange/tunable_lines.cc
-  findings.cc
-  invalidation_hub.cc
-  log.cc
-  open_store.cc
-  operator_rules.cc
-  placements.cc
-  running/attempt.cc
-  running/buffer_server.cc
-  running/buffer_session.cc
-  running/client_buffers.cc
-  running/placed_tensors.cc
-  running/runner.cc
-  running/uploaded_tensors.cc
-  sharing/choice.cc
-  sharing/contest.cc
-  sharing/coordinator.cc
-  sharing/job_keeper.cc
-  sharing/job_rules.cc
-  sharing/lease_office.cc
-  sharing/lease_results.cc
-  sharing/lease_table.cc
-  stored_timings.cc
-  tuning/demand_queue.cc
-  tuning/entrants.cc
-  tuning/tuner.cc
-  tuning/tuning_run.cc
-  usage/cached_picks.cc
-  usage/imported_demand.cc
-  usage/usage_meter.cc)
-target_link_libraries(kjudge_server
-  PUBLIC kjudge_formats kjudge_proto kjudge_ranking kjudge_store
-  PRIVATE kjudge_databases nlohmann_json::nlohmann_json spdlog::spdlog)
+# The network's edge.
+kjudge_folder(kjudge_access access PUBLIC kjudge_daemon PRIVATE OpenSSL::SSL)
+kjudge_folder(kjudge_metrics metrics PUBLIC kjudge_access PkgConfig::prometheus PRIVATE OpenSSL::SSL)
+kjudge_folder(kjudge_rpc rpc
+  PUBLIC kjudge_metrics
+  PRIVATE kjudge_dispatch_pb kjudge_report kjudge_usage_pb gRPC::grpc++_reflection
+          absl::synchronization OpenSSL::SSL)
 
-# What people are shown of the store.
-add_library(kjudge_views
-  report/html.cc
-  report/page.cc
-  report/survey.cc
-  report/winner_map.cc
-  usage/dispatches.cc
-  usage/fuel_records.cc
-  usage/misses.cc)
-target_link_libraries(kjudge_views PUBLIC kjudge_server PRIVATE nlohmann_json::nlohmann_json)
-
-include(Daemon.cmake)
+add_executable(kjudged main.cc)
+target_link_libraries(kjudged PRIVATE kjudge_rpc)
+# What a Rank call passes through.
+kjudge_optimise_together(kjudged kjudge_access kjudge_base kjudge_core kjudge_devices
+  kjudge_dispatch kjudge_dispatch_pb kjudge_metrics kjudge_proto kjudge_ranking kjudge_records
+  kjudge_rpc kjudge_store kjudge_types_pb)
+kjudge_lint_together(kjudge_server_lint kjudge_server_base kjudge_records kjudge_devices
+  kjudge_dispatch kjudge_tuning kjudge_running kjudge_sharing kjudge_exchange)
+kjudge_lint_together(kjudged_lint kjudge_daemon kjudge_access kjudge_metrics kjudge_rpc kjudged)
 
 add_library(kjudge_worker
   worker/request_handler.cc

@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
-#include "server/claims.h"
-#include "server/log.h"
+#include "server/base/log.h"
+#include "server/daemon/claims.h"
 #include "server/rpc/server.h"
 
 namespace kjudge {

@@ -80,7 +80,7 @@ kjudge_test(kjudge-unit-tests
     unit/store_contract_test.cc
     unit/store_format_test.cc
   LIBRARIES
-    kjudge_client_core kjudge_faulty_kernels kjudge_fuzzed_parsers kjudge_judge kjudge_server
+    kjudge_daemon kjudge_faulty_kernels kjudge_fuzzed_parsers kjudge_judge kjudge_picks
     kjudge_postgres_process rapidcheck)
 
 add_library(kjudge_conform conformance/conform.cc)

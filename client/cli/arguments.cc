@@ -4,7 +4,7 @@
 #include <iostream>
 #include <map>
 
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/core/status.h"
-#include "proto/pem.h"
+#include "kernels/base/status.h"
+#include "proto/transport/pem.h"
 
 namespace kjudge {
 

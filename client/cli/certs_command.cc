@@ -11,9 +11,9 @@
 #include "absl/strings/str_replace.h"
 #include "client/cli/authority.h"
 #include "client/cli/replace_file.h"
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/text.h"
-#include "proto/address.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/text.h"
+#include "proto/transport/address.h"
 
 namespace kjudge {
 namespace {

@@ -1,10 +1,10 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
-#include "client/connection.h"
+#include "client/transport/connection.h"
+#include "kernels/base/text.h"
 #include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/text.h"
 #include "proto/convert.h"
 
 namespace kjudge {

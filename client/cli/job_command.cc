@@ -2,8 +2,8 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/replace_file.h"
-#include "client/job_reader.h"
-#include "client/lock_file.h"
+#include "client/picks/lock_file.h"
+#include "client/transport/job_reader.h"
 
 namespace kjudge {
 namespace {

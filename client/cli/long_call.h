@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "client/cli/replace_file.h"
-#include "client/connection.h"
+#include "client/transport/connection.h"
 #include "kjudge/v1/store.pb.h"
 
 namespace kjudge {

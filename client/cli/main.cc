@@ -5,8 +5,8 @@
 
 #include "client/cli/certs_command.h"
 #include "client/cli/commands.h"
-#include "client/connection.h"
-#include "kernels/core/host.h"
+#include "client/transport/connection.h"
+#include "kernels/base/host.h"
 #include "proto/grpc_lifetime.h"
 
 namespace kjudge {

@@ -9,8 +9,8 @@
 #include "absl/strings/match.h"
 #include "client/cli/npy_header.h"
 #include "client/cli/replace_file.h"
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/host.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/host.h"
 
 namespace kjudge {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "kernels/core/mapping.h"
+#include "kernels/base/mapping.h"
 #include "kernels/core/operand.h"
 
 namespace kjudge {

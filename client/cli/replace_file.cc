@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/host.h"
-#include "kernels/core/status.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/host.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 namespace {

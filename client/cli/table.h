@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 

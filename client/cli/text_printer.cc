@@ -5,9 +5,9 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/printer.h"
 #include "client/cli/table.h"
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/text.h"
 #include "kernels/core/ops/external.h"
-#include "kernels/core/text.h"
 #include "proto/convert.h"
 
 namespace kjudge {

@@ -1,6 +1,6 @@
 #include "client/cli/commands.h"
 #include "client/cli/long_call.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 #include "kjudge/v1/usage.grpc.pb.h"
 
 namespace kjudge {

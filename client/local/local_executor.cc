@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "client/buffers.h"
+#include "client/buffers/buffers.h"
 #include "client/local/registration.h"
-#include "client/picker.h"
+#include "client/picks/picker.h"
 #include "kernels/backends.h"
 #include "kernels/core/selection.h"
 #include "kernels/runtime/bound_kernel.h"

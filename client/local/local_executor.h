@@ -8,7 +8,7 @@
 #include <string>
 
 #include "client/client.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 
 namespace kjudge {
 

@@ -1,6 +1,6 @@
-#include "client/buffers.h"
+#include "client/buffers/buffers.h"
 #include "client/local/local_executor.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 #include "kernels/core/selection.h"
 #include "kernels/reference/reference.h"
 #include "kernels/runtime/bound_kernel.h"

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/local/op_values.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 #include "kernels/reference/element.h"
 
 namespace kjudge {

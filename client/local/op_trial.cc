@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
-#include "kernels/core/checked_math.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/status.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

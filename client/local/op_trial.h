@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "client/connection.h"
 #include "client/local/op_check.h"
+#include "client/transport/connection.h"
 #include "kernels/judge/race.h"
 #include "kernels/runtime/device.h"
 #include "proto/convert_sharing.h"

@@ -1,8 +1,8 @@
 #include "client/local/registration.h"
 
-#include "client/connection.h"
-#include "client/picker.h"
-#include "kernels/core/host.h"
+#include "client/picks/picker.h"
+#include "client/transport/connection.h"
+#include "kernels/base/host.h"
 #include "kernels/core/spelling.h"
 #include "kernels/judge/edge_check.h"
 #include "kernels/judge/first_run.h"

@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace kjudge {
 namespace {

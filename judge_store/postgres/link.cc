@@ -1,6 +1,6 @@
 #include "judge_store/postgres/link.h"
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace kjudge {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "judge_store/postgres/link.h"
 #include "judge_store/postgres/url.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace kjudge {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 struct pg_conn;
 struct pg_result;

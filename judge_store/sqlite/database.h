@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 struct sqlite3;
 struct sqlite3_stmt;

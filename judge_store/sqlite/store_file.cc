@@ -5,9 +5,9 @@
 
 #include <filesystem>
 
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/hash.h"
-#include "kernels/core/host.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/host.h"
 
 namespace kjudge {
 namespace {

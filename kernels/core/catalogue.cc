@@ -4,12 +4,12 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_set.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "kernels/core/found_kernel.h"
-#include "kernels/core/hash.h"
-#include "kernels/core/limits.h"
 #include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {

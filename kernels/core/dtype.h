@@ -5,7 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/string_view.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

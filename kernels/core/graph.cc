@@ -6,12 +6,12 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/lines.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/lines.h"
+#include "kernels/base/text.h"
 #include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {

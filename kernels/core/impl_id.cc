@@ -4,7 +4,7 @@
 #include <array>
 
 #include "absl/strings/str_replace.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace kjudge {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/core/impl_id.h"
 #include "kernels/core/problem.h"
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 

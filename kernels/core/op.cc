@@ -3,13 +3,13 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "kernels/base/text.h"
 #include "kernels/core/ops/attention.h"
 #include "kernels/core/ops/conv2d.h"
 #include "kernels/core/ops/elementwise.h"
 #include "kernels/core/ops/matmul.h"
 #include "kernels/core/ops/reduction.h"
 #include "kernels/core/ops/rows.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/checked_math.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "kernels/core/problem.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 

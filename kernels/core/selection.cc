@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 

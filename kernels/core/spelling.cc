@@ -7,10 +7,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "kernels/core/lines.h"
+#include "kernels/base/lines.h"
+#include "kernels/base/text.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {

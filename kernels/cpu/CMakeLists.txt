@@ -26,7 +26,6 @@ add_library(kjudge_cpu
   workspace.cc
   ${simd_sources})
 # A kernel's code must depend only on what its revision is made from.
-option(KJUDGE_KERNELS_APART "Compile each kernel alone; off only for linting" ON)
 if(KJUDGE_KERNELS_APART)
   set_target_properties(kjudge_cpu PROPERTIES UNITY_BUILD OFF)
 else()

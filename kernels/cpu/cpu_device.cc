@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/cpu/calibrate.h"
 #include "kernels/cpu/cpu_info.h"
 #include "kernels/cpu/kernel_lists.h"

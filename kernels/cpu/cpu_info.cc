@@ -12,8 +12,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "kernels/core/host.h"
-#include "kernels/core/text.h"
+#include "kernels/base/host.h"
+#include "kernels/base/text.h"
 #include "kernels/cpu/simd/target.h"
 
 namespace kjudge {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/cpu/simd/map_math.h"
 #include "kernels/cpu/simd/tile_math.h"
 #include "kernels/runtime/kernel.h"

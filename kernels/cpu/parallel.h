@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 namespace {

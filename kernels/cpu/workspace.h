@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

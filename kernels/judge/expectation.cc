@@ -6,7 +6,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/core/op.h"
 #include "kernels/core/ops/rows.h"
 #include "kernels/judge/yardstick.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kernels/judge/workbench.h"
 #include "kernels/reference/ops.h"
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/core/mapping.h"
+#include "kernels/base/mapping.h"
 
 namespace kjudge {
 

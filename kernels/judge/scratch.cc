@@ -7,7 +7,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kernels/core/op.h"
 #include "kernels/judge/yardstick.h"
 

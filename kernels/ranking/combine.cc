@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "kernels/base/text.h"
 #include "kernels/core/found_kernel.h"
-#include "kernels/core/text.h"
 #include "kernels/ranking/entry.h"
 #include "kernels/ranking/transfer.h"
 

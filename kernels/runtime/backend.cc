@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 

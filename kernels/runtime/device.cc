@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/core/mapping.h"
+#include "kernels/base/mapping.h"
 
 namespace kjudge {
 

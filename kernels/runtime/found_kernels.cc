@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "kernels/base/text.h"
 #include "kernels/core/found_kernel.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {

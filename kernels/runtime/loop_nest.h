@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 #include "kernels/core/operand.h"
 
 namespace kjudge {

@@ -8,7 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/core/operand.h"
 
 namespace kjudge::vulkan {

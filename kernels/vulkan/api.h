@@ -9,7 +9,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 #define KJ_VULKAN_INSTANCE_FUNCTIONS(X)   \
   X(vkCreateDevice)                       \

@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "absl/strings/str_format.h"
-#include "kernels/core/hash.h"
-#include "kernels/core/host.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/host.h"
 
 namespace kjudge::vulkan {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/core/operand.h"
 
 namespace kjudge::vulkan {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 
 namespace kjudge::vulkan {
 namespace {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <bit>
 
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 
 namespace kjudge::vulkan {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 
 namespace kjudge::vulkan {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 
 namespace kjudge::vulkan {
 namespace {

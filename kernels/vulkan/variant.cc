@@ -1,6 +1,6 @@
 #include "kernels/vulkan/variant.h"
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 
 namespace kjudge::vulkan {
 

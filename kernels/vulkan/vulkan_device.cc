@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/vulkan/calibrate.h"
 #include "kernels/vulkan/kernel_lists.h"
 

@@ -1,7 +1,7 @@
 #include "server/access/keyring.h"
 
-#include "proto/pem.h"
-#include "server/log.h"
+#include "proto/transport/pem.h"
+#include "server/base/log.h"
 
 namespace kjudge {
 namespace {

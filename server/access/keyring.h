@@ -5,7 +5,7 @@
 #include <string>
 
 #include "server/access/roster.h"
-#include "server/daemon_options.h"
+#include "server/daemon/daemon_options.h"
 
 namespace kjudge {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
-#include "kernels/core/text.h"
-#include "proto/pem.h"
-#include "server/settings_lines.h"
+#include "kernels/base/text.h"
+#include "proto/transport/pem.h"
+#include "server/base/settings_lines.h"
 
 namespace kjudge {
 namespace {

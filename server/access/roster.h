@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 #include "server/access/caller.h"
 
 namespace kjudge {

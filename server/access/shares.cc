@@ -1,8 +1,8 @@
 #include "server/access/shares.h"
 
+#include "server/base/task_pool.h"
 #include "server/devices/device_queue.h"
-#include "server/invalidation_hub.h"
-#include "server/rpc/task_pool.h"
+#include "server/records/invalidation_hub.h"
 #include "server/running/buffer_server.h"
 #include "server/sharing/coordinator.h"
 

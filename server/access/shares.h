@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 #include "server/access/caller.h"
 
 namespace kjudge {

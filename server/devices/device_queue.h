@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/text.h"
-#include "server/log.h"
+#include "kernels/base/text.h"
+#include "server/base/log.h"
 
 namespace kjudge {
 namespace {

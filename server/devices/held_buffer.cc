@@ -1,7 +1,7 @@
 #include "server/devices/held_buffer.h"
 
-#include "kernels/core/hash.h"
-#include "kernels/core/host.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/host.h"
 
 namespace kjudge {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
+#include "server/base/memory_budget.h"
 #include "server/devices/managed_device.h"
-#include "server/memory_budget.h"
 
 namespace kjudge {
 

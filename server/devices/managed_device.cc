@@ -1,12 +1,12 @@
 #include "server/devices/managed_device.h"
 
+#include "kernels/base/host.h"
 #include "kernels/core/found_kernel.h"
-#include "kernels/core/host.h"
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/price.h"
 #include "proto/convert.h"
-#include "server/findings.h"
-#include "server/log.h"
+#include "server/base/log.h"
+#include "server/records/findings.h"
 
 namespace kjudge {
 namespace {

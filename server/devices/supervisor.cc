@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "server/log.h"
+#include "server/base/log.h"
 
 namespace kjudge {
 

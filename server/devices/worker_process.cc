@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
-#include "kernels/core/host.h"
-#include "kernels/core/text.h"
+#include "kernels/base/host.h"
+#include "kernels/base/text.h"
 #include "proto/worker_channel.h"
 
 namespace kjudge {

@@ -9,7 +9,7 @@
 #include <string>
 
 #include <span>
-#include "kernels/core/file_descriptor.h"
+#include "kernels/base/file_descriptor.h"
 #include "kernels/core/measurement.h"
 #include "kjudge/worker/worker.pb.h"
 

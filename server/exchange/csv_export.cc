@@ -3,7 +3,7 @@
 #include <ostream>
 
 #include "server/formats/csv.h"
-#include "server/stored_timings.h"
+#include "server/records/stored_timings.h"
 
 namespace kjudge {
 

@@ -4,9 +4,9 @@
 #include <ctime>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/text.h"
 #include "kernels/core/ops/external.h"
-#include "kernels/core/text.h"
 #include "kernels/ranking/combine.h"
 #include "server/exchange/row_homes.h"
 #include "server/exchange/tunable_lines.h"

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
-#include "kernels/core/hash.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/limits.h"
 #include "kernels/core/ops/external.h"
-#include "server/placements.h"
+#include "server/records/stored_classes.h"
 
 namespace kjudge {
 

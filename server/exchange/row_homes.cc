@@ -3,10 +3,10 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
-#include "server/exchange/imported_class.h"
-#include "server/placements.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
+#include "server/records/imported_class.h"
+#include "server/records/stored_classes.h"
 
 namespace kjudge {
 

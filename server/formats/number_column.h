@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

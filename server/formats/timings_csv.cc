@@ -6,8 +6,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "kernels/base/text.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/text.h"
 #include "server/formats/csv.h"
 #include "server/formats/number_column.h"
 

@@ -8,8 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "server/formats/number_column.h"
 #include "server/formats/tunable_problem.h"
 

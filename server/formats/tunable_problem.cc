@@ -10,8 +10,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "kernels/core/checked_math.h"
-#include "kernels/core/text.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "server/access/keyring.h"
 #include "server/access/shares.h"
-#include "server/daemon.h"
+#include "server/daemon/daemon.h"
 
 namespace kjudge {
 

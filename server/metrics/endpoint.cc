@@ -2,7 +2,7 @@
 
 #include <prometheus/text_serializer.h>
 
-#include "server/log.h"
+#include "server/base/log.h"
 
 namespace kjudge {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "proto/pem.h"
+#include "proto/transport/pem.h"
 
 namespace kjudge {
 namespace {

@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/core/file_descriptor.h"
-#include "proto/address.h"
+#include "kernels/base/file_descriptor.h"
+#include "proto/transport/address.h"
 #include "server/access/keyring.h"
 
 namespace kjudge {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 #include "server/report/html.h"
 #include "server/report/winner_map.h"
 

@@ -3,8 +3,8 @@
 #include <iosfwd>
 #include <span>
 
+#include "server/report/misses.h"
 #include "server/report/survey.h"
-#include "server/usage/misses.h"
 
 namespace kjudge {
 

@@ -5,8 +5,8 @@
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/prediction/shape_point.h"
 #include "kernels/ranking/price.h"
-#include "server/placements.h"
-#include "server/stored_timings.h"
+#include "server/records/stored_classes.h"
+#include "server/records/stored_timings.h"
 
 namespace kjudge {
 namespace {

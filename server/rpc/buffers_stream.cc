@@ -1,4 +1,4 @@
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 #include "server/rpc/streams.h"
 #include "server/running/buffer_session.h"
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "server/access/gate.h"
+#include "server/rpc/gate.h"
 
 namespace kjudge {
 

@@ -1,10 +1,10 @@
 #include <deque>
 
-#include "kernels/core/checked_math.h"
-#include "kernels/core/status.h"
-#include "kernels/core/text.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/status.h"
+#include "kernels/base/text.h"
 #include "proto/convert_sharing.h"
-#include "server/exchange/imported_class.h"
+#include "server/records/imported_class.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/streams.h"
 

@@ -1,6 +1,6 @@
 #include "server/rpc/dispatch_service.h"
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kjudge/v1/dispatch.grpc.pb.h"
 #include "proto/call_arena.h"
 #include "server/rpc/handlers.h"

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "kjudge/v1/store.pb.h"
-#include "server/archive.h"
+#include "server/exchange/archive.h"
 #include "server/rpc/reception.h"
 
 namespace kjudge {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "kjudge/v1/dispatch.pb.h"
-#include "server/daemon.h"
+#include "server/daemon/daemon.h"
 
 namespace kjudge {
 

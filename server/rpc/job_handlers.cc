@@ -1,4 +1,4 @@
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 #include "proto/convert_sharing.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/streams.h"

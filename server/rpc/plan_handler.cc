@@ -1,5 +1,5 @@
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "proto/convert_sharing.h"
 #include "server/rpc/handlers.h"
 

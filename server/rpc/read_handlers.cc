@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "kernels/core/host.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/host.h"
+#include "kernels/base/limits.h"
 #include "kernels/core/ops/external.h"
 #include "proto/convert.h"
 #include "proto/convert_sharing.h"
 #include "proto/rank_reply.h"
-#include "server/declared_targets.h"
+#include "server/dispatch/cached_picks.h"
+#include "server/dispatch/declared_targets.h"
 #include "server/rpc/handlers.h"
-#include "server/usage/cached_picks.h"
 
 namespace kjudge {
 namespace {

@@ -10,9 +10,9 @@
 #include "absl/functional/function_ref.h"
 #include "google/protobuf/message.h"
 #include "proto/grpc_status.h"
-#include "server/access/gate.h"
 #include "server/access/shares.h"
-#include "server/rpc/task_pool.h"
+#include "server/base/task_pool.h"
+#include "server/rpc/gate.h"
 
 namespace kjudge {
 

@@ -9,16 +9,16 @@
 
 #include <future>
 
-#include "kernels/core/limits.h"
-#include "kernels/core/status.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/status.h"
 #include "proto/grpc_lifetime.h"
-#include "server/access/tls_listener.h"
-#include "server/log.h"
+#include "server/base/log.h"
 #include "server/metrics/daemon_gauges.h"
 #include "server/metrics/endpoint.h"
 #include "server/rpc/call_observer.h"
 #include "server/rpc/dispatch_service.h"
 #include "server/rpc/store_service.h"
+#include "server/rpc/tls_listener.h"
 #include "server/rpc/usage_service.h"
 #include "server/running/buffer_server.h"
 

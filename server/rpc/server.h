@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "server/access/keyring.h"
-#include "server/daemon.h"
+#include "server/daemon/daemon.h"
 
 namespace kjudge {
 

@@ -3,16 +3,16 @@
 #include <grpcpp/alarm.h>
 
 #include "judge_store/archive/export_file.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "kjudge/v1/store.grpc.pb.h"
 #include "proto/file_parts.h"
+#include "server/dispatch/imported_demand.h"
 #include "server/exchange/csv_export.h"
 #include "server/exchange/tunable_lines.h"
-#include "server/operator_rules.h"
+#include "server/records/operator_rules.h"
 #include "server/rpc/file_sender.h"
 #include "server/rpc/streams.h"
-#include "server/usage/imported_demand.h"
 
 namespace kjudge {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "server/daemon.h"
+#include "server/daemon/daemon.h"
 #include "server/rpc/reception.h"
 
 namespace kjudge {

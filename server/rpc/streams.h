@@ -7,7 +7,7 @@
 
 #include "kjudge/v1/dispatch.pb.h"
 #include "proto/grpc_status.h"
-#include "server/daemon.h"
+#include "server/daemon/daemon.h"
 #include "server/rpc/reception.h"
 
 namespace kjudge {

@@ -2,12 +2,12 @@
 
 #include "kernels/core/spelling.h"
 #include "proto/convert_sharing.h"
-#include "server/declared_targets.h"
-#include "server/incumbents.h"
-#include "server/log.h"
+#include "server/base/log.h"
+#include "server/dispatch/declared_targets.h"
+#include "server/dispatch/worth_tuning.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/streams.h"
-#include "server/tuning/worth_tuning.h"
+#include "server/tuning/incumbents.h"
 
 namespace kjudge {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 #include "kernels/core/spelling.h"
-#include "server/exchange/imported_class.h"
-#include "server/findings.h"
-#include "server/operator_rules.h"
+#include "server/records/findings.h"
+#include "server/records/imported_class.h"
+#include "server/records/operator_rules.h"
 #include "server/rpc/handlers.h"
 
 namespace kjudge {

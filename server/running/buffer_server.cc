@@ -9,10 +9,10 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/core/host.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/text.h"
-#include "proto/descriptors.h"
+#include "kernels/base/host.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/text.h"
+#include "proto/transport/descriptors.h"
 
 namespace kjudge {
 

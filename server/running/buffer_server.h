@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/core/file_descriptor.h"
+#include "kernels/base/file_descriptor.h"
 #include "server/running/buffer_session.h"
 
 namespace kjudge {

@@ -1,6 +1,6 @@
 #include "server/running/buffer_session.h"
 
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 
 namespace kjudge {
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "kernels/core/hash.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/limits.h"
 #include "kernels/core/selection.h"
 
 namespace kjudge {

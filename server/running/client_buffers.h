@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "kernels/core/file_descriptor.h"
+#include "kernels/base/file_descriptor.h"
 #include "kjudge/v1/buffers.pb.h"
 #include "server/devices/device_set.h"
 #include "server/running/placed_tensors.h"

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <optional>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 #include "proto/convert_sharing.h"
-#include "server/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/running/placed_tensors.h"
 
 namespace kjudge {

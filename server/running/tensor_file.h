@@ -2,9 +2,9 @@
 
 #include <sys/mman.h>
 
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/host.h"
-#include "server/memory_budget.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/host.h"
+#include "server/base/memory_budget.h"
 
 namespace kjudge {
 

@@ -1,8 +1,8 @@
 #include "server/running/uploaded_tensors.h"
 
-#include "kernels/core/checked_math.h"
-#include "kernels/core/host.h"
-#include "kernels/core/mapping.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/host.h"
+#include "kernels/base/mapping.h"
 #include "kernels/core/selection.h"
 
 namespace kjudge {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ctime>
 
+#include "kernels/base/status.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/status.h"
-#include "server/declared_targets.h"
+#include "server/dispatch/declared_targets.h"
 #include "server/sharing/job_rules.h"
 
 namespace kjudge {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <optional>
 
-#include "server/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/sharing/contest.h"
 
 namespace kjudge {

@@ -4,14 +4,14 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
-#include "kernels/core/limits.h"
-#include "kernels/core/status.h"
-#include "kernels/core/text.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/status.h"
+#include "kernels/base/text.h"
 #include "kernels/ranking/combine.h"
-#include "server/findings.h"
-#include "server/placements.h"
+#include "server/dispatch/placements.h"
+#include "server/dispatch/worth_tuning.h"
+#include "server/records/findings.h"
 #include "server/sharing/lease_results.h"
-#include "server/tuning/worth_tuning.h"
 
 namespace kjudge {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ctime>
 
-#include "kernels/core/status.h"
-#include "server/tuning/worth_tuning.h"
+#include "kernels/base/status.h"
+#include "server/dispatch/worth_tuning.h"
 
 namespace kjudge {
 

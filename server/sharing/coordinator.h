@@ -4,9 +4,9 @@
 #include <map>
 #include <memory>
 
+#include "server/base/task_loop.h"
 #include "server/sharing/job_keeper.h"
 #include "server/sharing/lease_office.h"
-#include "server/task_loop.h"
 #include "server/tuning/tuner.h"
 
 namespace kjudge {

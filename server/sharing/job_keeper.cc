@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/core/status.h"
-#include "server/log.h"
+#include "kernels/base/status.h"
+#include "server/base/log.h"
 #include "server/sharing/job_rules.h"
 
 namespace kjudge {

@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
+#include "kernels/base/status.h"
+#include "kernels/base/text.h"
 #include "kernels/core/ops/external.h"
-#include "kernels/core/status.h"
-#include "kernels/core/text.h"
 
 namespace kjudge {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "kernels/core/host.h"
-#include "kernels/core/status.h"
-#include "server/log.h"
+#include "kernels/base/host.h"
+#include "kernels/base/status.h"
+#include "server/base/log.h"
 #include "server/sharing/lease_results.h"
 
 namespace kjudge {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "kernels/core/status.h"
-#include "server/findings.h"
+#include "kernels/base/status.h"
+#include "server/records/findings.h"
 
 namespace kjudge {
 namespace {

@@ -5,8 +5,8 @@
 #include "kernels/core/found_kernel.h"
 #include "kernels/core/spelling.h"
 #include "proto/convert.h"
-#include "server/incumbents.h"
-#include "server/log.h"
+#include "server/base/log.h"
+#include "server/tuning/incumbents.h"
 
 namespace kjudge {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "server/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 namespace kjudge {
 

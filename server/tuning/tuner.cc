@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/spelling.h"
-#include "server/log.h"
+#include "server/base/log.h"
 
 namespace kjudge {
 namespace {

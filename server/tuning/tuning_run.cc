@@ -4,7 +4,7 @@
 
 #include "kernels/core/found_kernel.h"
 #include "kernels/core/spelling.h"
-#include "server/findings.h"
+#include "server/records/findings.h"
 
 namespace kjudge {
 namespace {

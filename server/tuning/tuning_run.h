@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "proto/convert.h"
-#include "server/dispatcher.h"
-#include "server/memory_budget.h"
+#include "server/base/memory_budget.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/tuning/entrants.h"
 
 namespace kjudge {

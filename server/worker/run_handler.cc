@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/base/status.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/status.h"
 #include "kernels/judge/first_run.h"
 #include "kernels/judge/guarded_buffer.h"
 #include "kernels/reference/reference.h"

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/mapping.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/mapping.h"
 #include "kernels/runtime/device.h"
 #include "kjudge/worker/worker.pb.h"
 

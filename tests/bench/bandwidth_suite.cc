@@ -1,7 +1,7 @@
 #include <cstring>
 
-#include "kernels/core/host.h"
-#include "kernels/core/mapping.h"
+#include "kernels/base/host.h"
+#include "kernels/base/mapping.h"
 #include "kernels/core/spelling.h"
 #include "tests/bench/tuned_kernel.h"
 

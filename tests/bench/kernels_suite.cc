@@ -2,7 +2,7 @@
 #include <cmath>
 #include <iostream>
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/core/spelling.h"
 #include "tests/bench/tuned_kernel.h"
 

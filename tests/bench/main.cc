@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
-#include "kernels/core/checked_math.h"
-#include "kernels/core/text.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/text.h"
 #include "tests/bench/suite.h"
 
 namespace kjudge {

@@ -3,8 +3,8 @@
 #include <random>
 #include <vector>
 
-#include "client/connection.h"
-#include "kernels/core/host.h"
+#include "client/transport/connection.h"
+#include "kernels/base/host.h"
 #include "proto/call_arena.h"
 #include "proto/convert.h"
 #include "tests/bench/suite.h"

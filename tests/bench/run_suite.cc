@@ -1,9 +1,9 @@
 #include <thread>
 
-#include "client/connection.h"
 #include "client/local/local_executor.h"
+#include "client/transport/connection.h"
+#include "kernels/base/status.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/status.h"
 #include "tests/bench/suite.h"
 #include "tests/support/daemon_process.h"
 

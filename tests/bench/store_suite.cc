@@ -1,6 +1,6 @@
 #include <array>
 
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 #include "tests/bench/suite.h"
 #include "tests/bench/synthetic_store.h"
 #include "tests/support/daemon_process.h"

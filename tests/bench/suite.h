@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

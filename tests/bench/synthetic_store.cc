@@ -5,7 +5,7 @@
 
 #include "judge_store/facts.h"
 #include "judge_store/sqlite/sqlite_store.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kernels/core/spelling.h"
 
 namespace kjudge {

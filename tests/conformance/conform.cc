@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kernels/core/op.h"
 #include "kernels/judge/edge_check.h"
 #include "kernels/judge/workbench.h"

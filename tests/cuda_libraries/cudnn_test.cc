@@ -1,4 +1,4 @@
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/cuda/kernel_lists.h"
 #include "kernels/cuda/libraries/cudnn_planner.h"
 #include "kernels/judge/edge_check.h"

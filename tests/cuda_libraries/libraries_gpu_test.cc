@@ -1,6 +1,6 @@
 // These need an NVIDIA GPU. Edge shapes are small and odd, so they miss the libraries' fast paths.
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/runtime/found_kernels.h"
 #include "tests/conformance/conform.h"

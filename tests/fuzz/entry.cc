@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "tests/fuzz/parsers.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.

@@ -10,7 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "client/cli/npy.h"
 #include "judge_store/archive/export_file.h"
-#include "kernels/core/file_descriptor.h"
+#include "kernels/base/file_descriptor.h"
 #include "kernels/core/graph.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/workload.h"

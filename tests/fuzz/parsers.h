@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

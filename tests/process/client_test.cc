@@ -2,9 +2,9 @@
 #include <numeric>
 #include <thread>
 
-#include "client/connection.h"
 #include "client/local/local_executor.h"
-#include "kernels/core/hash.h"
+#include "client/transport/connection.h"
+#include "kernels/base/hash.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kjudge/v1/usage.grpc.pb.h"
 #include "proto/convert.h"

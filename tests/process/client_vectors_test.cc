@@ -3,7 +3,7 @@
 
 #include "client/local/op_check.h"
 #include "client/local/op_values.h"
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/core/spelling.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/reference/element.h"

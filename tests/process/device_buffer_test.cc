@@ -2,7 +2,7 @@
 #include <filesystem>
 #include <numeric>
 
-#include "client/connection.h"
+#include "client/transport/connection.h"
 #include "tests/support/client_helpers.h"
 #include "tests/support/daemon_process.h"
 #include "tests/support/matchers.h"

@@ -1,5 +1,5 @@
-#include "client/connection.h"
 #include "client/local/op.h"
+#include "client/transport/connection.h"
 #include "tests/support/client_helpers.h"
 #include "tests/support/daemon_process.h"
 #include "tests/support/matchers.h"

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "absl/strings/str_replace.h"
-#include "client/connection.h"
+#include "client/transport/connection.h"
 #include "tests/support/allocation_count.h"
 #include "tests/support/client_helpers.h"
 #include "tests/support/daemon_process.h"

@@ -1,4 +1,4 @@
-#include "client/connection.h"
+#include "client/transport/connection.h"
 #include "tests/support/client_helpers.h"
 #include "tests/support/daemon_process.h"
 #include "tests/support/matchers.h"

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "kernels/base/hash.h"
 #include "kernels/core/catalogue.h"
-#include "kernels/core/hash.h"
 #include "kernels/core/measurement.h"
 
 namespace kjudge {

@@ -11,8 +11,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "judge_store/sqlite/sqlite_store.h"
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/host.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/host.h"
 
 namespace kjudge {
 

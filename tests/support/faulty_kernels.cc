@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "absl/strings/strip.h"
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 
 namespace kjudge {
 namespace {

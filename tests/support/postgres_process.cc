@@ -12,8 +12,8 @@
 #include <thread>
 
 #include "judge_store/postgres/session.h"
-#include "kernels/core/file_descriptor.h"
-#include "kernels/core/host.h"
+#include "kernels/base/file_descriptor.h"
+#include "kernels/base/host.h"
 
 namespace kjudge {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 #include "tests/support/temporary_directory.h"
 
 namespace kjudge {

@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "absl/strings/numbers.h"
-#include "kernels/core/host.h"
-#include "kernels/core/text.h"
+#include "kernels/base/host.h"
+#include "kernels/base/text.h"
 #include "kernels/reference/reference.h"
 #include "kernels/runtime/variant.h"
 

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "absl/strings/str_split.h"
-#include "kernels/core/hash.h"
-#include "kernels/core/host.h"
+#include "kernels/base/hash.h"
+#include "kernels/base/host.h"
 #include "kernels/cpu/cpu_device.h"
 #include "server/worker/worker_main.h"
 #include "tests/support/faulty_kernels.h"

@@ -1,4 +1,4 @@
-#include "server/tuning/worth_tuning.h"
+#include "server/dispatch/worth_tuning.h"
 #include "tests/unit/ranking_world.h"
 
 namespace kjudge {

@@ -4,7 +4,7 @@
 #include "judge_store/archive/export_file.h"
 #include "judge_store/archive/import.h"
 #include "judge_store/sqlite/sqlite_store.h"
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_directory.h"
 

@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "tests/fuzz/parsers.h"
 #include "tests/support/matchers.h"
 

@@ -1,6 +1,6 @@
 #include "kernels/core/graph.h"
 
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 #include "tests/support/matchers.h"
 
 namespace kjudge {

@@ -1,8 +1,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "kernels/core/host.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/host.h"
+#include "kernels/base/limits.h"
 #include "tests/support/catalogues.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_directory.h"

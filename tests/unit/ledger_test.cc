@@ -5,7 +5,7 @@
 
 #include "judge_store/eviction.h"
 #include "judge_store/sqlite/sqlite_store.h"
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "tests/support/catalogues.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_directory.h"

@@ -1,4 +1,4 @@
-#include "client/pick_cache.h"
+#include "client/picks/pick_cache.h"
 
 #include <thread>
 

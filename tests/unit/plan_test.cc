@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "kernels/core/limits.h"
+#include "kernels/base/limits.h"
 #include "kernels/ranking/fusion/cast_rules.h"
 #include "tests/support/matchers.h"
 #include "tests/unit/plan_world.h"

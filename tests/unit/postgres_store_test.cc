@@ -6,7 +6,7 @@
 
 #include "judge_store/ledger.h"
 #include "judge_store/postgres/url.h"
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "tests/support/postgres_process.h"
 #include "tests/unit/store_fixture.h"
 

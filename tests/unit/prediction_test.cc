@@ -1,8 +1,8 @@
 #include <cmath>
 #include <random>
 
-#include "server/followed_shapes.h"
-#include "server/tuning/worth_tuning.h"
+#include "server/dispatch/worth_tuning.h"
+#include "server/records/followed_shapes.h"
 #include "tests/unit/ranking_world.h"
 
 namespace kjudge {

@@ -7,7 +7,7 @@
 
 #include "judge_store/index.h"
 #include "kernels/ranking/rank.h"
-#include "server/followed_shapes.h"
+#include "server/records/followed_shapes.h"
 #include "tests/support/catalogues.h"
 #include "tests/support/matchers.h"
 

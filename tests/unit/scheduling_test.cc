@@ -1,9 +1,9 @@
 #include <future>
 
+#include "server/base/memory_budget.h"
 #include "server/devices/device_queue.h"
-#include "server/invalidation_hub.h"
-#include "server/memory_budget.h"
-#include "server/tuning/demand_queue.h"
+#include "server/dispatch/demand_queue.h"
+#include "server/records/invalidation_hub.h"
 #include "tests/support/matchers.h"
 
 namespace kjudge {

@@ -1,4 +1,4 @@
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 #include "kernels/core/workload.h"
 #include "tests/support/matchers.h"
 

@@ -2,7 +2,7 @@
 
 #include "judge_store/sqlite/sqlite_store.h"
 #include "judge_store/sqlite/store_file.h"
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "tests/support/temporary_directory.h"
 #include "tests/unit/store_fixture.h"
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "kernels/core/host.h"
+#include "kernels/base/host.h"
 #include "kernels/vulkan/vulkan_device.h"
 #include "tests/conformance/conform.h"
 #include "tests/support/matchers.h"

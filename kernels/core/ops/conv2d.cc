@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/core/ops/elementwise.h"
 
 namespace kjudge {

@@ -1,7 +1,7 @@
 #include "kernels/core/ops/elementwise.h"
 
 #include <algorithm>
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 namespace {

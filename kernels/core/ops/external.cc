@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "kernels/core/status.h"
-#include "kernels/core/text.h"
+#include "kernels/base/status.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

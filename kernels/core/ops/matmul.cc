@@ -4,8 +4,8 @@
 #include <array>
 
 #include "absl/strings/str_join.h"
-#include "kernels/core/checked_math.h"
-#include "kernels/core/text.h"
+#include "kernels/base/checked_math.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

@@ -6,7 +6,7 @@
 #define KJUDGE_SIMD_COLUMN_STREAMS_INL_H_
 #endif
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/cpu/simd/few_row_math.h"
 #include "kernels/cpu/simd/vector-inl.h"
 

@@ -1,6 +1,6 @@
 #include "kernels/cpu/simd/slab_math.h"
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/slab_math.cc"

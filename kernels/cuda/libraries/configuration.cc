@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "absl/strings/ascii.h"
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 

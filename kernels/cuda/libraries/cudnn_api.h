@@ -2,7 +2,7 @@
 
 #include <cudnn.h>
 
-#include "kernels/core/status.h"
+#include "kernels/base/status.h"
 
 namespace kjudge {
 

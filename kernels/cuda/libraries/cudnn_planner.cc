@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 #include "kernels/cuda/libraries/configuration.h"
 
 namespace kjudge {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 namespace {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/core/text.h"
+#include "kernels/base/text.h"
 #include "kernels/cuda/kernel_lists.h"
 #include "kernels/cuda/libraries/library_handle.h"
 #include "kernels/cuda/libraries/lt_kernels.source_hash.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/ranking/fusion/cast_rules.h"
 #include "kernels/ranking/fusion/rewrites.h"
 

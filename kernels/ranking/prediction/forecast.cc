@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/core/checked_math.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 namespace {

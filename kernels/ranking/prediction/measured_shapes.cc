@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/combine.h"
 

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/core/hash.h"
+#include "kernels/base/hash.h"
 #include "kernels/core/op.h"
 
 namespace kjudge {

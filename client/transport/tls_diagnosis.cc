@@ -1,0 +1,121 @@
+#include "client/transport/tls_diagnosis.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include "kernels/base/file_descriptor.h"
+#include "proto/transport/pem.h"
+
+namespace kjudge {
+namespace {
+
+FileDescriptor ConnectBriefly(const Address& address) {
+  constexpr timeval kPatience{.tv_sec = 1};
+  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (getaddrinfo(address.host.c_str(), absl::StrCat(address.port).c_str(), &wanted, &first) != 0)
+    return {};
+  const std::unique_ptr<addrinfo, FreedBy<freeaddrinfo>> found(first);
+  for (const addrinfo* at = first; at != nullptr; at = at->ai_next) {
+    FileDescriptor link(socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+      setsockopt(link.get(), SOL_SOCKET, option, &kPatience, sizeof(kPatience));
+    if (connect(link.get(), at->ai_addr, at->ai_addrlen) == 0) return link;
+  }
+  return {};
+}
+
+TlsContext ContextFor(const ClientCredentials& credentials) {
+  TlsContext context(SSL_CTX_new(TLS_client_method()));
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  constexpr std::array<unsigned char, 3> kHttp2 = {2, 'h', '2'};
+  SSL_CTX_set_alpn_protos(context.get(), kHttp2.data(), kHttp2.size());
+  if (credentials.authority.empty()) SSL_CTX_set_default_verify_paths(context.get());
+  for (const Certificate& trusted : CertificatesIn(credentials.authority))
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), trusted.get());
+  if (!credentials.certificate.empty())
+    ShowIdentity(*context, credentials.certificate, credentials.key);
+  return context;
+}
+
+struct Handshake {
+  enum class End : uint8_t { kSilence, kWelcomed, kUntrusted, kNotTls, kHungUp };
+
+  End end = End::kSilence;
+  std::string distrust;
+};
+
+Handshake FailureOf(const SSL& session) {
+  if (const auto verdict = SSL_get_verify_result(&session); verdict != X509_V_OK)
+    return {Handshake::End::kUntrusted, X509_verify_cert_error_string(verdict)};
+  const bool plain = ERR_GET_REASON(ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER;
+  return {plain ? Handshake::End::kNotTls : Handshake::End::kHungUp};
+}
+
+// Until the daemon's first byte, since TLS 1.3 refuses a client only after the handshake. The bytes
+// go through memory, because OpenSSL's own writes to a socket would raise SIGPIPE.
+Handshake Converse(SSL& session, int link) {
+  BIO* in = BIO_new(BIO_s_mem());
+  BIO* out = BIO_new(BIO_s_mem());
+  SSL_set_bio(&session, in, out);
+  SSL_set_connect_state(&session);
+  for (std::array<char, 4096> bytes{};;) {
+    ERR_clear_error();
+    const int read = SSL_read(&session, bytes.data(), 1);
+    if (read > 0) return {Handshake::End::kWelcomed};
+    if (SSL_get_error(&session, read) != SSL_ERROR_WANT_READ) return FailureOf(session);
+    for (int count = 0; (count = BIO_read(out, bytes.data(), bytes.size())) > 0;)
+      send(link, bytes.data(), count, MSG_NOSIGNAL);
+    const ssize_t count = recv(link, bytes.data(), bytes.size(), 0);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return {};
+    if (count <= 0) return {Handshake::End::kHungUp};
+    BIO_write(in, bytes.data(), static_cast<int>(count));
+  }
+}
+
+Handshake ShakeHands(const Address& address, const ClientCredentials& credentials) {
+  const FileDescriptor link = ConnectBriefly(address);
+  if (!link) return {};
+  const TlsContext context = ContextFor(credentials);
+  const std::unique_ptr<SSL, FreedBy<SSL_free>> session(SSL_new(context.get()));
+  const std::string name = address.CertifiedName();
+  if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session.get()), name.c_str()) != 1)
+    SSL_set1_host(session.get(), name.c_str());
+  Handshake handshake = Converse(*session, link.get());
+  ERR_clear_error();
+  return handshake;
+}
+
+}  // namespace
+
+absl::Status DiagnoseTls(const Address& address, const ClientCredentials& credentials) {
+  using enum Handshake::End;
+  if (!address.path.empty()) return absl::OkStatus();
+  const auto refusal = [&address](const auto&... cause) {
+    return Error(absl::StatusCode::kUnauthenticated, "the daemon at ", address.ToString(),
+                 cause...);
+  };
+  const Handshake handshake = ShakeHands(address, credentials);
+  if (!credentials.uses_tls()) {
+    if (handshake.end != kWelcomed && handshake.end != kUntrusted) return absl::OkStatus();
+    return refusal(
+        " needs TLS and credentials; source a client.env from `kjudge certs`, or set "
+        "KJUDGE_TLS_CA and a token or certificate");
+  }
+  if (handshake.end == kNotTls) return refusal(" has no TLS, and this client is set to use it");
+  if (handshake.end == kUntrusted) {
+    return refusal(" has a certificate that is not trusted: ", handshake.distrust,
+                   "; it must be for ", address.CertifiedName(),
+                   ", in date, and signed by the authority in KJUDGE_TLS_CA");
+  }
+  // A daemon that is stopping hangs up too, but on everyone.
+  if (handshake.end == kHungUp && !credentials.certificate.empty() &&
+      ShakeHands(address, {.authority = credentials.authority}).end == kWelcomed) {
+    return refusal(
+        " refuses this client's certificate: it has expired, or the authority in the daemon's "
+        "--tls-client-ca did not sign it");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace kjudge

@@ -1,0 +1,114 @@
+#include "server/daemon/daemon.h"
+
+#include "kernels/base/hash.h"
+#include "kernels/base/host.h"
+#include "server/base/log.h"
+#include "server/daemon/open_store.h"
+#include "server/dispatch/imported_demand.h"
+#include "server/records/followed_shapes.h"
+
+namespace kjudge {
+namespace {
+
+void LogStoreHealth(const absl::Status& health) {
+  health.ok() ? LogInfo("the store works again") : LogError(std::string(health.message()));
+}
+
+}  // namespace
+
+Daemon::Daemon(DaemonOptions options)
+    : options_(std::move(options)), instance_(RandomId()), memory_(options_.max_memory_bytes) {}
+
+absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
+  std::unique_ptr<Daemon> owner(new Daemon(std::move(options)));
+  Daemon& daemon = *owner;
+  const DaemonOptions& chosen = daemon.options_;
+  KJ_ASSIGN_OR_RETURN(OpenedStore opened, OpenStore(chosen));
+  daemon.store_name_ = opened.name;
+  KJ_ASSIGN_OR_RETURN(
+      daemon.ledger_,
+      Ledger::Open(
+          std::move(opened.store),
+          {.max_measurements = chosen.max_measurements,
+           .make_follower = [] { return std::make_unique<FollowedShapes>(); },
+           .on_update = [&daemon](const IndexUpdate& update) { daemon.OnIndexUpdate(update); },
+           .on_new_health = LogStoreHealth}));
+  daemon.archive_ = std::make_unique<Archive>(*daemon.ledger_, chosen.data_directory);
+
+  const std::string host = HostName();
+  KJ_ASSIGN_OR_RETURN(
+      Devices devices,
+      Devices::Start(chosen.devices, {chosen.worker_program, host, chosen.kernel_timeout},
+                     *daemon.ledger_));
+  {
+    const std::lock_guard lock(daemon.devices_mutex_);
+    daemon.devices_ = std::move(devices);
+    for (const auto& device : daemon.devices_) device->AdoptStoredRates();
+  }
+  DemandQueue* demands = chosen.tune_while_idle ? &daemon.demands_ : nullptr;
+  if (chosen.telemetry != Telemetry::kOff) {
+    const std::string counter =
+        absl::StrCat(host, " ", FormatRevision(StableHash(chosen.data_directory)));
+    daemon.meter_ = std::make_unique<UsageMeter>(*daemon.ledger_, counter, host);
+  }
+  daemon.dispatcher_ = std::make_unique<Dispatcher>(
+      Dispatcher::Parts{*daemon.ledger_, daemon.devices_, daemon.structure_keys_, demands,
+                        chosen.tune_idle_gpus, host, chosen.max_memory_bytes, daemon.meter_.get()});
+  daemon.runner_ = std::make_unique<Runner>(*daemon.dispatcher_, daemon.memory_);
+  daemon.tuner_ = std::make_unique<Tuner>(
+      TuningParts{*daemon.dispatcher_, *daemon.ledger_, daemon.memory_, chosen.lease_timeout},
+      daemon.devices_, demands);
+  daemon.coordinator_ = std::make_unique<Coordinator>(
+      Coordinator::Parts{*daemon.dispatcher_, *daemon.ledger_, *daemon.tuner_, chosen.lease_timeout,
+                         chosen.job_time_to_live});
+  QueueImportedDemand(*daemon.ledger_, *daemon.dispatcher_);
+  return owner;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): a JSON log replaces bad UTF-8, and so never throws.
+Daemon::~Daemon() {
+  StopDevices();
+  FlushUsage();
+  if (ledger_ == nullptr || ledger_->Write({}).ok()) return;
+  if (const size_t unstored = ledger_->progress().unstored; unstored > 0)
+    LogWarning(absl::StrCat(unstored, " records were never stored, and are lost"));
+}
+
+void Daemon::FlushUsage() {
+  if (meter_ != nullptr) meter_->Flush().IgnoreError();
+}
+
+void Daemon::Drain() {
+  invalidations_.Close();
+  coordinator_->Stop();
+  tuner_->Stop();
+}
+
+void Daemon::StopDevices() {
+  // All workers first, since one device's queue may be waiting for another's turn to end.
+  for (const auto& device : devices_) device->supervisor().Stop();
+  for (const auto& device : devices_) device->Stop();
+}
+
+void Daemon::OnIndexUpdate(const IndexUpdate& update) {
+  if (update.everything) {
+    const std::lock_guard lock(devices_mutex_);
+    for (const auto& device : devices_) device->AdoptStoredRates();
+  }
+  Invalidation invalidation{.generation = update.generation, .reset = update.everything};
+  for (const std::string& problem : update.problems) invalidation.keys.push_back(WatchKey(problem));
+  if (invalidation.reset || !invalidation.keys.empty()) invalidations_.Publish(invalidation);
+  neighbour_news_.Note(update.generation, update.measured_ops);
+  if (!update.reloaded) return;
+  LogWarning("read the whole store afresh, since it does not continue from what was read before");
+  PublishCatalogues();
+}
+
+void Daemon::PublishCatalogues() {
+  const std::lock_guard lock(devices_mutex_);
+  for (const auto& device : devices_) {
+    device->queue().SubmitUrgent([own = device.get()] { own->PublishCatalogue(); }).IgnoreError();
+  }
+}
+
+}  // namespace kjudge
