@@ -7,10 +7,10 @@ import pytest
 import torch
 from harness import ROOT
 
-from kjudge import _hardware
+from kjudge._base import hardware
+from kjudge._base.problem import Operand, spell_number
 from kjudge._judging import elements
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
-from kjudge._problem import Operand, spell_number
 from kjudge.v1 import types_pb2
 
 VECTORS = json.loads((ROOT / "tests/data/client-vectors.json").read_text())
@@ -61,7 +61,7 @@ def test_spellings():
 @pytest.mark.parametrize("vector", VECTORS["device_classes"], ids=lambda vector: vector["model"])
 def test_device_classes(vector, monkeypatch):
     fields = {name: value for name, value in vector.items() if name != "name"}
-    device = _hardware.Device("", "", types_pb2.DeviceClass(**fields))
+    device = hardware.Device("", "", types_pb2.DeviceClass(**fields))
     if vector["backend"] == "cuda":
         properties = types.SimpleNamespace(
             name=vector["model"],
@@ -71,6 +71,6 @@ def test_device_classes(vector, monkeypatch):
             multi_processor_count=vector["multiprocessors"],
         )
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda name: properties)
-        monkeypatch.setattr(_hardware, "_cuda_driver", lambda: vector["driver"])
-        device = _hardware.device_named.__wrapped__("cuda:0")
+        monkeypatch.setattr(hardware, "_cuda_driver", lambda: vector["driver"])
+        device = hardware.device_named.__wrapped__("cuda:0")
     assert device.class_name == vector["name"]

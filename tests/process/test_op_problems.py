@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from variants import double, slowly
 
 import kjudge
-from kjudge import _hardware
+from kjudge._base import hardware
 
 pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
 
@@ -196,14 +196,14 @@ def test_timings_from_before_the_check_stay_and_their_verdicts_are_taken_again(
         kjudge.Op(op_name, variants, client=client).pick(X)
         declared = json.loads(client.export_job("j"))["job"]["ops"][0]["variants"]
     declared = [variant | {"revision": int(variant["revision"])} for variant in declared]
-    device_class = {field.name: value for field, value in _hardware.cpu().device_class.ListFields()}
+    device_class = {field.name: value for field, value in hardware.cpu().device_class.ListFields()}
     declaration = {"source": "python", "variants": declared, "device_class": device_class}
     older = Asker(
         daemon.start(),
         op_name,
         problem={"line": f"{op_name} f32:4"},
         declaration=declaration,
-        constraints={"job": "j", "requirements": {"threads": _hardware.thread_budget()}},
+        constraints={"job": "j", "requirements": {"threads": hardware.thread_budget()}},
     )
     older.report(older.until("lease").fence, default=3000, wrong=1000, right=2000)
     assert older.pick().name == "wrong"

@@ -16,8 +16,9 @@ import torch
 from harness import eventually
 
 import kjudge
-from kjudge import _hardware, _problem, _tensors
-from kjudge._cache import Pick, PickCache, Revision
+from kjudge._base import arrays, hardware
+from kjudge._base import problem as _problem
+from kjudge._picks.cache import Pick, PickCache, Revision
 
 
 def random_view(rng):
@@ -67,7 +68,7 @@ def test_picks_are_the_command_lines(serving, client):
     ]
     hexadecimal = listed[0]["impl_id"]["kernel_revision_hash"]
     assert picks[0].impl_id.kernel_revision_hash == int(hexadecimal, 16)
-    assert _hardware.cpu().class_name == serving.json("devices")["class"]
+    assert hardware.cpu().class_name == serving.json("devices")["class"]
 
 
 def test_canonical_lines_are_the_daemons(serving):
@@ -78,7 +79,7 @@ def test_canonical_lines_are_the_daemons(serving):
     values = [*map(_problem.spell_number, reals), *map(_problem.spell_word, words)]
     api = serving.api()
     for value in values:
-        problem = _problem.Problem("a.b", (_tensors.operand_of(random_view(rng)),), {"v": value})
+        problem = _problem.Problem("a.b", (arrays.operand_of(random_view(rng)),), {"v": value})
         request = {
             "problem": {"line": problem.line()},
             "constraints": {"job": "lines"},

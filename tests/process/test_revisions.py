@@ -8,7 +8,7 @@ import torch
 from harness import PYTHON_ENV, load_module
 
 import kjudge
-from kjudge._revision import revision_of
+from kjudge._base.revision import revision_of
 
 SOURCE = """
 import functools
@@ -105,7 +105,7 @@ def test_an_edit_changes_the_revisions_that_it_could_affect(tmp_path, old, new, 
 def test_revisions_are_equal_across_processes_and_directories(tmp_path):
     script = tmp_path / "main.py"
     script.write_text(
-        SOURCE + "from kjudge._revision import revision_of\n"
+        SOURCE + "from kjudge._base.revision import revision_of\n"
         "print({name: revision_of(v, None) for name, v in variants.items()})"
     )
     env = PYTHON_ENV | {"PYTHONHASHSEED": "12345"}

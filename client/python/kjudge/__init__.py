@@ -3,10 +3,10 @@
 import importlib
 from types import ModuleType
 
-from kjudge._candidate import Candidate, ImplId
-from kjudge._client import Client, default_client
-from kjudge._op import Op
-from kjudge._status import Status
+from kjudge._adapters.op import Op
+from kjudge._client.client import Client, default_client
+from kjudge._client.status import Status
+from kjudge._picks.candidate import Candidate, ImplId
 from kjudge.errors import Error, InvalidArgument, KjudgeWarning, NotFound, Refused, Unreachable
 
 __version__ = "0.1.0"

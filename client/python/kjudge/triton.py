@@ -13,16 +13,17 @@ import triton
 from torch import Tensor
 from triton.runtime.autotuner import Autotuner, Config
 
-from kjudge import _tensors, _torch_state, _versions
-from kjudge._arguments import ProblemBuilder, key_of, spell_value
-from kjudge._cache import Pick
-from kjudge._client import Client
-from kjudge._external import MOST_VARIANTS, ExternalOp, Request
+from kjudge._adapters.external import MOST_VARIANTS, ExternalOp, Request
+from kjudge._base import arrays, versions
+from kjudge._base.arguments import ProblemBuilder, key_of, spell_value
+from kjudge._base.problem import LONGEST_NAME, Operand, digest
+from kjudge._client.client import Client
+from kjudge._judging import torch_state
 from kjudge._judging.compare import Check, Tolerance
 from kjudge._judging.kernel_access import kernel_function
 from kjudge._judging.kernels import Kernels
 from kjudge._judging.launch import Launch, constexpr_names, flattened, tensor_in
-from kjudge._problem import LONGEST_NAME, Operand, digest
+from kjudge._picks.cache import Pick
 from kjudge.errors import InvalidArgument
 
 __all__ = ["autotune"]
@@ -116,7 +117,7 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
         self._stated = revision
         # A config that compiles with one value of a constexpr may not with another.
         self._keys = frozenset((*self.keys, *constexpr_names(self.fn)))
-        self._read_state = _torch_state.reader(torch).read
+        self._read_state = torch_state.reader(torch).read
         self._stand_ins: dict[Hashable, Config] = {}
         self._declared = _Offer(_named(self.configs), True)
         self._name_of = {_identity(c): name for name, c in reversed(self._declared.configs.items())}
@@ -268,7 +269,7 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
             for path, leaf in flattened(value, name):
                 add = builder.add_attribute if path == name else builder.refine
                 if (tensor := tensor_in(leaf)) is not None:
-                    real = _tensors.operand_of(tensor)
+                    real = arrays.operand_of(tensor)
                     operand = Operand.contiguous(real.dtype, (), real.device)
                     builder.add_operand(operand, tensor) if path == name else add(
                         path, (operand, tensor)
@@ -279,7 +280,7 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
                         add(f"{path}.dtype", leaf.dtype)
                 elif name not in self._keys and (leaf is None or kernel_function(leaf)):
                     builder.refine(path, leaf)
-        for name, value in (*_torch_state.settings(torch).items(), *_compiler_variables()):
+        for name, value in (*torch_state.settings(torch).items(), *_compiler_variables()):
             builder.refine(name, value)
         if not offer.is_declared:
             # A job's ranks must declare one set of variants for an op, so this set is another op.
@@ -303,7 +304,7 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
         request = Request(
             self._describe(launch.named, offer),
             launch.tensors,
-            next(filter(None, map(_tensors.device_of, launch.tensors.values())), ""),
+            next(filter(None, map(arrays.device_of, launch.tensors.values())), ""),
             functools.partial(self._revisions, whole),
             functools.partial(Kernels, launch, self._op.tolerance),
             excluded=frozenset(whole.configs.keys() - offer.configs.keys()),
@@ -361,7 +362,7 @@ def autotune(
     The op is named `module.function`. Configs are checked against each other, by what they leave
     in the tensors. `check` gets those as two dicts by argument name.
     """
-    _versions.require("triton")
+    versions.require("triton")
     tolerance = Tolerance(rtol, atol, check)
 
     def decorate(kernel: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements
 
 _LOWEST, _HIGHEST = 1 << 22, 1 << 57  # No allocation lies outside these.
@@ -18,9 +18,9 @@ def addresses_in(table: Any) -> set[int]:
     """The numbers in a tensor, or the one number, that could be addresses."""
     if type(table) is int:
         return {table} if _LOWEST <= table < _HIGHEST else set()
-    if not (_tensors.is_tensor(table) and _tensors.is_plain(table)):
+    if not (arrays.is_tensor(table) and arrays.is_plain(table)):
         return set()
-    wide = _tensors.library_dtype(table) in ("int64", "uint64")
+    wide = arrays.library_dtype(table) in ("int64", "uint64")
     if not wide or elements.count_of(table) > _LONGEST_TABLE:
         return set()
     numbers = elements.bits(elements.real(table)).reshape(-1)
@@ -33,7 +33,7 @@ class LiveTensors:
     def __init__(self) -> None:
         tracked = gc.get_objects()
         found = {id(t): t for t in (*tracked, *gc.get_referents(*tracked)) if _is_candidate(t)}
-        spans = [(*_tensors.span_of(t), t) for t in found.values() if _tensors.is_plain(t)]
+        spans = [(*arrays.span_of(t), t) for t in found.values() if arrays.is_plain(t)]
         self._spans = sorted(spans, key=lambda span: (span[0], -span[1]))
         self._lows = [span[0] for span in self._spans]
 

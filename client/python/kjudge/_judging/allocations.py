@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements
 
 _UNINITIALISED = frozenset(
@@ -79,7 +79,7 @@ def _torch_poisoner() -> Any:
             if torch.compiler.is_compiling():
                 return result
             name = getattr(function, "__name__", "")
-            if name in _UNINITIALISED and _tensors.is_torch(result) and _tensors.is_plain(result):
+            if name in _UNINITIALISED and arrays.is_torch(result) and arrays.is_plain(result):
                 elements.poison(result.data)
             return result
 
@@ -102,9 +102,7 @@ def poisoned(in_torch: bool) -> Iterator[None]:
 
 def poison_recycled(outputs: Iterable[Any]) -> None:
     """For compiled code: poisons the blocks that torch would hand out next for such outputs."""
-    plain = [
-        output for output in outputs if _tensors.is_torch(output) and _tensors.is_plain(output)
-    ]
+    plain = [output for output in outputs if arrays.is_torch(output) and arrays.is_plain(output)]
     blocks = [output.new_empty(output.shape) for output in plain * _RECYCLED_BLOCKS]
     for block in blocks:
         elements.poison(block)

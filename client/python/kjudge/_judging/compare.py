@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements
 from kjudge._judging.blame import callers_code
 from kjudge._judging.yardstick import Precision, Reading, Yardstick
@@ -77,12 +77,12 @@ def is_gradient(name: str) -> bool:
 def parts_of(value: Any, name: str, entered: frozenset[int] = frozenset()) -> dict[str, Any]:
     """The tensors and plain values in a result, by a name for messages. Numbers become arrays."""
     parts: dict[str, Any] = {}
-    for path, leaf in _tensors.leaves(value):
+    for path, leaf in arrays.leaves(value):
         what = f"{name} {path}".strip()
-        fields = {} if _tensors.is_tensor(leaf) or callable(leaf) else _tensors.fields_of(leaf)
+        fields = {} if arrays.is_tensor(leaf) or callable(leaf) else arrays.fields_of(leaf)
         if isinstance(leaf, numbers.Number | np.generic):
             parts[what] = np.asarray(leaf)
-        elif _tensors.is_module(leaf) or id(leaf) in entered:
+        elif arrays.is_module(leaf) or id(leaf) in entered:
             parts[what] = type(leaf)
         elif fields:
             parts |= {what: type(leaf)} | parts_of(fields, what, entered | {id(leaf)})
@@ -92,9 +92,9 @@ def parts_of(value: Any, name: str, entered: frozenset[int] = frozenset()) -> di
 
 
 def _kind_of(tensor: Any) -> str:
-    library, dtype = elements.library_of(tensor).__name__, _tensors.library_dtype(tensor)
-    shape = _tensors.operand_of(tensor).shape
-    return f"{library} {dtype} {shape} on {_tensors.device_of(tensor) or 'cpu'}"
+    library, dtype = elements.library_of(tensor).__name__, arrays.library_dtype(tensor)
+    shape = arrays.operand_of(tensor).shape
+    return f"{library} {dtype} {shape} on {arrays.device_of(tensor) or 'cpu'}"
 
 
 def _compare_objects(what: str, got: Any, wanted: Any) -> None:
@@ -107,7 +107,7 @@ def _compare_objects(what: str, got: Any, wanted: Any) -> None:
 
 
 def _is_quantised(tensor: Any) -> bool:
-    return _tensors.is_plain(tensor) and _tensors.library_dtype(tensor) in ("int8", "uint8")
+    return arrays.is_plain(tensor) and arrays.library_dtype(tensor) in ("int8", "uint8")
 
 
 def _special_values(what: str, got: Any, wanted: Any) -> None:
@@ -168,7 +168,7 @@ class Expectation:
         with np.errstate(all="ignore"):
             for what, wanted in self._floats():
                 other = moved.get(what)
-                if _tensors.is_tensor(other) and elements.real(other).shape == wanted.shape:
+                if arrays.is_tensor(other) and elements.real(other).shape == wanted.shape:
                     other = elements.real(other)
                     if is_gradient(what) and _mean(other - wanted) > _mean(wanted) / 4:
                         self._allow_for_noise(what)
@@ -177,17 +177,17 @@ class Expectation:
                         fine.note_movement(other)
         for what, wanted in self.parts.items():
             other = moved.get(what)
-            both = all(_tensors.is_tensor(t) and _is_quantised(t) for t in (wanted, other))
+            both = all(arrays.is_tensor(t) and _is_quantised(t) for t in (wanted, other))
             if both and _kind_of(other) == _kind_of(wanted):
                 self._on_a_boundary[what] = (other != wanted) | self._on_a_boundary.get(what, False)
 
     def _floats(self) -> Iterator[tuple[str, Any]]:
         for what, part in self.parts.items():
-            if _tensors.is_tensor(part) and elements.is_float(part):
+            if arrays.is_tensor(part) and elements.is_float(part):
                 yield what, elements.real(part)
 
     def _compare_part(self, what: str, got: Any, wanted: Any) -> float:
-        if not (_tensors.is_tensor(got) and _tensors.is_tensor(wanted)):
+        if not (arrays.is_tensor(got) and arrays.is_tensor(wanted)):
             _compare_objects(what, got, wanted)
             return 0
         if _kind_of(got) != _kind_of(wanted):
@@ -239,7 +239,7 @@ class Expectation:
         return min(reading.largest_difference / yardstick.largest, 1e30) if yardstick.largest else 0
 
     def _precision_of(self, tensor: Any) -> Precision:
-        dtype = _tensors.library_dtype(tensor)
+        dtype = arrays.library_dtype(tensor)
         unit = max(elements.unit_of(dtype), self._unit)
         return Precision(unit, elements.smallest_normal_of(dtype))
 
@@ -259,7 +259,7 @@ class Expectation:
     def _fine_yardstick(self, what: str) -> Yardstick | None:
         if what not in self._fine_yardsticks:
             wanted, usual = elements.real(self.parts[what]), self._precision_for(what)
-            unit = max(elements.unit_of(_tensors.library_dtype(wanted)), self._fine_unit)
+            unit = max(elements.unit_of(arrays.library_dtype(wanted)), self._fine_unit)
             fine = replace(usual, unit=unit, movements_allowed=_FINE_MOVEMENTS_ALLOWED)
             applies = unit < usual.unit and not _was_rounded(wanted)
             self._fine_yardsticks[what] = Yardstick(wanted, fine) if applies else None

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements
 from kjudge._judging.guarded import GuardedCopy, stretches_of
-from kjudge._torch_state import is_out_of_memory
+from kjudge._judging.torch_state import is_out_of_memory
 
 _WIDER = {"float16": "float32", "bfloat16": "float32", "float32": "float64"}
 
@@ -32,14 +32,14 @@ class Arguments:
         return {
             path: leaf
             for name, value in (*enumerate(self.args), *sorted(self.kwargs.items()))
-            for path, leaf in _tensors.all_leaves(value, str(name), 3 if in_objects else 0)
-            if _tensors.is_tensor(leaf)
+            for path, leaf in arrays.all_leaves(value, str(name), 3 if in_objects else 0)
+            if arrays.is_tensor(leaf)
         }
 
     def objects(self) -> dict[str, Any]:
         """All that is in it but the tensors."""
-        leaves = _tensors.all_leaves({**dict(enumerate(self.args)), **self.kwargs}, "")
-        return {path: leaf for path, leaf in leaves if not _tensors.is_tensor(leaf)}
+        leaves = arrays.all_leaves({**dict(enumerate(self.args)), **self.kwargs}, "")
+        return {path: leaf for path, leaf in leaves if not arrays.is_tensor(leaf)}
 
     def positions(self) -> dict[str, int]:
         """The integers in objects that hold tensors, such as how far a cache is filled."""
@@ -49,14 +49,14 @@ class Arguments:
 
     def holds(self, key: Any) -> bool:
         """Whether it is one of these arguments, or the id of one, and is no plain value."""
-        items = (*self.tensors().values(), *filter(_tensors.is_record, self.objects().values()))
+        items = (*self.tensors().values(), *filter(arrays.is_record, self.objects().values()))
         return any(key is item or (type(key) is int and key == id(item)) for item in items)
 
     def device(self) -> str:
         """The first that a tensor is on or an argument names; empty for the host."""
         for tensor in self.tensors().values():
-            if _tensors.device_of(tensor):
-                return _tensors.device_of(tensor)
+            if arrays.device_of(tensor):
+                return arrays.device_of(tensor)
         if (torch := sys.modules.get("torch")) is None:
             return ""
         for name, value in (*enumerate(self.args), *self.kwargs.items()):
@@ -104,7 +104,7 @@ def deep_copy(value: Any, memo: dict[int, Any]) -> Any:
 
 
 def _widened(tensor: Any) -> Any:
-    if (wider := _WIDER.get(_tensors.library_dtype(tensor))) is None:
+    if (wider := _WIDER.get(arrays.library_dtype(tensor))) is None:
         return elements.copy_of(tensor)
     if isinstance(tensor, np.ndarray):
         return tensor.astype(wider)
@@ -113,8 +113,8 @@ def _widened(tensor: Any) -> Any:
 
 def _is_only_itself(value: Any) -> bool:
     """A function, or a marker that is compared with `is`."""
-    is_bare = type(value).__bases__ == (object,) and _tensors.is_record(value)
-    is_marker = is_bare and hasattr(value, "__dict__") and not _tensors.fields_of(value)
+    is_bare = type(value).__bases__ == (object,) and arrays.is_record(value)
+    is_marker = is_bare and hasattr(value, "__dict__") and not arrays.fields_of(value)
     return type(value) in (object, types.FunctionType) or is_marker
 
 
@@ -125,15 +125,15 @@ class Copier:
         paths = {id(tensor): path for path, tensor in reversed(original.tensors().items())}
         tensors = {paths[id(tensor)]: tensor for tensor in original.tensors().values()}
         # What has been freed cannot be read, so a variant that works does not touch it.
-        self._shared = {id(t): t for t in tensors.values() if _tensors.is_freed(t)}
+        self._shared = {id(t): t for t in tensors.values() if arrays.is_freed(t)}
         self.tensors = {path: t for path, t in tensors.items() if id(t) not in self._shared}
-        plain = [t for t in self.tensors.values() if _tensors.is_plain(t) and 0 not in t.shape]
+        plain = [t for t in self.tensors.values() if arrays.is_plain(t) and 0 not in t.shape]
         self._stretches = stretches_of(plain)
         self.size = sum(stretch.high - stretch.low for stretch in self._stretches)
         # Objects that calls have to share, such as functions and those with a lock.
         self.uncopied: list[Any] = []
-        for _, leaf in _tensors.leaves((original.args, original.kwargs)):
-            if _is_only_itself(leaf) or not (_tensors.is_tensor(leaf) or self._can_copy(leaf)):
+        for _, leaf in arrays.leaves((original.args, original.kwargs)):
+            if _is_only_itself(leaf) or not (arrays.is_tensor(leaf) or self._can_copy(leaf)):
                 self._shared[id(leaf)] = leaf
                 self.uncopied.append(leaf)
 
@@ -157,7 +157,7 @@ class Copier:
     def _finish_tensors(self, memo: dict[int, Any]) -> dict[str, Any]:
         leaves = {}
         for path, tensor in self.tensors.items():
-            if not _tensors.is_torch(tensor):
+            if not arrays.is_torch(tensor):
                 continue
             twin = memo[id(tensor)] if id(tensor) in memo else tensor.detach().clone()
             if self._gradients and tensor.requires_grad:
@@ -167,7 +167,7 @@ class Copier:
                 twin.grad = tensor.grad.to(twin.dtype, copy=True)  # For an optimiser's step.
             memo[id(tensor)] = twin
             for name, value in vars(tensor).items():
-                vars(twin).setdefault(name, value.clone() if _tensors.is_torch(value) else value)
+                vars(twin).setdefault(name, value.clone() if arrays.is_torch(value) else value)
         return leaves
 
     def _can_copy(self, item: Any) -> bool:

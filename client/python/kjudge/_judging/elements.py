@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 
 # A unit is how exact one step of arithmetic can be expected to be. For the half types that is a
 # rounding. Wider types get room for long sums and fast functions, and narrower ones are only ever
@@ -45,7 +45,7 @@ def smallest_normal_of(dtype: str) -> float:
 
 
 def is_float(tensor: Any) -> bool:
-    return unit_of(_tensors.library_dtype(tensor)) > 0
+    return unit_of(arrays.library_dtype(tensor)) > 0
 
 
 def library_of(tensor: Any) -> Any:
@@ -57,7 +57,7 @@ def count_of(tensor: Any) -> int:
 
 
 def bytes_of(tensor: Any) -> int:
-    return count_of(tensor) * _tensors.item_bytes(tensor)
+    return count_of(tensor) * arrays.item_bytes(tensor)
 
 
 def real(tensor: Any) -> Any:
@@ -66,7 +66,7 @@ def real(tensor: Any) -> Any:
         array = np.asarray(tensor)
         return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
     dense = tensor.detach()
-    if not _tensors.is_plain(dense):
+    if not arrays.is_plain(dense):
         dense = dense.to_local() if hasattr(dense, "to_local") else dense
         dense = dense.to_padded_tensor(0) if dense.is_nested else dense.to_dense()
         dense = dense.dequantize() if dense.is_quantized else dense.resolve_conj().resolve_neg()
@@ -81,7 +81,7 @@ def distinct(tensor: Any) -> Any:
 
 def bits(tensor: Any) -> Any:
     """A view of a real tensor as integers of the same width."""
-    size = _tensors.item_bytes(tensor)
+    size = arrays.item_bytes(tensor)
     if isinstance(tensor, np.ndarray):
         plain = size in (1, 2, 4, 8) and not tensor.dtype.hasobject
         return tensor.view(f"i{size}") if plain else tensor
@@ -90,7 +90,7 @@ def bits(tensor: Any) -> Any:
 
 def wide(block: Any) -> Any:
     """In a dtype that has arithmetic: float64 if it is that, else float32."""
-    name = "float64" if _tensors.item_bytes(block) >= 8 else "float32"
+    name = "float64" if arrays.item_bytes(block) >= 8 else "float32"
     if isinstance(block, np.ndarray):
         return block.astype(name, copy=False)
     return block.to(getattr(sys.modules["torch"], name))
@@ -99,7 +99,7 @@ def wide(block: Any) -> Any:
 def copy_of(tensor: Any) -> Any:
     if isinstance(tensor, np.ndarray):
         return tensor.copy()
-    if "_x2" in _tensors.library_dtype(tensor):  # An older torch cannot copy packed floats.
+    if "_x2" in arrays.library_dtype(tensor):  # An older torch cannot copy packed floats.
         return bits(tensor.detach()).clone().view(tensor.dtype)
     return tensor.detach().clone()
 
@@ -140,7 +140,7 @@ def _poison_of(tensor: Any) -> int:
     """NaN in every float dtype, and an unlikely integer."""
     if is_float(tensor):
         return -1
-    return int.from_bytes(b"\xa5" * _tensors.item_bytes(tensor), "little", signed=True)
+    return int.from_bytes(b"\xa5" * arrays.item_bytes(tensor), "little", signed=True)
 
 
 def poison(tensor: Any) -> None:

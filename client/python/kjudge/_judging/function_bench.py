@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import allocations, elements, values
 from kjudge._judging.addresses import tensors_behind
 from kjudge._judging.blame import callers_code
@@ -44,14 +44,14 @@ class Outcome:
 
     def floats(self) -> list[Any]:
         parts = (*self.results.values(), *self.changed.values())
-        return [part for part in parts if _tensors.is_tensor(part) and elements.is_float(part)]
+        return [part for part in parts if arrays.is_tensor(part) and elements.is_float(part)]
 
     def shows_something(self) -> bool:
         return any(map(_can_differ, (*self.results.values(), *self.changed.values())))
 
 
 def _can_differ(part: Any) -> bool:
-    if not _tensors.is_tensor(part):
+    if not arrays.is_tensor(part):
         return part is not None and not isinstance(part, type)
     return values.has_finite(part) if elements.is_float(part) else elements.count_of(part) > 0
 
@@ -60,22 +60,20 @@ def _require_repeatable(inputs: Iterable[Any]) -> None:
     for value in inputs:
         if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
             raise Unjudgeable("an argument is an iterator, which a trial would use up")
-        if _tensors.is_lazy(value):
+        if arrays.is_lazy(value):
             raise Unjudgeable("a lazy module has not made its weights yet")
 
 
 def _are_indices_on_a_device(part: Any) -> bool:
-    return (
-        _tensors.is_torch(part) and bool(_tensors.device_of(part)) and not elements.is_float(part)
-    )
+    return arrays.is_torch(part) and bool(arrays.device_of(part)) and not elements.is_float(part)
 
 
 def _version_of(tensor: Any) -> int:
-    return tensor._version if _tensors.is_torch(tensor) and not tensor.is_inference() else 0
+    return tensor._version if arrays.is_torch(tensor) and not tensor.is_inference() else 0
 
 
 def _kept(parts: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: elements.copy_of(p) if _tensors.is_tensor(p) else p for name, p in parts.items()}
+    return {name: elements.copy_of(p) if arrays.is_tensor(p) else p for name, p in parts.items()}
 
 
 class FunctionBench:
@@ -157,7 +155,7 @@ class FunctionBench:
         for part, value in after.items():
             if part not in before and value is given.get(part):
                 continue  # It is freed, or it is another path to a tensor that has one.
-            readable = _tensors.is_tensor(value) and part in before
+            readable = arrays.is_tensor(value) and part in before
             if not (readable and elements.are_identical(value, before[part])):
                 changed[part] = value
         return _kept(changed)

@@ -5,9 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from kjudge import _tensors, _torch_state
-from kjudge._choose import Lease
-from kjudge._judging import allocations, elements, values
+from kjudge._base import arrays
+from kjudge._judging import allocations, elements, torch_state, values
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance, is_gradient
 from kjudge._judging.copies import Arguments
 from kjudge._judging.function_bench import ARGUMENT, OUTPUT, STATE, Call, FunctionBench, Outcome
@@ -20,6 +19,7 @@ from kjudge._judging.subject import (
     Subject,
     Unjudgeable,
 )
+from kjudge._picks.choose import Lease
 
 _MOST_COPIES = 8
 _MOST_COPIED_BYTES = 64 << 20
@@ -101,16 +101,16 @@ class Functions(Subject):
 
     def _unit(self, inputs: Iterable[str]) -> float:
         """Of the least exact input or setting. 8-bit floats are widened before any arithmetic."""
-        dtypes = [_tensors.library_dtype(self._originals[name]) for name in inputs]
-        if any(map(_tensors.is_torch, self._originals.values())):
-            dtypes += _torch_state.reduced_precisions(sys.modules["torch"], self.timer.device)
+        dtypes = [arrays.library_dtype(self._originals[name]) for name in inputs]
+        if any(map(arrays.is_torch, self._originals.values())):
+            dtypes += torch_state.reduced_precisions(sys.modules["torch"], self.timer.device)
         return max((elements.unit_of(d) for d in dtypes if not d.startswith("float8")), default=0)
 
     def _float_arguments(self) -> list[str]:
         return [
             name
             for name, tensor in self._originals.items()
-            if name.startswith(ARGUMENT) and _tensors.is_plain(tensor) and elements.is_float(tensor)
+            if name.startswith(ARGUMENT) and arrays.is_plain(tensor) and elements.is_float(tensor)
         ]
 
     def _with_fresh(self, ranges: Mapping[str, values.Range]) -> dict[str, Any]:
@@ -132,18 +132,14 @@ class Functions(Subject):
             return self._run(name, inputs, widen)
         except Exception as error:
             self.timer.check_device()
-            if not widen and (
-                _torch_state.is_out_of_memory(error) or type(error) is BackwardFailed
-            ):
+            if not widen and (torch_state.is_out_of_memory(error) or type(error) is BackwardFailed):
                 raise
             return None
 
     def _run_on_telling_values(self, reference: str) -> Outcome:
         """Puts fresh values in blank floats: the first kind on which the reference stays finite."""
         # Other state that is constant may be meant to be, as a workspace or a mask is.
-        weights = [
-            STATE + p for p, t in self._bench.state.tensors().items() if _tensors.is_weight(t)
-        ]
+        weights = [STATE + p for p, t in self._bench.state.tensors().items() if arrays.is_weight(t)]
         inputs = (*self._float_arguments(), *weights)
         blank = [name for name in inputs if values.is_blank(self._originals[name])]
         if not blank:
@@ -188,7 +184,7 @@ class Functions(Subject):
         for name in sorted((written & self._originals.keys()) - self._fresh.keys()):
             before = self._originals[name]
             after = expected.changed.get(name, before)
-            if not (_tensors.is_plain(before) and _tensors.is_tensor(after)):
+            if not (arrays.is_plain(before) and arrays.is_tensor(after)):
                 continue
             # State that is constant is a workspace, which may have to start as it is.
             fillable = elements.is_float(before) and not values.is_blank(before)
@@ -220,7 +216,7 @@ class Functions(Subject):
 
     def _widened(self, name: str) -> dict[str, Any]:
         """Its results in a higher precision, if it has one."""
-        with _torch_state.without_autocast():
+        with torch_state.without_autocast():
             outcome = self._attempt(name, self._fresh, widen=True)
         return outcome.results | outcome.changed if outcome else {}
 

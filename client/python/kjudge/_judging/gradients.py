@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging.compare import gradient_name
 from kjudge._judging.copies import Arguments
 from kjudge._judging.reach import Reach
@@ -26,7 +26,7 @@ def held_weights(reach: Reach) -> dict[str, Any]:
     """Those that need gradients. None do if a graph from outside the call leads to one of them."""
     needy = [pair for pair in reach.tensors.values() if getattr(pair[1], "requires_grad", False)]
     tensors = [tensor for _, tensor in needy]
-    if any(_tensors.is_freed(t) or _tensors.is_lazy(t) or t.retains_grad for t in tensors):
+    if any(arrays.is_freed(t) or arrays.is_lazy(t) or t.retains_grad for t in tensors):
         return {}
     earlier = _nodes_behind([tensor.grad_fn for tensor in tensors if not tensor.is_leaf])
     edge_of = sys.modules["torch"].autograd.graph.get_gradient_edge if earlier else None
@@ -46,7 +46,7 @@ class Backward:
         if not (leaves := leaves | self._held):
             return {}
         torch = sys.modules["torch"]
-        results = [leaf for _, leaf in _tensors.all_leaves(output, "") if _tensors.is_torch(leaf)]
+        results = [leaf for _, leaf in arrays.all_leaves(output, "") if arrays.is_torch(leaf)]
         # A variant that returns no tensor works in place.
         results = [
             r for r in results or arguments.tensors().values() if getattr(r, "requires_grad", 0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements
 
 _ALIGNMENT = 256
@@ -28,7 +28,7 @@ def stretches_of(tensors: list[Any]) -> list[Stretch]:
     by_owner: dict[Any, list[Stretch]] = {}
     for tensor in tensors:
         owner = None if isinstance(tensor, np.ndarray) else tensor.device
-        by_owner.setdefault(owner, []).append(Stretch(*_tensors.span_of(tensor), [tensor]))
+        by_owner.setdefault(owner, []).append(Stretch(*arrays.span_of(tensor), [tensor]))
     merged: list[Stretch] = []
     for group in by_owner.values():
         first, *rest = sorted(group, key=lambda stretch: stretch.low)
@@ -64,7 +64,7 @@ class GuardedCopy:
             self._memory: Any = np.empty(length, np.uint8)
         else:
             self._memory = first.new_empty(length, dtype=sys.modules["torch"].uint8)
-        self._start = band + (stretch.low - _tensors.address_of(self._memory) - band) % _ALIGNMENT
+        self._start = band + (stretch.low - arrays.address_of(self._memory) - band) % _ALIGNMENT
         self.inside = self._memory[self._start : self._start + size]
         self._bands = (self._memory[: self._start], self._memory[self._start + size :])
         self.repair()
@@ -75,7 +75,7 @@ class GuardedCopy:
     def view_like(self, tensor: Any, memory: Any = None) -> Any:
         """Of a tensor in the stretch."""
         memory = self._memory if memory is None else memory
-        offset = self._start + _tensors.address_of(tensor) - self._stretch.low
+        offset = self._start + arrays.address_of(tensor) - self._stretch.low
         if isinstance(tensor, np.ndarray):
             return np.ndarray(tensor.shape, tensor.dtype, memory.data, offset, tensor.strides)
         return memory.new_empty(0, dtype=tensor.dtype).set_(

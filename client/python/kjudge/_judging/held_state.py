@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements
 from kjudge._judging.reach import Holder, Reach
 
@@ -17,12 +17,12 @@ _LARGEST_ON_A_DEVICE = 16 << 20  # A larger tensor is saved in host memory.
 
 
 def _holds_tensors(value: Any) -> bool:
-    leaves = _tensors.all_leaves(value, "", depth=1)
-    return any(_tensors.is_tensor(leaf) or _tensors.is_module(leaf) for _, leaf in leaves)
+    leaves = arrays.all_leaves(value, "", depth=1)
+    return any(arrays.is_tensor(leaf) or arrays.is_module(leaf) for _, leaf in leaves)
 
 
 def _can_be_written(tensor: Any) -> bool:
-    return _tensors.is_plain(tensor) and (
+    return arrays.is_plain(tensor) and (
         not isinstance(tensor, np.ndarray) or tensor.flags.writeable
     )
 
@@ -30,7 +30,7 @@ def _can_be_written(tensor: Any) -> bool:
 class _SavedTensor:
     def __init__(self, tensor: Any) -> None:
         self.tensor = tensor
-        self._is_torch = _tensors.is_torch(tensor)
+        self._is_torch = arrays.is_torch(tensor)
         far = self._is_torch and elements.bytes_of(tensor) > _LARGEST_ON_A_DEVICE
         self.values = tensor.detach().to("cpu", copy=True) if far else elements.copy_of(tensor)
         if self._is_torch:
@@ -102,11 +102,9 @@ class HeldState:
 
     def __init__(self, reach: Reach, others: Iterable[Any]) -> None:
         """`others` are tensors that are reached in some way that `reach` cannot see."""
-        found = dict(reach.tensors) | {
-            id(t): (f"at {_tensors.address_of(t):#x}", t) for t in others
-        }
+        found = dict(reach.tensors) | {id(t): (f"at {arrays.address_of(t):#x}", t) for t in others}
         for path, tensor in list(found.values()):
-            if _tensors.is_torch(tensor) and tensor.is_leaf and tensor.grad is not None:
+            if arrays.is_torch(tensor) and tensor.is_leaf and tensor.grad is not None:
                 found.setdefault(id(tensor.grad), (f"{path}.grad", tensor.grad))
         self._saved: dict[str, _SavedTensor] = {}
         for path, tensor in found.values():
@@ -147,8 +145,8 @@ class HeldState:
 
     def _has_changed_tensors(self, holder: Holder) -> bool:
         saved = {id(saved.tensor): saved for saved in self._saved.values()}
-        leaves = (leaf for _, leaf in _tensors.leaves(dict(holder.container)))
-        tensors = filter(_tensors.is_tensor, leaves)
+        leaves = (leaf for _, leaf in arrays.leaves(dict(holder.container)))
+        tensors = filter(arrays.is_tensor, leaves)
         return any(id(t) not in saved or saved[id(t)].has_changed() for t in tensors)
 
     def restore(self) -> None:

@@ -5,7 +5,7 @@ import functools
 import inspect
 import types
 
-from kjudge import _revision
+from kjudge._base import revision
 
 _REPORTS = frozenset(
     [
@@ -36,7 +36,7 @@ def is_inert(function: types.FunctionType, name: str) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _uses_in(function: types.FunctionType) -> "_Uses | None":
     try:
-        return _Uses(function, ast.parse(_revision.source_of(function.__code__) or "?"))
+        return _Uses(function, ast.parse(revision.source_of(function.__code__) or "?"))
     except SyntaxError:  # It has no source, or is a lambda in the middle of a statement.
         return None
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements, values
 from kjudge._judging.addresses import LiveTensors, addresses_in
 from kjudge._judging.kernel_memory import Arena, CopiedArena, Slot, Start, arenas_for, storage_key
@@ -17,7 +17,7 @@ _INPUT_BYTES = 24 << 20
 
 def _may_share(first: Any, second: Any) -> bool:
     """Whether they may have elements in common. Slices of one buffer's rows have none."""
-    (a, b), (c, d) = _tensors.span_of(first), _tensors.span_of(second)
+    (a, b), (c, d) = arrays.span_of(first), arrays.span_of(second)
     if max(a, c) >= min(b, d):
         return False
     rows = [_rows_of(tensor) for tensor in (first, second)]
@@ -27,7 +27,7 @@ def _may_share(first: Any, second: Any) -> bool:
 
 def _rows_of(tensor: Any) -> tuple[int, int]:
     """In bytes: the length of its last axis, and a step that divides all the other axes'."""
-    operand, size = _tensors.operand_of(tensor), _tensors.item_bytes(tensor)
+    operand, size = arrays.operand_of(tensor), arrays.item_bytes(tensor)
     axes = [
         (n, abs(s) * size) for n, s in zip(operand.shape, operand.strides, strict=True) if n > 1
     ]
@@ -162,7 +162,7 @@ class Bench:
         return self._inputs[key].slots[path]
 
     def _stand_in(self, tensor: Any) -> Any:
-        if not _tensors.is_plain(tensor) or not tensor.numel():
+        if not arrays.is_plain(tensor) or not tensor.numel():
             return tensor
         key = storage_key(tensor)
         arena = self._outputs.get(key) or self._inputs.get(key)
@@ -178,7 +178,7 @@ class Bench:
             numbers = {f"*{t}.0" for t in tables if type(self._original.leaves.get(t)) is int}
             behind = {p: t for p, t in behind.items() if t is not None or p not in numbers}
         is_lost = (tables and not behind) or any(tensor is None for tensor in behind.values())
-        is_opaque = any(not (_tensors.is_plain(t) or _tensors.is_freed(t)) for t in found.values())
+        is_opaque = any(not (arrays.is_plain(t) or arrays.is_freed(t)) for t in found.values())
         if must_find and self._is_checked and (is_lost or is_opaque):
             raise Unjudgeable(
                 "it writes to memory that belongs to no plain tensor, which cannot be compared or "
@@ -187,7 +187,7 @@ class Bench:
         return {
             path: tensor
             for path, tensor in (found | behind).items()
-            if tensor is not None and _tensors.is_plain(tensor) and elements.count_of(tensor)
+            if tensor is not None and arrays.is_plain(tensor) and elements.count_of(tensor)
         }
 
     def _behind(self, table: str) -> list[Any]:

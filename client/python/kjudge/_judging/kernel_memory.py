@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements, values
 from kjudge._judging.guarded import GuardedCopy, Stretch, all_poison, is_dense
 
@@ -172,7 +172,7 @@ class BorrowedArena(Arena):
             view = tensor if isinstance(tensor, np.ndarray) else tensor.detach()
             saved = elements.copy_of(view)
             self.slots[path] = Slot(path, view, saved)
-        margins = [m for t in tensors.values() if _tensors.is_torch(t) for m in _margins_of(t)]
+        margins = [m for t in tensors.values() if arrays.is_torch(t) for m in _margins_of(t)]
         self._margins = [(margin, margin.clone()) for margin in margins]
 
     def stand_in(self, tensor: Any) -> Any:
@@ -204,7 +204,7 @@ def _uint8() -> Any:
 def _margins_of(tensor: Any) -> list[Any]:
     """Of its storage: a little before and after the view, and after each of its rows."""
     whole, size = storage_of(tensor.detach()), tensor.dtype.itemsize
-    first, reach = tensor.storage_offset(), _tensors.operand_of(tensor).reach()[1]
+    first, reach = tensor.storage_offset(), arrays.operand_of(tensor).reach()[1]
     near = _WATCHED_BYTES // size
     margins = [whole[max(first - near, 0) : first], whole[first + reach + 1 :][:near]]
     run = 1  # The length of a row.

@@ -9,8 +9,7 @@ from typing import Any
 
 import triton
 
-from kjudge import _tensors
-from kjudge._choose import Lease
+from kjudge._base import arrays
 from kjudge._judging import elements, values, vote
 from kjudge._judging.blame import callers_code
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
@@ -20,7 +19,8 @@ from kjudge._judging.kernel_memory import Start
 from kjudge._judging.launch import Launch
 from kjudge._judging.subject import NOTHING_OBSERVED, Finding, Probes, Subject, Unjudgeable
 from kjudge._judging.timing import Sample
-from kjudge._torch_state import is_out_of_memory
+from kjudge._judging.torch_state import is_out_of_memory
+from kjudge._picks.choose import Lease
 
 _OUTPUT = "the output "
 _IF_RIGHT = "if the configs rightly differ, give check="
@@ -245,7 +245,7 @@ class Kernels(Subject):
     def _unit(self) -> float:
         bench = self._bench
         tensors = (*bench.read.values(), *(slot.view for slot in bench.written.values()))
-        dtypes = {*map(_tensors.library_dtype, tensors), *bench.access.precisions}
+        dtypes = {*map(arrays.library_dtype, tensors), *bench.access.precisions}
         dtypes -= {"tfloat32"} if triton.knobs.runtime.interpret else set()
         return max((elements.unit_of(d) for d in dtypes if not d.startswith("float8")), default=0)
 

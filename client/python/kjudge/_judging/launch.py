@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging.blame import callers_code
 from kjudge._judging.kernel_access import Access, Value, access_of, argument_value, kernel_function
 from kjudge._judging.kernel_memory import storage_key
@@ -18,8 +18,8 @@ _NOT_SET = object()
 
 def tensor_in(value: Any) -> Any:
     """Itself, or that of a tensor descriptor or of a tensor read as another dtype; else None."""
-    tensor = value if _tensors.is_torch(value) else getattr(value, "base", None)
-    return tensor if _tensors.is_torch(tensor) else None
+    tensor = value if arrays.is_torch(value) else getattr(value, "base", None)
+    return tensor if arrays.is_torch(tensor) else None
 
 
 def flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -137,8 +137,8 @@ class Launch:
 
     def _sharing_storage(self, views: list[Any]) -> list[str]:
         """The arguments that a heuristic has made these views of."""
-        plain = {path: t for path, t in self.tensors.items() if _tensors.is_plain(t)}
-        storages = {storage_key(view) for view in views if _tensors.is_plain(view)}
+        plain = {path: t for path, t in self.tensors.items() if arrays.is_plain(t)}
+        storages = {storage_key(view) for view in views if arrays.is_plain(view)}
         return [path for path, tensor in plain.items() if storage_key(tensor) in storages]
 
     def _settings(self, name: str) -> dict[str, Any]:

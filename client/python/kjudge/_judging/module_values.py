@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kjudge import _revision, _tensors
+from kjudge._base import arrays, revision
 from kjudge._judging.inert_names import is_inert
 from kjudge._judging.reach import Reach
 
@@ -54,7 +54,7 @@ def _is_plain(value: Any) -> bool:
     if type(value) in (list, tuple, set, frozenset, dict):
         items = (*value, *value.values()) if type(value) is dict else value
         return len(value) <= _LONGEST_CONTAINER and all(map(_is_plain, items))
-    return _revision.is_constant(value)
+    return revision.is_constant(value)
 
 
 @dataclass
@@ -72,7 +72,7 @@ class _Read:
             if is_subscript and isinstance(value, dict | list | tuple):
                 value = value.get(key) if isinstance(value, dict) else value
             elif not is_subscript and (
-                _tensors.is_record(value) or isinstance(value, type | types.ModuleType)
+                arrays.is_record(value) or isinstance(value, type | types.ModuleType)
             ):
                 value = inspect.getattr_static(value, str(key), _MISSING)
         return value
@@ -88,17 +88,17 @@ class _Read:
 class ModuleValues:
     def __init__(self, reach: Reach) -> None:
         fields = (_Read(scope, name, ()) for scope, name in reach.fields_read())
-        settings = (read for read in fields if _revision.is_constant(read.value()))
+        settings = (read for read in fields if revision.is_constant(read.value()))
         reads: dict[Hashable, _Read] = dict(enumerate(itertools.islice(settings, _MOST_FIELDS)))
         for function in reach.functions:
-            scope, source = function.__globals__, _revision.source_of(function.__code__) or ""
-            for code in _revision.code_objects(function.__code__):
+            scope, source = function.__globals__, revision.source_of(function.__code__) or ""
+            for code in revision.code_objects(function.__code__):
                 stores = [s for s in dis.get_instructions(code) if s.opname == "STORE_GLOBAL"]
                 _variables.update((id(scope), store.argval) for store in stores)
                 for name, steps in _chains_in(code):
                     if re.search(_MUTATION.format(re.escape(name)), source):
                         _variables.add((id(scope), name))
-                    if not (_revision.is_library(scope.get(name)) or is_inert(function, name)):
+                    if not (revision.is_library(scope.get(name)) or is_inert(function, name)):
                         reads[(id(scope), name, *steps)] = _Read(scope, name, tuple(steps))
         self._reads = [read for read in reads.values() if read.setting() is not _MISSING]
         self._refresh()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _revision, _tensors
+from kjudge._base import arrays, revision
 
 _SEQUENCES = (list, tuple, collections.deque, set, frozenset)
 _LONGEST_CONTAINER = 10_000  # A longer one is a data set, and not a variant's state.
@@ -53,7 +53,7 @@ class Attributes(MutableMapping[str, Any]):
 
     def _all(self) -> Mapping[str, Any]:
         owner = self._owner
-        return vars(owner) if inspect.isclass(owner) else _tensors.fields_of(owner)
+        return vars(owner) if inspect.isclass(owner) else arrays.fields_of(owner)
 
     def __getitem__(self, name: str) -> Any:
         return self._all()[name]
@@ -91,7 +91,7 @@ class _Names:
 
 @functools.lru_cache(maxsize=4096)
 def _names_in(function_code: types.CodeType) -> _Names:
-    codes = list(_revision.code_objects(function_code))
+    codes = list(revision.code_objects(function_code))
     uses = collections.Counter(
         (step.opname, step.argval)
         for code in codes
@@ -131,7 +131,7 @@ class Reach:
         self._names = {"__call__", "forward", "backward", "setup_context"}
         self._owners: list[tuple[str, Any, set[str]]] = []  # With the names followed so far.
         self._pending = collections.deque(("", root) for root in roots)
-        self._homes.update(_revision.home_of(root) for _, root in self._pending)
+        self._homes.update(revision.home_of(root) for _, root in self._pending)
         while self._pending:
             while self._pending:
                 self._visit(*self._pending.popleft())
@@ -142,7 +142,7 @@ class Reach:
         """The fields of reached objects that the program's own code names and never assigns."""
         named = set[str]().union(*(function.__code__.co_names for function in self.functions))
         for _, owner, _ in self._owners:
-            if _tensors.is_record(owner) or _tensors.is_module(owner):
+            if arrays.is_record(owner) or arrays.is_module(owner):
                 fields = getattr(owner, "__dict__", {})
                 for name in sorted((named & fields.keys()) - self.assigned_fields - {"training"}):
                     yield fields, name
@@ -154,7 +154,7 @@ class Reach:
         if isinstance(value, int | float | str | bytes | None) or id(value) in self._seen:
             return
         self._seen[id(value)] = value
-        if _tensors.is_tensor(value):
+        if arrays.is_tensor(value):
             self.tensors[id(value)] = (path, value)
         elif isinstance(value, (dict, *_SEQUENCES)):
             self._container(path, value)
@@ -169,16 +169,16 @@ class Reach:
             self._add("", "self", None if inspect.ismodule(value.__self__) else value.__self__)
         elif isinstance(value, functools.partial):
             self._pending += ((path, part) for part in (value.func, value.args, value.keywords))
-        elif _tensors.is_module(value):
+        elif arrays.is_module(value):
             self._module(path, value)
-        elif type(value).__module__ == "kjudge._op":
+        elif type(value).__module__ == "kjudge._adapters.op":
             self._pending.append((path, tuple(value._variants.values())))
         elif any(kind.__module__ == "torch.optim.optimizer" for kind in type(value).__mro__):
             self.holders[id(value.state)] = Holder(path, value.state)
             self._pending.append((path, (*value.state.values(), value.param_groups)))
         elif type(value).__name__ == "CustomOpDef":
             self._pending.append((path, (value._init_fn, value._backward_fn)))
-        elif _tensors.is_record(value) or self._is_own(value):
+        elif arrays.is_record(value) or self._is_own(value):
             self._owners.append((path, value, set()))
         elif isinstance(value, functools._lru_cache_wrapper):
             self._pending.append((path, value.__wrapped__))
@@ -192,7 +192,7 @@ class Reach:
         return file is not None and not self._is_foreign(module.__name__, file)
 
     def _is_foreign(self, module: str, file: str) -> bool:
-        return all(_revision.is_foreign(module, file, home) for home in self._homes)
+        return all(revision.is_foreign(module, file, home) for home in self._homes)
 
     def _container(self, path: str, value: Any) -> None:
         if len(value) > _LONGEST_CONTAINER:
@@ -212,7 +212,7 @@ class Reach:
             elif name in ("_forward_hooks", "_forward_pre_hooks"):
                 self._pending += ((path, hook) for hook in value.values())
             elif not name.endswith(_MODULE_PLUMBING) and (
-                isinstance(value, (dict, *_SEQUENCES)) or _tensors.is_tensor(value)
+                isinstance(value, (dict, *_SEQUENCES)) or arrays.is_tensor(value)
             ):
                 self._add(path, name, value)
         self._owners.append((path, module, set()))
@@ -221,7 +221,7 @@ class Reach:
         self.is_compiled |= hasattr(function, "_torchdynamo_orig_callable")
         self._add("", "", getattr(function, "__wrapped__", None))
         module = str(function.__globals__.get("__name__"))
-        if module.partition(".")[0] in (*_revision.LIBRARIES, "kjudge"):
+        if module.partition(".")[0] in (*revision.LIBRARIES, "kjudge"):
             return
         names = _names_in(function.__code__)
         self._names |= names.all  # A library's methods, too, work on their object's attributes.
@@ -261,7 +261,7 @@ class Reach:
             holder = self.holders.setdefault(id(kind), Holder(path, Attributes(kind), set()))
             holder.names = (holder.names or set()) | (names & vars(kind).keys())
         if not inspect.isclass(owner):
-            scopes.append(_tensors.fields_of(owner))
+            scopes.append(arrays.fields_of(owner))
             fields = getattr(owner, "__dict__", None)
             key, container = (owner, Attributes(owner)) if fields is None else (fields, fields)
             self.holders.setdefault(id(key), Holder(path, container))
@@ -274,4 +274,4 @@ class Reach:
 
 
 def _is_plumbing(kind: type) -> bool:
-    return str(kind.__module__).partition(".")[0] in (*_revision.LIBRARIES, "builtins")
+    return str(kind.__module__).partition(".")[0] in (*revision.LIBRARIES, "builtins")

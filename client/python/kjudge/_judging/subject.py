@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kjudge import _torch_state
-from kjudge._choose import Lease, Postponed
+from kjudge._judging import torch_state
 from kjudge._judging.blame import is_callers
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
 from kjudge._judging.timing import Sample, timer_for
+from kjudge._picks.choose import Lease, Postponed
 from kjudge.v1 import types_pb2
 
 NOTHING_OBSERVED = (
@@ -111,7 +111,7 @@ class Subject(abc.ABC):
         self.timer = timer_for(device)
         self.warnings: list[str] = []
         self._lease = lease
-        self._random_state = _torch_state.RandomState(device)
+        self._random_state = torch_state.RandomState(device)
 
     @abc.abstractmethod
     def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kjudge._choose import DeviceLost
+from kjudge._picks.choose import DeviceLost
 
 # The number of rounds is fixed, so that tuning costs the same however noisy the machine is.
 _ROUNDS = 15

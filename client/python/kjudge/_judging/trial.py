@@ -4,11 +4,11 @@ import contextlib
 import math
 from collections.abc import Callable
 
-from kjudge import _torch_state
-from kjudge._choose import DeviceLost, Lease, Postponed, Result
+from kjudge._judging import torch_state
 from kjudge._judging.blame import is_callers
 from kjudge._judging.subject import BackwardFailed, Finding, KeyedByIdentity, Subject, Unjudgeable
 from kjudge._judging.timing import Heat, Sample
+from kjudge._picks.choose import DeviceLost, Lease, Postponed, Result
 from kjudge.v1 import types_pb2
 
 _SAMPLE_NS = 1e6
@@ -27,7 +27,7 @@ class Trial:
         """Raises what the reference raises, since then nothing can be checked."""
         try:
             with (
-                _torch_state.unobserved(),
+                torch_state.unobserved(),
                 contextlib.closing(self._make_subject(lease)) as subject,
             ):
                 if lease.order.retake and not subject.timer.is_quiet():
@@ -43,7 +43,7 @@ class Trial:
             raise
         except Exception as error:
             trial_only = isinstance(error, BackwardFailed | KeyedByIdentity)
-            if is_callers(error) and not (trial_only or _torch_state.is_out_of_memory(error)):
+            if is_callers(error) and not (trial_only or torch_state.is_out_of_memory(error)):
                 raise
             self.warnings.append(f"this problem is not tuned, since trying it failed: {error!r}")
             return []
@@ -95,7 +95,7 @@ def _time(
             heat.add(name, sample(name))
         except Exception as error:
             is_reference = name == lease.order.reference and not subject.any_reference
-            if is_reference or _torch_state.is_out_of_memory(error):
+            if is_reference or torch_state.is_out_of_memory(error):
                 raise
             findings[name] = subject.blame(error)
             heat.withdraw(name)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _tensors
+from kjudge._base import arrays
 from kjudge._judging import elements
 
 _SMALLEST_MASK = 6e4  # Nudged, it could overflow.
@@ -31,7 +31,7 @@ def is_constant(tensor: Any) -> bool:
 
 def is_blank(tensor: Any) -> bool:
     """Whether it is as in a warm-up or after an overflow, so that wrong variants could agree."""
-    if tensor is None or not _tensors.is_plain(tensor) or not (count := elements.count_of(tensor)):
+    if tensor is None or not arrays.is_plain(tensor) or not (count := elements.count_of(tensor)):
         return False
     if not elements.is_float(tensor):
         numeric = not isinstance(tensor, np.ndarray) or tensor.dtype.kind in "biu"
@@ -77,9 +77,9 @@ def has_overflowed(tensor: Any) -> bool:
 def is_partly_unchanged(before: Any, after: Any) -> bool:
     """If so, a variant that skipped a write there would pass: the buffer may hold the answer."""
     old, new = elements.real(before), elements.real(after)
-    if old.shape != new.shape or _tensors.device_of(old) != _tensors.device_of(new):
+    if old.shape != new.shape or arrays.device_of(old) != arrays.device_of(new):
         return False
-    near = 8 * elements.unit_of(_tensors.library_dtype(old))
+    near = 8 * elements.unit_of(arrays.library_dtype(old))
     with np.errstate(all="ignore"):
         pairs = (
             (elements.wide(old[at]), elements.wide(new[at])) for at in elements.blocks(old.shape)
@@ -140,7 +140,7 @@ def fill_fresh(tensor: Any, name: str, within: Range, in_place_of: Any) -> None:
 def nudge(tensor: Any, name: str, draw: int) -> None:
     """Moves each value by about a rounding. An odd draw mirrors the one before it."""
     parts = elements.distinct(elements.real(tensor))
-    step = _NUDGE_UNITS * elements.unit_of(_tensors.library_dtype(parts)) * (-1) ** draw
+    step = _NUDGE_UNITS * elements.unit_of(arrays.library_dtype(parts)) * (-1) ** draw
     xp, factors = elements.library_of(parts), None
     with np.errstate(all="ignore"):
         for at in elements.blocks(parts.shape):

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _problem, _tensors
-from kjudge._problem import Operand, Problem
+from kjudge._base import arrays, problem
+from kjudge._base.problem import Operand, Problem
 
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), enum.Enum, np.generic)
 _NO_SETTINGS = frozenset(("training", "in_features", "out_features"))
@@ -28,15 +28,15 @@ def spell_value(value: Any) -> str:
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         value = value.item()
     if isinstance(value, enum.Enum):
-        return _problem.spell_word(str(value.name))
+        return problem.spell_word(str(value.name))
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 1 << 63):
-        return _problem.spell_number(value)
+        return problem.spell_number(value)
     if _is_integers(value):
         joined = ",".join(str(int(item)) for item in value)
-        return joined if len(joined) <= _problem.LONGEST_NAME else _problem.spell_word(joined)
-    return _problem.spell_word(_text_of(value))
+        return joined if len(joined) <= problem.LONGEST_NAME else problem.spell_word(joined)
+    return problem.spell_word(_text_of(value))
 
 
 def spell_built_in_value(value: Any) -> str:
@@ -45,7 +45,7 @@ def spell_built_in_value(value: Any) -> str:
         return str(np.dtype(value))
     if isinstance(value, range):
         value = list(value)
-    elif _tensors.is_tensor(value):
+    elif arrays.is_tensor(value):
         value = value.tolist()
     if isinstance(value, list | tuple) and not value:
         return "scalar"
@@ -75,7 +75,7 @@ def _text_of(value: Any) -> str:
             return spell_value(value.value)
         if kind.__name__ == "device":
             return str(value.type)  # The ordinal differs between ranks.
-    if _tensors.is_module(value) and not value.training:
+    if arrays.is_module(value) and not value.training:
         return f"{kind.__name__}.eval"
     named = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
     if named or kind.__module__.startswith("triton."):
@@ -96,18 +96,18 @@ class ProblemBuilder:
         self._has_nested_tensors = False
 
     def add_operand(self, operand: Operand, tensor: Any) -> None:
-        if len(operand.shape) > _problem.MOST_AXES or len(self._operands) == _problem.MOST_OPERANDS:
+        if len(operand.shape) > problem.MOST_AXES or len(self._operands) == problem.MOST_OPERANDS:
             self._rest.append(str(dataclasses.replace(operand.canonical(), device="")))
         else:
             self._operands.append(operand)
-        if (dtype := _tensors.library_dtype(tensor)) not in _tensors.DTYPES:
+        if (dtype := arrays.library_dtype(tensor)) not in arrays.DTYPES:
             self.add_attribute(f"dtype{len(self._operands)}", dtype)
 
     def add_attribute(self, name: str, value: Any) -> None:
         name = re.sub(r"[^a-z0-9_.]", "_", name.lower())[:200] or "_"
         while name in self._attributes or name == "rest":
             name += "_"
-        if len(self._attributes) < _problem.MOST_ATTRIBUTES - 1:
+        if len(self._attributes) < problem.MOST_ATTRIBUTES - 1:
             self._attributes[name] = spell_value(value)
         else:
             self._rest.append(f"{name}={spell_value(value)}")
@@ -126,18 +126,18 @@ class ProblemBuilder:
 
     def add_keyed(self, name: str, value: Any) -> None:
         """A value of a Triton kernel's `key`, where a tensor stands for its shape."""
-        self.add_attribute(name, value.shape if _tensors.is_torch(value) else value)
-        for path, leaf in () if _is_integers(value) else _tensors.leaves(value, name):
+        self.add_attribute(name, value.shape if arrays.is_torch(value) else value)
+        for path, leaf in () if _is_integers(value) else arrays.leaves(value, name):
             if path != name:
-                self.refine(path, leaf.shape if _tensors.is_torch(leaf) else leaf)
+                self.refine(path, leaf.shape if arrays.is_torch(leaf) else leaf)
             self._refinements += _inside(path, leaf)
 
     def add_argument(self, name: str, value: Any, by_keyword: bool) -> None:
         if _is_integers(value):
             self.add_attribute(name, value)
             return
-        for path, leaf in _tensors.leaves(value, name):
-            if not _tensors.is_tensor(leaf):
+        for path, leaf in arrays.leaves(value, name):
+            if not arrays.is_tensor(leaf):
                 self.add_attribute(path, leaf)
                 self._refinements += _inside(path, leaf) if name != "self" else ()
                 continue
@@ -146,7 +146,7 @@ class ProblemBuilder:
                 self.add_attribute(path, "tensor")
             elif isinstance(value, dict):
                 self.refine(path, "tensor")
-            if not by_keyword and not _tensors.is_module(value):
+            if not by_keyword and not arrays.is_module(value):
                 self._tensor_counts[name] = self._tensor_counts.get(name, 0) + 1
                 self._has_nested_tensors |= path != name
 
@@ -161,12 +161,12 @@ class ProblemBuilder:
             whole.add_attribute(name, value)
         if refined and self._has_nested_tensors and len(self._tensor_counts) > 1:
             whole.add_attribute("groups", list(self._tensor_counts.values()))
-        rest = {"rest": "x" + _problem.digest(" ".join(whole._rest))} if whole._rest else {}
+        rest = {"rest": "x" + problem.digest(" ".join(whole._rest))} if whole._rest else {}
         return Problem(self.op, tuple(whole._operands), whole._attributes | rest)
 
 
 def _operand_for(tensor: Any) -> Operand:
-    operand = _tensors.operand_of(tensor)
+    operand = arrays.operand_of(tensor)
     # NumPy promises no alignment, and reading an array's address is slow.
     is_array = isinstance(tensor, np.ndarray)
     return dataclasses.replace(operand, offset=operand.reach()[0]) if is_array else operand
@@ -191,23 +191,23 @@ def _settings_of(module: Any) -> list[tuple[str, Any]]:
 
 def _inside(path: str, value: Any, depth: int = 3) -> Iterator[tuple[str, Any]]:
     """An object's immutable fields and its tensors. A list of plain values is a log."""
-    if _tensors.is_module(value):
+    if arrays.is_module(value):
         if settings := _settings_of(value):
-            yield f"{path}.settings", "x" + _problem.digest(repr(settings))
+            yield f"{path}.settings", "x" + problem.digest(repr(settings))
     elif isinstance(value, functools.partial):
         parts = {"function": value.func, "args": value.args, **value.keywords}
         yield from _inside(path, types.SimpleNamespace(**parts), depth)
     elif isinstance(value, types.FunctionType) and value.__name__ == "<lambda>":
         code = value.__code__
         constants = [constant for constant in code.co_consts if _is_immutable(constant)]
-        yield f"{path}.code", "x" + _problem.digest(repr((code.co_code, code.co_names, constants)))
+        yield f"{path}.code", "x" + problem.digest(repr((code.co_code, code.co_names, constants)))
     elif isinstance(value, frozenset | set):
         yield f"{path}.members", " ".join(sorted(map(spell_value, value)))
-    elif depth and _tensors.is_record(value):
-        for name, field in sorted(_tensors.fields_of(value).items()):
+    elif depth and arrays.is_record(value):
+        for name, field in sorted(arrays.fields_of(value).items()):
             is_fixed = not isinstance(field, list | dict | set)
-            for place, leaf in _tensors.leaves(field, f"{path}.{name}"):
-                if _tensors.is_tensor(leaf):
+            for place, leaf in arrays.leaves(field, f"{path}.{name}"):
+                if arrays.is_tensor(leaf):
                     yield place, (_operand_for(leaf), leaf)
                 elif is_fixed and (_is_immutable(leaf) or isinstance(leaf, types.FunctionType)):
                     yield place, leaf
@@ -216,7 +216,7 @@ def _inside(path: str, value: Any, depth: int = 3) -> Iterator[tuple[str, Any]]:
 
 
 def _odd_tensor_key(tensor: Any) -> Hashable:
-    return type(tensor).__name__, tensor.dtype, _tensors.operand_of(tensor), tensor.requires_grad
+    return type(tensor).__name__, tensor.dtype, arrays.operand_of(tensor), tensor.requires_grad
 
 
 def _numpy_key(array: Any) -> Hashable:
@@ -237,8 +237,8 @@ def _object_key(value: Any) -> Hashable:
 
 def _nested_key(value: Any) -> Hashable:
     return tuple(
-        (path, _object_key(leaf) if _tensors.is_module(leaf) else tuple(key_of((leaf,))))
-        for path, leaf in _tensors.leaves(value)
+        (path, _object_key(leaf) if arrays.is_module(leaf) else tuple(key_of((leaf,))))
+        for path, leaf in arrays.leaves(value)
     )
 
 
@@ -246,7 +246,7 @@ def _reader_for(value: Any) -> Callable[[Any], Hashable]:
     kind: Any = type(value)
     if isinstance(value, np.ndarray):
         return _numpy_key
-    if _tensors.is_torch(value):
+    if arrays.is_torch(value):
         torch = sys.modules["torch"]
         _plain_tensors.update((torch.Tensor, torch.nn.Parameter))
         return _odd_tensor_key
@@ -256,10 +256,10 @@ def _reader_for(value: Any) -> Callable[[Any], Hashable]:
         return lambda value: (kind, value)
     if isinstance(value, list | tuple):
         return lambda items: tuple(key_of(items))
-    if isinstance(value, dict) or dataclasses.is_dataclass(kind) or _tensors.is_module(value):
+    if isinstance(value, dict) or dataclasses.is_dataclass(kind) or arrays.is_module(value):
         return _nested_key
     has_inside = isinstance(value, functools.partial | types.FunctionType | frozenset | set)
-    return _object_key if has_inside or _tensors.is_record(value) else spell_value
+    return _object_key if has_inside or arrays.is_record(value) else spell_value
 
 
 _readers: dict[type, Callable[[Any], Hashable]] = {}

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _fork, _memory_files, _tensors
-from kjudge._address import Address
-from kjudge._connection import Connection, status_error
-from kjudge._failover import away_error
+from kjudge._base import arrays, fork, memory_files
+from kjudge._transport.address import Address
+from kjudge._transport.connection import Connection, status_error
+from kjudge._transport.failover import away_error
 from kjudge.errors import Error
 from kjudge.v1 import buffers_pb2
 
@@ -45,20 +45,20 @@ class BufferChannel:
         self._freed: collections.deque[Buffer] = collections.deque()
         self._socket: socket.socket | None = None
         self._depth = 0  # How many times this thread has entered.
-        _fork.register(self)
+        fork.register(self)
 
     def allocate(self, size: int) -> "np.ndarray[Any, Any]":
         """Zeroed bytes, which are freed with the last view of them."""
         size = max(size, 1)
-        file = _memory_files.create("kjudge-buffer")
+        file = memory_files.create("kjudge-buffer")
         try:
-            _memory_files.fix_size(file, size)
+            memory_files.fix_size(file, size)
             mapping = mmap.mmap(file, size)
         except BaseException:
             os.close(file)
             raise
         memory = np.frombuffer(mapping, np.uint8)
-        buffer = Buffer(_tensors.address_of(memory), size, file)
+        buffer = Buffer(arrays.address_of(memory), size, file)
         with self:
             bisect.insort(self._buffers, buffer, key=lambda known: known.start)
         weakref.finalize(mapping, self._free, buffer).atexit = False
@@ -144,7 +144,7 @@ class BufferChannel:
     def _free(self, buffer: Buffer) -> None:
         """The collector may call this on any thread, and in the middle of an exchange."""
         self._freed.append(buffer)
-        if not _fork.is_pending() and self._lock.acquire(blocking=False):
+        if not fork.is_pending() and self._lock.acquire(blocking=False):
             try:
                 if self._depth == 0:
                     with self:

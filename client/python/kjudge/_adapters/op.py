@@ -9,13 +9,13 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from kjudge import _tensors, _torch_state, _versions
-from kjudge._arguments import ProblemBuilder, key_of
-from kjudge._cache import Pick
-from kjudge._call_keys import positional_key
-from kjudge._candidate import Candidate
-from kjudge._client import Client
-from kjudge._external import MOST_VARIANTS, ExternalOp, Request
+from kjudge._adapters.call_keys import positional_key
+from kjudge._adapters.external import MOST_VARIANTS, ExternalOp, Request
+from kjudge._base import arrays, versions
+from kjudge._base.arguments import ProblemBuilder, key_of
+from kjudge._base.problem import check_name
+from kjudge._client.client import Client
+from kjudge._judging import torch_state
 from kjudge._judging.compare import Check, Tolerance
 from kjudge._judging.copies import Arguments
 from kjudge._judging.function_bench import Call
@@ -23,7 +23,8 @@ from kjudge._judging.functions import Functions
 from kjudge._judging.gradients import held_weights
 from kjudge._judging.module_values import ModuleValues
 from kjudge._judging.reach import Reach
-from kjudge._problem import check_name
+from kjudge._picks.cache import Pick
+from kjudge._picks.candidate import Candidate
 from kjudge.errors import InvalidArgument
 
 P = ParamSpec("P")
@@ -62,7 +63,7 @@ class Op(Generic[P, R]):
         ignore: Iterable[str | int] = (),
     ) -> None:
         if "torch" in sys.modules:
-            _versions.require("torch")
+            versions.require("torch")
         self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check))
         self._variants = _checked_variants(name, variants)
         self._owner = _module_owning(self._variants.values())
@@ -81,9 +82,9 @@ class Op(Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_dynamo_compiling():
-            from kjudge import _compile
+            from kjudge._adapters import compiling
 
-            name = _compile.variant_name(self, args, kwargs)
+            name = compiling.variant_name(self, args, kwargs)
         else:
             name = self._pick(args, kwargs).candidates[0].name
         return self._variants[name](*args, **kwargs)
@@ -132,7 +133,7 @@ class Op(Generic[P, R]):
         if self._module_values is not None and self._module_values.have_changed():
             op.token = object()
         torch = sys.modules.get("torch")
-        state, region = _torch_state.reader(torch).read() if torch else (None, None)
+        state, region = torch_state.reader(torch).read() if torch else (None, None)
         key = (op.token, state, len(keyed), *parts)
         pick = op.fresh.get(key)
         if region is not None and key in region:
@@ -172,7 +173,7 @@ class Op(Generic[P, R]):
         if self._module_values is None:
             unstated = [code for name, code in self._variants.items() if name not in self._stated]
             self._module_values = ModuleValues(Reach(unstated))
-        if records := [*filter(_tensors.is_record, arguments.objects().values())]:
+        if records := [*filter(arrays.is_record, arguments.objects().values())]:
             builder.leave_out_fields(Reach((*reached_from.values(), *records)).assigned_fields)
         reference = next(iter(self._revisions_for(True).values()))
         request = Request(
@@ -209,10 +210,10 @@ def _add_torch_state(builder: ProblemBuilder, arguments: Arguments, reach: Reach
     reached = (*arguments.tensors().values(), *(tensor for _, tensor in reach.tensors.values()))
     if torch is None or not reached:
         return False
-    if any(map(_tensors.is_torch, reached)):
-        for name, value in _torch_state.settings(torch).items():
+    if any(map(arrays.is_torch, reached)):
+        for name, value in torch_state.settings(torch).items():
             builder.refine(name, value)
-    if autocast := _torch_state.autocast_dtypes(torch):
+    if autocast := torch_state.autocast_dtypes(torch):
         (builder.add_attribute if given else builder.refine)("autocast", ",".join(autocast))
     if not torch.is_grad_enabled():
         return False
@@ -230,7 +231,7 @@ def _add_torch_state(builder: ProblemBuilder, arguments: Arguments, reach: Reach
 def _module_owning(variants: Iterable[Any]) -> Any:
     """The torch module that all are methods of, if there is one."""
     first, *rest = (variant.__self__ if inspect.ismethod(variant) else None for variant in variants)
-    return first if _tensors.is_module(first) and all(other is first for other in rest) else None
+    return first if arrays.is_module(first) and all(other is first for other in rest) else None
 
 
 def _unbound(method: Any) -> Callable[..., Any]:

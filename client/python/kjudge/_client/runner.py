@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _fork, _tensors
-from kjudge._address import Address
-from kjudge._buffers import Buffer, BufferChannel
-from kjudge._candidate import dtype_name
-from kjudge._connection import Connection
-from kjudge._failover import away_error
-from kjudge._problem import Operand, Problem
+from kjudge._base import arrays, fork
+from kjudge._base.problem import Operand, Problem
+from kjudge._client.buffers import Buffer, BufferChannel
+from kjudge._picks.candidate import dtype_name
+from kjudge._transport.address import Address
+from kjudge._transport.connection import Connection
+from kjudge._transport.failover import away_error
 from kjudge.errors import Error, InvalidArgument, Unreachable
 from kjudge.v1 import buffers_pb2, dispatch_pb2, types_pb2
 
 _ALIGNMENT = 256
 _CHUNK_BYTES = 1 << 20
-_LIBRARY_DTYPES = {ours: theirs for theirs, ours in _tensors.DTYPES.items()}
+_LIBRARY_DTYPES = {ours: theirs for theirs, ours in arrays.DTYPES.items()}
 
 
 @dataclasses.dataclass
@@ -60,18 +60,16 @@ def _new_like(example: Any, output: Operand) -> Any:
 
 
 def _check_out(out: Any, output: Operand) -> None:
-    fits = (
-        _tensors.is_tensor(out) and _tensors.DTYPES.get(_tensors.library_dtype(out)) == output.dtype
-    )
+    fits = arrays.is_tensor(out) and arrays.DTYPES.get(arrays.library_dtype(out)) == output.dtype
     if not fits or tuple(out.shape) != output.shape:
-        got = _tensors.operand_of(out) if _tensors.is_tensor(out) else type(out).__name__
+        got = arrays.operand_of(out) if arrays.is_tensor(out) else type(out).__name__
         raise InvalidArgument(f"out must be {output}, got {got}")
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise InvalidArgument("out is read-only")
 
 
 def _is_dense_on_host(tensor: Any) -> bool:
-    if not _tensors.is_plain(tensor) or _tensors.device_of(tensor):
+    if not arrays.is_plain(tensor) or arrays.device_of(tensor):
         return False
     if isinstance(tensor, np.ndarray):
         return tensor.flags.c_contiguous and tensor.dtype.isnative
@@ -96,7 +94,7 @@ class Runner:
         self.channel = BufferChannel(connection)
         self._staging: Any = None  # For tensors that are not in shared memory.
         self._outputs: dict[str, Operand] = {}  # By problem.
-        _fork.register(self)
+        fork.register(self)
 
     def after_fork(self) -> None:
         self._staging = None  # The parent is still using it.
@@ -108,19 +106,19 @@ class Runner:
 
     def prepare(self, tensor: Any) -> Input:
         """Keeps the tensor's strides, unless most of what they step over would be sent too."""
-        usable = _tensors.is_plain(tensor) and not _tensors.device_of(tensor)
+        usable = arrays.is_plain(tensor) and not arrays.device_of(tensor)
         if usable and isinstance(tensor, np.ndarray):
             usable = tensor.dtype.isnative and tensor.flags.aligned
         if not usable:
             tensor = _dense_on_host(tensor)
-        low, high = _tensors.span_of(tensor)
-        operand = _tensors.operand_of(tensor)
+        low, high = arrays.span_of(tensor)
+        operand = arrays.operand_of(tensor)
         with self.channel:
             buffer = self.channel.holding(low, high)
         if buffer is None and high - low > 2 * _size_of(operand):
             return self.prepare(_dense_on_host(tensor))
         start = low if buffer is None else buffer.start
-        offset = (_tensors.address_of(tensor) - start) // operand.item_bytes
+        offset = (arrays.address_of(tensor) - start) // operand.item_bytes
         return Input(tensor, dataclasses.replace(operand, offset=offset), low, high, buffer)
 
     def run(
@@ -151,7 +149,7 @@ class Runner:
         if self._staging is None or len(self._staging) < size:
             self._staging = None
             self._staging = self.channel.allocate(size + size // 4)
-        start = _tensors.address_of(self._staging)
+        start = arrays.address_of(self._staging)
         buffer = self.channel.holding(start, start + size)
         assert buffer is not None
         return buffer
@@ -160,7 +158,7 @@ class Runner:
         """Where the worker can write `out` directly: not where it is still to read an input."""
         if out is None or not _is_dense_on_host(out):
             return None
-        low, high = _tensors.span_of(out)
+        low, high = arrays.span_of(out)
         overlaps = any(item.low < high and low < item.high for item in inputs)
         return None if overlaps else self.channel.holding(low, high)
 
@@ -184,7 +182,7 @@ class Runner:
             )
             offset += size
         if direct:
-            offset = _tensors.address_of(out) - direct.start
+            offset = arrays.address_of(out) - direct.start
         run.outputs.append(self.channel.extent(direct or staging, offset))
         try:
             self.channel.exchange(buffers_pb2.BufferRequest(run=run))
@@ -221,16 +219,16 @@ class Runner:
         if out is not None:
             _check_out(out, output)
         received = np.frombuffer(content, np.uint8)
-        return _deliver(_tensors.address_of(received), output, out, like)
+        return _deliver(arrays.address_of(received), output, out, like)
 
 
 def _deliver(address: int, output: Operand, out: Any, like: Any) -> Any:
     """Copies the output into `out`, or into a new tensor of `like`'s library and device."""
     direct = out is not None and _is_dense_on_host(out)
     result = out if direct else _new_like(like if out is None else out, output)
-    ctypes.memmove(_tensors.address_of(result), address, _size_of(output))
+    ctypes.memmove(arrays.address_of(result), address, _size_of(output))
     if out is None:
-        return result.to(like.device) if _tensors.device_of(like) else result
+        return result.to(like.device) if arrays.device_of(like) else result
     if not direct:
         out[...] = result
     return out

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from kjudge import _versions
-from kjudge._cache import Pick
+from kjudge._base import versions
+from kjudge._picks.cache import Pick
 
 
 def is_capturing() -> bool:
@@ -53,7 +53,7 @@ class StateReader:
     """What a warm call has to know of torch's state, read as quickly as can be."""
 
     def __init__(self, torch: Any) -> None:
-        _versions.require("torch")
+        versions.require("torch")
         self._torch = torch
         self._precision = torch._C._get_float32_matmul_precision
         self._cudnn = torch._C._get_cudnn_deterministic

@@ -4,10 +4,10 @@ import contextlib
 import threading
 import time
 
-from kjudge import _fork
-from kjudge._cache import PickCache, Revision
-from kjudge._connection import Call, Connection
-from kjudge._failover import NoDaemon
+from kjudge._base import fork
+from kjudge._picks.cache import PickCache, Revision
+from kjudge._transport.connection import Call, Connection
+from kjudge._transport.failover import NoDaemon
 from kjudge.errors import Error
 from kjudge.v1 import dispatch_pb2
 
@@ -26,7 +26,7 @@ class Watcher:
         self._lock = threading.RLock()
         self._started = False
         self._call: Call[dispatch_pb2.Invalidation] | None = None
-        _fork.register(self)
+        fork.register(self)
 
     def start(self) -> None:
         with self._lock:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from google.protobuf import json_format
 
-from kjudge._problem import Requirements
+from kjudge._base.problem import Requirements
 from kjudge.errors import InvalidArgument, NotFound, Refused
 from kjudge.v1 import sharing_pb2
 

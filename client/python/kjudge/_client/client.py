@@ -14,20 +14,20 @@ from typing import Any, Literal
 import numpy as np
 from google.protobuf.message import Message
 
-from kjudge import _fork, _hardware, _tensors
-from kjudge._address import Address
-from kjudge._arguments import spell_built_in_value, spell_value
-from kjudge._cache import Revision
-from kjudge._candidate import Candidate
-from kjudge._connection import Connection
-from kjudge._credentials import Credentials
-from kjudge._failover import Daemons
-from kjudge._lock import LockFile, format_lock
-from kjudge._picker import Picker, Settings
-from kjudge._problem import Operand, Problem, Requirements, check_name
-from kjudge._runner import Runner
-from kjudge._status import Status
-from kjudge._warn import warn
+from kjudge._base import arrays, fork, hardware
+from kjudge._base.arguments import spell_built_in_value, spell_value
+from kjudge._base.problem import Operand, Problem, Requirements, check_name
+from kjudge._base.warn import warn
+from kjudge._client.runner import Runner
+from kjudge._client.status import Status
+from kjudge._picks.cache import Revision
+from kjudge._picks.candidate import Candidate
+from kjudge._picks.lock import LockFile, format_lock
+from kjudge._picks.picker import Picker, Settings
+from kjudge._transport.address import Address
+from kjudge._transport.connection import Connection
+from kjudge._transport.credentials import Credentials
+from kjudge._transport.failover import Daemons
 from kjudge.errors import InvalidArgument, NotFound, Refused
 from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
 
@@ -91,7 +91,7 @@ class Client:
             lock=LockFile(os.path.abspath(lock)) if lock else None,
             strict=mode == "strict",
             tuning_timeout=tuning_timeout,
-            threads=threads or _hardware.thread_budget(),
+            threads=threads or hardware.thread_budget(),
         )
         self._connection = Connection(Daemons(addresses, credentials), timeout)
         self._picker = Picker(self._connection, settings)
@@ -112,7 +112,7 @@ class Client:
         `op` alone may be a whole problem on one line. Answers are cached. In a job, a new problem
         waits for tuning, and the job's pick is first.
         """
-        operands = [_tensors.operand_of(tensor) for tensor in _checked(op, tensors)]
+        operands = [arrays.operand_of(tensor) for tensor in _checked(op, tensors)]
         problem = _problem_of(op, operands, attributes)
         return list(self._ranked(problem, Requirements(deterministic, max_error)))
 
@@ -284,7 +284,7 @@ class Client:
 
 
 def _close(picker: Picker, runner: Runner) -> None:
-    if _fork.is_pending():
+    if fork.is_pending():
         return
     picker.reporter.close()
     picker.watcher.close()
@@ -306,14 +306,14 @@ def _checked(op: str, tensors: Sequence[Any]) -> list[Any]:
         raise InvalidArgument(f"the op's name comes first, got {type(op).__name__}")
     checked = [np.asarray(t) if isinstance(t, np.generic) else t for t in tensors]
     for number, tensor in enumerate(checked, 1):
-        if not _tensors.is_tensor(tensor) or not _tensors.has_data(tensor):
+        if not arrays.is_tensor(tensor) or not arrays.has_data(tensor):
             raise InvalidArgument(
                 f"operand {number} of {op} is a {type(tensor).__name__}, and not a NumPy array or "
                 "a torch tensor with data; attributes go by keyword, and a scalar as a 0-d array"
             )
-        if (dtype := _tensors.library_dtype(tensor)) not in _tensors.DTYPES:
+        if (dtype := arrays.library_dtype(tensor)) not in arrays.DTYPES:
             raise InvalidArgument(
-                f"operand {number} of {op} is {dtype}; the dtypes are {' '.join(_tensors.DTYPES)}"
+                f"operand {number} of {op} is {dtype}; the dtypes are {' '.join(arrays.DTYPES)}"
             )
     return checked
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from kjudge._address import Address
-from kjudge._credentials import Credentials
-from kjudge._diagnosis import tls_fault
+from kjudge._transport.address import Address
+from kjudge._transport.credentials import Credentials
+from kjudge._transport.diagnosis import tls_fault
 from kjudge.errors import Refused, Unreachable
 
 Answer = TypeVar("Answer")

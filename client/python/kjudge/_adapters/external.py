@@ -5,20 +5,20 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kjudge import _hardware, _tensors, _torch_state
-from kjudge._arguments import ProblemBuilder
-from kjudge._cache import Pick, Postponement
-from kjudge._choose import Lease, Result
-from kjudge._client import Client, default_client
-from kjudge._judging import values
+from kjudge._base import arrays, hardware
+from kjudge._base.arguments import ProblemBuilder
+from kjudge._base.problem import Problem, Requirements, check_op_name
+from kjudge._base.revision import UnreadableSource, fingerprint_of, revision_of
+from kjudge._base.warn import warn
+from kjudge._client.client import Client, default_client
+from kjudge._judging import torch_state, values
 from kjudge._judging.compare import Tolerance
 from kjudge._judging.subject import Subject
 from kjudge._judging.trial import Trial
-from kjudge._lock import CHECK_VERSION
-from kjudge._picker import External
-from kjudge._problem import Problem, Requirements, check_op_name
-from kjudge._revision import UnreadableSource, fingerprint_of, revision_of
-from kjudge._warn import warn
+from kjudge._picks.cache import Pick, Postponement
+from kjudge._picks.choose import Lease, Result
+from kjudge._picks.lock import CHECK_VERSION
+from kjudge._picks.picker import External
 from kjudge.errors import InvalidArgument
 
 MOST_VARIANTS = 16_384
@@ -70,10 +70,10 @@ class ExternalOp:
     def fetch(self, key: Hashable, request: Request) -> Pick:
         """For a key with no fresh pick, or with one that is due."""
         tensors = request.tensors.values()
-        shapes_only = any(_tensors.device_of(tensor) == "meta" for tensor in tensors)
-        traced = not all(map(_tensors.has_data, tensors))
-        device = _hardware.device_named("" if shapes_only else request.device)
-        capturing = _torch_state.is_capturing()
+        shapes_only = any(arrays.device_of(tensor) == "meta" for tensor in tensors)
+        traced = not all(map(arrays.has_data, tensors))
+        device = hardware.device_named("" if shapes_only else request.device)
+        capturing = torch_state.is_capturing()
         trials: list[Trial] = []
 
         def tune(lease: Lease) -> list[Result]:
@@ -98,7 +98,7 @@ class ExternalOp:
             problem = request.builder.build(refined=False)
             external = dataclasses.replace(
                 external,
-                device=_hardware.without_gpu_cache(device),
+                device=hardware.without_gpu_cache(device),
                 revisions=request.revisions(False),
             )
         if traced:

@@ -5,17 +5,17 @@ import time
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from kjudge import _hardware
-from kjudge._cache import Pick, PickCache, Revision
-from kjudge._candidate import Candidate, ImplId, candidates_from, impl_id_from
-from kjudge._choose import Tune, TuningFailed, choose
-from kjudge._connection import Connection
-from kjudge._failover import Denied, NoDaemon, StoreAway, away_error
-from kjudge._hits import HitReporter
-from kjudge._lock import LockFile
-from kjudge._problem import Problem, Requirements
-from kjudge._warn import warn
-from kjudge._watcher import Watcher
+from kjudge._base import hardware
+from kjudge._base.problem import Problem, Requirements
+from kjudge._base.warn import warn
+from kjudge._picks.cache import Pick, PickCache, Revision
+from kjudge._picks.candidate import Candidate, ImplId, candidates_from, impl_id_from
+from kjudge._picks.choose import Tune, TuningFailed, choose
+from kjudge._picks.hits import HitReporter
+from kjudge._picks.lock import LockFile
+from kjudge._picks.watcher import Watcher
+from kjudge._transport.connection import Connection
+from kjudge._transport.failover import Denied, NoDaemon, StoreAway, away_error
 from kjudge.errors import NotFound, Refused, Unreachable
 from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
 
@@ -27,7 +27,7 @@ _STORE_OUTAGE = 60
 class External:
     """What an op of the caller's own adds to a problem."""
 
-    device: _hardware.Device
+    device: hardware.Device
     source: str
     revisions: Mapping[str, int]  # By variant, in order.
     tune: Tune | None  # None while it must not tune.
@@ -195,13 +195,13 @@ class Picker:
                 problem=types_pb2.Problem(line=problem.line()),
                 constraints=constraints,
                 detail=types_pb2.DETAIL_REJECTIONS,
-                machine_id=_hardware.machine_id(),
+                machine_id=hardware.machine_id(),
             )
             return self.connection.call("Rank", rank, types_pb2.RankResponse)
         request = sharing_pb2.ChooseRequest(
             problem=types_pb2.Problem(line=problem.canonical().line()),
             constraints=constraints,
-            machine_id="" if for_run else _hardware.machine_id(),
+            machine_id="" if for_run else hardware.machine_id(),
             for_run=for_run,
         )
         if external is not None:
@@ -227,7 +227,7 @@ def _declare(external: External) -> sharing_pb2.ChooseRequest:
     return sharing_pb2.ChooseRequest(
         declaration=declaration,
         excluded=sorted(external.excluded),
-        host=_hardware.host_name(),
+        host=hardware.host_name(),
         device_uuid=external.device.uuid,
         cannot_tune=external.tune is None,
         context=external.context,
@@ -241,7 +241,7 @@ def _look_up(
     external: External | None,
     epoch: int,
 ) -> Pick:
-    device = external.device if external else _hardware.cpu()
+    device = external.device if external else hardware.cpu()
     if external is not None:
         lock.check_variants(problem.op, None, external.revisions)
     locked = lock.find(problem.key(), requirements, epoch, device.class_name)[0]

@@ -3,8 +3,8 @@
 import socket
 import ssl
 
-from kjudge._address import Address
-from kjudge._credentials import Credentials, trusting
+from kjudge._transport.address import Address
+from kjudge._transport.credentials import Credentials, trusting
 
 
 def tls_fault(address: Address, credentials: Credentials) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from kjudge._arguments import key_of
+from kjudge._base.arguments import key_of
 
 _FEWEST_TENSORS = 3  # With fewer, reading each one's properties is as quick.
 _MOST_KNOWN = 16_384

@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from kjudge import _fork
-from kjudge._address import Address
-from kjudge._connection import RETRY_PAUSE, Aborted, Connection
-from kjudge._failover import NoDaemon, StoreAway
+from kjudge._base import fork
+from kjudge._transport.address import Address
+from kjudge._transport.connection import RETRY_PAUSE, Aborted, Connection
+from kjudge._transport.failover import NoDaemon, StoreAway
 from kjudge.errors import Error
 from kjudge.v1 import sharing_pb2, types_pb2
 
@@ -69,7 +69,7 @@ class _LeasesInHand:
 
     def __init__(self) -> None:
         self.held: list[tuple[int, int]] = []  # A thread, and a fence.
-        _fork.register(self)
+        fork.register(self)
 
     def innermost(self) -> int:
         torch = sys.modules.get("torch")

@@ -15,9 +15,10 @@ from typing import Generic, TypeVar
 
 from google.protobuf.message import Message
 
-from kjudge import _fork, _memory_files, _relay
-from kjudge._address import Address
-from kjudge._failover import Answer, Daemons, Denied, NoDaemon, StoreAway, away_error
+from kjudge._base import fork, memory_files
+from kjudge._transport import relay
+from kjudge._transport.address import Address
+from kjudge._transport.failover import Answer, Daemons, Denied, NoDaemon, StoreAway, away_error
 from kjudge.errors import Error, InvalidArgument, NotFound, Refused, Unreachable
 from kjudge.v1 import dispatch_pb2
 
@@ -62,8 +63,8 @@ class Call(Generic[Response]):
 
     def send(self, requests: Iterable[Message]) -> None:
         for request in requests:
-            self._frames.send_bytes(_relay.MESSAGE + request.SerializeToString())
-        self._frames.send_bytes(_relay.END)
+            self._frames.send_bytes(relay.MESSAGE + request.SerializeToString())
+        self._frames.send_bytes(relay.END)
 
     def is_ready(self, seconds: float | None) -> bool:
         return self._frames.poll(None if seconds is None else max(seconds, 0))
@@ -76,7 +77,7 @@ class Call(Generic[Response]):
             frame = b""
         if not frame:
             raise away_error(self.address)
-        if frame[:1] == _relay.MESSAGE:
+        if frame[:1] == relay.MESSAGE:
             return self._response.FromString(frame[1:])
         if frame[1] != 0:
             raise status_error(frame[1], frame[2:].decode(), self.address)
@@ -102,7 +103,7 @@ class Connection:
         self._relay: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._calls: weakref.WeakSet[Call[Message]] = weakref.WeakSet()
         self._closed = False
-        _fork.register(self)
+        fork.register(self)
 
     def deadline(self) -> float:
         """When to stop waiting for the daemon. The relay's own start is not counted."""
@@ -221,10 +222,10 @@ def _send_settings(control: socket.socket, daemons: Daemons) -> None:
         {"target": at.grpc_target, "is_tcp": not at.path, "is_localhost": at.written_as_localhost}
         for at in daemons.addresses
     ]
-    with open(_memory_files.create("kjudge-relay"), "w+") as file:
+    with open(memory_files.create("kjudge-relay"), "w+") as file:
         json.dump([targets, daemons.credentials.contents], file)
         file.seek(0)
-        socket.send_fds(control, [_relay.MESSAGE], [file.fileno()])
+        socket.send_fds(control, [relay.MESSAGE], [file.fileno()])
 
 
 def _start_relay(daemons: Daemons) -> tuple["subprocess.Popen[bytes]", socket.socket]:
@@ -235,7 +236,7 @@ def _start_relay(daemons: Daemons) -> tuple["subprocess.Popen[bytes]", socket.so
         try:
             _send_settings(ours, daemons)
             process = subprocess.Popen(
-                [sys.executable, _relay.__file__],
+                [sys.executable, relay.__file__],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},

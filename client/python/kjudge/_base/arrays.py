@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge._problem import Operand
+from kjudge._base.problem import Operand
 
 DTYPES = {
     "float64": "f64",

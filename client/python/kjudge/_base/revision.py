@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from kjudge._arguments import spell_value
-from kjudge._tensors import is_module
+from kjudge._base.arguments import spell_value
+from kjudge._base.arrays import is_module
 
 LIBRARIES = ("numpy", "torch", "triton")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from kjudge import _fork
-from kjudge._candidate import Candidate
+from kjudge._base import fork
+from kjudge._picks.candidate import Candidate
 
 _CAPACITY = 16_384
 _FLOORS = 4096  # Problems that share a floor are fetched again together, which costs only a call.
@@ -60,7 +60,7 @@ class PickCache:
         self._watched: Revision | None = None
         self._floors: dict[int, int] = {}
         self._saved_hits: Counter[bytes] = Counter()  # By receipt.
-        _fork.register(self)
+        fork.register(self)
 
     def latest(self, key: Hashable) -> Pick | None:
         return self._known.get(key)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from kjudge._op import OPS_BY_HANDLE, Op
+from kjudge._adapters.op import OPS_BY_HANDLE, Op
 
 
 @torch.compiler.assume_constant_result

@@ -3,9 +3,9 @@
 import contextlib
 import threading
 
-from kjudge import _fork
-from kjudge._cache import PickCache
-from kjudge._connection import Connection
+from kjudge._base import fork
+from kjudge._picks.cache import PickCache
+from kjudge._transport.connection import Connection
 from kjudge.errors import Error
 from kjudge.v1 import dispatch_pb2
 
@@ -21,7 +21,7 @@ class HitReporter:
         self._closed = threading.Event()
         self._reporting = threading.RLock()
         self._started = False
-        _fork.register(self)
+        fork.register(self)
 
     def start(self) -> None:
         if not self._started:

@@ -1,0 +1,1 @@
+"""The caller's own variants: kjudge.Op, and what it shares with kjudge.triton."""

@@ -1,0 +1,1 @@
+"""kjudge.Client, and its runs of built-in ops."""

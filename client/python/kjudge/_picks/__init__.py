@@ -1,0 +1,1 @@
+"""Getting picks, and keeping them while they hold."""
