@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "deploy/completions/words.h"
 #include "kernels/base/checked_math.h"
 #include "kernels/base/host.h"
 #include "kernels/base/text.h"
@@ -307,6 +308,7 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
   AddWorkFlags(app, flags, options);
   AddAccessFlags(app, flags);
   AddOperatorFlags(app, flags);
+  if (completions::PrintIfAsked(app, argc, argv)) return 0;
   absl::Status status;
   try {
     app.parse(argc, argv);
