@@ -1,3 +1,9 @@
+# The Python client has to work alone, so the table that both go by is in its package.
+set(table python/kjudge/_transport/tls_faults.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+file(READ ${table} faults)
+file(CONFIGURE OUTPUT "${KJUDGE_GENERATED}/client/transport/tls_faults.h" @ONLY
+  CONTENT "#pragma once\ninline constexpr const char* kTlsFaults = R\"(@faults@)\";\n")
 kjudge_folder(kjudge_client_transport transport
   PUBLIC kjudge_dispatch_pb kjudge_proto PRIVATE OpenSSL::SSL)
 kjudge_folder(kjudge_picks picks PUBLIC kjudge_client_transport)

@@ -3,6 +3,10 @@
 #include <netdb.h>
 #include <sys/socket.h>
 
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "client/transport/tls_faults.h"
 #include "kernels/base/file_descriptor.h"
 #include "proto/transport/pem.h"
 
@@ -38,18 +42,17 @@ TlsContext ContextFor(const ClientCredentials& credentials) {
   return context;
 }
 
+// In the words of tls_faults.txt.
 struct Handshake {
-  enum class End : uint8_t { kSilence, kWelcomed, kUntrusted, kNotTls, kHungUp };
-
-  End end = End::kSilence;
-  std::string distrust;
+  std::string end = "silence";
+  std::string reason;
 };
 
 Handshake FailureOf(const SSL& session) {
   if (const auto verdict = SSL_get_verify_result(&session); verdict != X509_V_OK)
-    return {Handshake::End::kUntrusted, X509_verify_cert_error_string(verdict)};
+    return {"untrusted", X509_verify_cert_error_string(verdict)};
   const bool plain = ERR_GET_REASON(ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER;
-  return {plain ? Handshake::End::kNotTls : Handshake::End::kHungUp};
+  return {plain ? "plain" : "hung up"};
 }
 
 // Until the daemon's first byte, since TLS 1.3 refuses a client only after the handshake. The bytes
@@ -62,13 +65,13 @@ Handshake Converse(SSL& session, int link) {
   for (std::array<char, 4096> bytes{};;) {
     ERR_clear_error();
     const int read = SSL_read(&session, bytes.data(), 1);
-    if (read > 0) return {Handshake::End::kWelcomed};
+    if (read > 0) return {"welcomed"};
     if (SSL_get_error(&session, read) != SSL_ERROR_WANT_READ) return FailureOf(session);
     for (int count = 0; (count = BIO_read(out, bytes.data(), bytes.size())) > 0;)
       send(link, bytes.data(), count, MSG_NOSIGNAL);
     const ssize_t count = recv(link, bytes.data(), bytes.size(), 0);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return {};
-    if (count <= 0) return {Handshake::End::kHungUp};
+    if (count <= 0) return {"hung up"};
     BIO_write(in, bytes.data(), static_cast<int>(count));
   }
 }
@@ -89,31 +92,19 @@ Handshake ShakeHands(const Address& address, const ClientCredentials& credential
 }  // namespace
 
 absl::Status DiagnoseTls(const Address& address, const ClientCredentials& credentials) {
-  using enum Handshake::End;
   if (!address.path.empty()) return absl::OkStatus();
-  const auto refusal = [&address](const auto&... cause) {
-    return Error(absl::StatusCode::kUnauthenticated, "the daemon at ", address.ToString(),
-                 cause...);
-  };
-  const Handshake handshake = ShakeHands(address, credentials);
-  if (!credentials.uses_tls()) {
-    if (handshake.end != kWelcomed && handshake.end != kUntrusted) return absl::OkStatus();
-    return refusal(
-        " needs TLS and credentials; source a client.env from `kjudge certs`, or set "
-        "KJUDGE_TLS_CA and a token or certificate");
-  }
-  if (handshake.end == kNotTls) return refusal(" has no TLS, and this client is set to use it");
-  if (handshake.end == kUntrusted) {
-    return refusal(" has a certificate that is not trusted: ", handshake.distrust,
-                   "; it must be for ", address.CertifiedName(),
-                   ", in date, and signed by the authority in KJUDGE_TLS_CA");
-  }
+  auto [end, reason] = ShakeHands(address, credentials);
   // A daemon that is stopping hangs up too, but on everyone.
-  if (handshake.end == kHungUp && !credentials.certificate.empty() &&
-      ShakeHands(address, {.authority = credentials.authority}).end == kWelcomed) {
-    return refusal(
-        " refuses this client's certificate: it has expired, or the authority in the daemon's "
-        "--tls-client-ca did not sign it");
+  if (end == "hung up" && !credentials.certificate.empty()) {
+    end = ShakeHands(address, {.authority = credentials.authority}).end;
+    end += " only without a certificate";
+  }
+  const std::string wanted = absl::StrCat(credentials.uses_tls() ? "tls " : "plain ", end, ": ");
+  for (absl::string_view fault : absl::StrSplit(kTlsFaults, '\n')) {
+    if (!absl::ConsumePrefix(&fault, wanted)) continue;
+    return Error(
+        absl::StatusCode::kUnauthenticated, "the daemon at ", address.ToString(), " ",
+        absl::StrReplaceAll(fault, {{"{reason}", reason}, {"{name}", address.CertifiedName()}}));
   }
   return absl::OkStatus();
 }
