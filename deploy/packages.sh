@@ -36,6 +36,14 @@ install_missing() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# configure DIRECTORY [OPTION...]. Every script goes through this, so that none changes the flags
+# of another's build. Warnings are errors only on the system whose compiler we test with.
+configure() {
+  local strict=OFF
+  [[ $(uname -m) == x86_64 ]] && grep -qs '^12\.' /etc/debian_version && strict=ON
+  cmake -B "$1" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DKJUDGE_WERROR=$strict "${@:2}"
+}
+
 # build DIRECTORY [TARGET...]. A compile can take a gigabyte, so memory limits the jobs too.
 build() {
   local directory=$1 jobs gigabytes

@@ -34,7 +34,7 @@ add_link_options(LINKER:--as-needed)
 
 # Library headers dominate compile time, so each target is one unit. Names in anonymous namespaces
 # must therefore be unique within a target.
-set(CMAKE_UNITY_BUILD ON)
+option(CMAKE_UNITY_BUILD "Compile each target as one unit" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 takes the included sources for headers, and misreads absl::InlinedVector's union.

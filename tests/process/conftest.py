@@ -11,6 +11,9 @@ from secured import Secured
 
 import kjudge
 
+# One file or two for each part, chosen for what they cover in a second.
+QUICK = "api cli client_vectors docs heat jobs layout leases op python_client run triton".split()
+
 
 def pytest_configure():
     # gRPC's fork handlers can crash a child before its exec, and no child here uses this gRPC.
@@ -18,6 +21,13 @@ def pytest_configure():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRPC_ENABLE_FORK_SUPPORT", "0")
         grpc.insecure_channel("unix:never-connected").close()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in QUICK:
+            item.add_marker("quick")
 
 
 @contextmanager

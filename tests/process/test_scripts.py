@@ -14,6 +14,16 @@ def test_quickstart_tunes_shows_picks_and_runs_the_winner():
     assert "Next" in shown
 
 
+def test_the_tests_reuse_the_quickstarts_build(tmp_path):
+    def commands(tests):
+        script = f"source deploy/packages.sh; configure {tmp_path} -DKJUDGE_BUILD_TESTS={tests}"
+        subprocess.run(["bash", "-c", script], cwd=ROOT, check=True, capture_output=True)
+        listing = ["ninja", "-C", tmp_path, "-t", "commands", "kjudged", "kjudge-worker", "kjudge"]
+        return set(subprocess.check_output(listing, text=True).splitlines())
+
+    assert commands("OFF") == commands("ON")
+
+
 def test_kernels_benchmark_prints_a_row_for_each_problem(tmp_path):
     problems = ["matmul f32:2x16x16:T f32:2x16x16", "softmax f32:8x64"]
     (tmp_path / "workload").write_text("\n".join([*problems, "neg i8:4"]))
