@@ -15,20 +15,10 @@ kjudge_lint_together(kjudge_client_lint
 
 kjudge_folder(kjudge_local local PUBLIC kjudge_client PRIVATE kjudge_backends kjudge_cpu kjudge_judge)
 
-add_library(kjudge_npy cli/npy.cc cli/npy_header.cc cli/replace_file.cc)
-target_link_libraries(kjudge_npy PUBLIC kjudge_core)
+# Apart from the program, so that it can be fuzzed alone.
+kjudge_folder(kjudge_npy cli/files PUBLIC kjudge_core)
 
-add_executable(kjudge
-  cli/arguments.cc
-  cli/authority.cc
-  cli/certs_command.cc
-  cli/daemon_commands.cc
-  cli/job_command.cc
-  cli/json_printer.cc
-  cli/main.cc
-  cli/problem_commands.cc
-  cli/store_commands.cc
-  cli/text_printer.cc
-  cli/usage_commands.cc)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc cli/commands/*.cc)
+add_executable(kjudge ${cli_sources})
 target_link_libraries(kjudge PRIVATE kjudge_local kjudge_npy kjudge_usage_pb
   CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::SSL)

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <memory>
 
-#include "client/cli/replace_file.h"
+#include "client/cli/files/replace_file.h"
 #include "client/transport/connection.h"
 #include "kjudge/v1/store.pb.h"
 

@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "absl/strings/ascii.h"
-#include "client/cli/npy.h"
+#include "client/cli/files/npy.h"
 #include "judge_store/archive/export_file.h"
 #include "kernels/base/file_descriptor.h"
 #include "kernels/core/graph.h"

@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/authority.h"
-#include "client/cli/replace_file.h"
+#include "client/cli/files/replace_file.h"
 #include "kernels/base/file_descriptor.h"
 #include "kernels/base/text.h"
 #include "proto/transport/address.h"

@@ -1,4 +1,4 @@
-#include "client/cli/npy.h"
+#include "client/cli/files/npy.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,8 +7,8 @@
 #include <bit>
 
 #include "absl/strings/match.h"
-#include "client/cli/npy_header.h"
-#include "client/cli/replace_file.h"
+#include "client/cli/files/npy_header.h"
+#include "client/cli/files/replace_file.h"
 #include "kernels/base/file_descriptor.h"
 #include "kernels/base/host.h"
 

@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
-#include "client/cli/replace_file.h"
+#include "client/cli/files/replace_file.h"
 #include "client/picks/lock_file.h"
 #include "client/transport/job_reader.h"
 

@@ -1,4 +1,4 @@
-#include "client/cli/replace_file.h"
+#include "client/cli/files/replace_file.h"
 
 #include <fcntl.h>
 

@@ -4,7 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
-#include "client/cli/npy.h"
+#include "client/cli/files/npy.h"
 #include "client/cli/progress_bar.h"
 #include "client/local/local_executor.h"
 #include "kernels/base/host.h"
