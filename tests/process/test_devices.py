@@ -200,9 +200,13 @@ def test_a_full_card_does_not_change_the_kernel_of_a_run_that_must_repeat(daemon
 def test_a_full_card_spoils_nothing_that_can_do_without_it(daemon):
     others = daemon.directory / "others"
     daemon.start_with_test_gpus(cards=2, others=others)
-    bandwidth = card(daemon)["transfer_bytes_per_ns"]
+    daemon.stop()
+    # The class's rate, and not the card's own, which is a second and noisy measurement.
+    stored = daemon.start_with_test_gpus(cards=0).rows("devices --all")
+    (bandwidth,) = (row["transfer_bytes_per_ns"] for row in stored if CARD_CLASS in row.values())
+    daemon.stop()
     others.write_text(str(256 * MIB))
-    daemon.restart()
+    daemon.start_with_test_gpus(cards=2, others=others)
     assert card(daemon)["transfer_bytes_per_ns"] == bandwidth
 
     api, neg = daemon.api(), {"line": "neg f32:64"}
