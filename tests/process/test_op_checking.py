@@ -104,6 +104,14 @@ def test_constant_indices_keep_the_default_until_a_real_call(serving, op_name, j
         assert (pick.name, pick.verified) == ("fast", True)
 
 
+def test_a_position_of_zero_is_a_warm_up_too(make_op):
+    op = make_op(default=slowly(lambda x, at: x[at]), first=lambda x, at: x[:1].clone())
+    x = torch.randn(4, 4)
+    assert not op.pick(x, torch.tensor([0])).verified
+    pick = op.pick(x, torch.tensor([2]))
+    assert (pick.name, pick.verified) == ("default", True)
+
+
 def test_indices_that_stay_constant_are_named_in_a_warning(make_op):
     op = make_op(first=lambda x, at: x[at], second=lambda x, at: x[at])
     x, at = torch.randn(4), torch.ones(3, dtype=torch.long)

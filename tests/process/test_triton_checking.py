@@ -239,6 +239,69 @@ def test_partial_results_are_tuned_and_a_config_that_drops_terms_is_not(tuned, k
 
 
 @triton.jit
+def atomic_partials(x, out, N, BLOCK: tl.constexpr):
+    tl.atomic_add(
+        out + tl.program_id(0), tl.sum(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)))
+    )
+
+
+def test_partial_sums_that_atomics_keep_are_tuned(tuned):
+    kernel, x = tuned(atomic_partials, blocks(16, 32, 64, 128), reset_to_zero=["out"]), normal(192)
+    kernel[short_grid](x, out := normal(16), 192)
+    assert block_of(kernel) == 64
+    torch.testing.assert_close(out.sum(), x.sum())
+
+
+@triton.jit
+def locked_sums(x, sums, locks, N, BLOCK: tl.constexpr):
+    group, column = tl.program_id(0) % BLOCK, tl.arange(0, 8)
+    row = tl.load(x + tl.program_id(0) * 8 + column)
+    while tl.atomic_cas(locks + group, 0, 1) == 1:
+        pass
+    if tl.load(locks + BLOCK + group) == 0:
+        tl.atomic_xchg(locks + BLOCK + group, 1)
+    elif BLOCK != 16:
+        row += tl.load(sums + group * 8 + column)
+    tl.store(sums + group * 8 + column, row)
+    tl.atomic_xchg(locks + group, 0)
+
+
+def test_the_number_of_lock_groups_is_tuned(serving, tuned, op_name):
+    kernel, x = tuned(locked_sums, blocks(2, 4, 8, 16)), normal(32, 8)
+    sums, locks = torch.zeros(16, 8, device=DEVICE), torch.zeros(32, device=DEVICE).int()
+    kernel[(32,)](x, sums, locks, 32)
+    assert block_of(kernel) == 8
+    torch.testing.assert_close(sums.sum(0), x.sum(0))
+
+
+@triton.jit
+def through_scratch(x, kept, out, N, KIND: tl.constexpr, BLOCK: tl.constexpr):
+    at, lane = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.arange(0, BLOCK)
+    values = tl.load(x + at)
+    if KIND == "scratch":
+        tl.store(kept + tl.program_id(0) * BLOCK + (BLOCK - 1 - lane), values)
+        tl.debug_barrier()
+        values = tl.load(kept + tl.program_id(0) * BLOCK + (BLOCK - 1 - lane))
+    elif KIND == "residual":
+        values += tl.load(kept + at)
+        tl.store(kept + at, values * BLOCK)
+    else:
+        tl.store(kept + at, values)
+        tl.store(kept + at, tl.load(kept + at) * BLOCK)
+    tl.store(out + at, 2 * values)
+
+
+@pytest.mark.parametrize(("kind", "block"), [("scratch", 64), ("residual", 16), ("result", 16)])
+def test_configs_may_differ_in_a_workspace_and_not_in_a_result(
+    serving, tuned, op_name, kind, block
+):
+    kernel = tuned(through_scratch, blocks(16, 32, 64, 128))
+    kernel[short_grid](normal(192), normal(192), normal(192), 192, kind)
+    assert block_of(kernel) == block
+    assert not is_verified(serving, op_name, 3, f"kind={kind} n=192")
+
+
+@triton.jit
 def column_sums(x, out, N, BLOCK: tl.constexpr):
     column, total = tl.arange(0, 8), tl.zeros((8,), tl.float32)
     for start in range(tl.program_id(0) * BLOCK, N, 2 * BLOCK):

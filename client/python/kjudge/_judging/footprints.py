@@ -74,8 +74,11 @@ class Footprint:
             self.adds_results |= are_results
 
 
-def are_other_partials(got: Any, wanted: Any, unit: float) -> bool:
-    """Whether they are the same sums, or extremes, split among blocks in two ways."""
+def are_other_partials(got: Any, wanted: Any, unit: float, may_be_dealt: bool) -> bool:
+    """Whether they are the same sums, or extremes, split among blocks in two ways.
+
+    Unless they `may_be_dealt` otherwise to as many blocks, one of them has to have fewer.
+    """
     if not 1 < elements.count_of(wanted) <= _LARGEST_PARTIALS or not hasattr(wanted, "double"):
         return False
     pair = [elements.real(tensor) for tensor in (got, wanted)]
@@ -95,8 +98,12 @@ def are_other_partials(got: Any, wanted: Any, unit: float) -> bool:
     if not written[0].equal(written[1]) or (not fewer.equal(more) and bool(more[fewer].all())):
         return any(_sums_agree(a, b, axis, unit, is_split=True) for axis in (*axes, None))
     # With as many blocks, each has a row of its own. Sums along rows agree for a wrong softmax too.
-    return not _is_rearranged(a, b, unit) and any(
-        _sums_agree(a, b, axis, unit, is_split=False) for axis in axes if axis < a.dim() - 1
+    return (
+        may_be_dealt
+        and not _is_rearranged(a, b, unit)
+        and any(
+            _sums_agree(a, b, axis, unit, is_split=False) for axis in axes if axis < a.dim() - 1
+        )
     )
 
 

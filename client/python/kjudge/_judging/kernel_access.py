@@ -9,6 +9,7 @@ import builtins
 import contextlib
 import functools
 import inspect
+import itertools
 import re
 import textwrap
 import types
@@ -31,6 +32,8 @@ class Access:
     loaded: set[str] = field(default_factory=set)
     stored: set[str] = field(default_factory=set)
     accumulated: set[str] = field(default_factory=set)  # By atomics, which read and write.
+    consulted: set[str] = field(default_factory=set)  # By atomics whose result it uses.
+    flows: set[tuple[str, str]] = field(default_factory=set)  # From what it read to what it wrote.
     precisions: set[str] = field(default_factory=set)  # Narrow dtypes that it computes in.
 
 
@@ -101,6 +104,7 @@ class _Frame:
         self._depth = depth
         self._locals: dict[str, Value] = {}
         self._results: list[Value] = []
+        self._discarded: ast.expr | None = None  # The expression that is a statement by itself.
 
     def call(self, positional: list[Value], keywords: Mapping[str, Value]) -> Value:
         rest = list(positional)
@@ -137,6 +141,7 @@ class _Frame:
         elif isinstance(node, ast.Return):
             self._results.append(self._evaluate(node.value) if node.value else Value())
         else:
+            self._discarded = node.value if isinstance(node, ast.Expr) else None
             for child in ast.iter_child_nodes(node):
                 if isinstance(child, ast.stmt):
                     self._statement(child)
@@ -245,6 +250,8 @@ class _Frame:
                     )
         elif package in ("triton", "builtins", "math") or (is_method and name in _pure_methods()):
             first = [keywords[key] for key in _POINTERS if key in keywords] or everything[:1]
+            if name.startswith("atomic_") and node is not self._discarded:
+                self._access.consulted |= _joined(*first).targets()
             return self._primitive(name, _joined(*first), everything)
         return self._anything(everything)
 
@@ -261,8 +268,10 @@ class _Frame:
             return everything[0]
         if name.startswith("atomic_"):
             access.accumulated |= first.targets()
+            access.flows.update(itertools.product(whole.sources, first.targets()))
         elif name in ("store", "scatter", "store_tensor_descriptor"):
             access.stored |= first.targets()
+            access.flows.update(itertools.product(whole.sources, first.targets()))
             return Value()
         elif name in ("load", "load_tensor_descriptor") or (name == "gather" and first.pointers):
             access.loaded |= first.targets()

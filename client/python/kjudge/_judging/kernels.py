@@ -20,6 +20,7 @@ from kjudge._judging.launch import Launch
 from kjudge._judging.subject import NOTHING_OBSERVED, Finding, Probes, Subject, Unjudgeable
 from kjudge._judging.timing import Sample
 from kjudge._judging.torch_state import is_out_of_memory
+from kjudge._judging.workspaces import Workspaces, find_workspaces
 from kjudge._picks.choose import Lease
 
 _OUTPUT = "the output "
@@ -52,6 +53,7 @@ class Kernels(Subject):
         self._first_calls: dict[str, Sample] = {}
         self._unfinished: str | None = None  # The config whose post_hook is still to run.
         self._in_memory: str | None = None  # The config whose results the bench holds.
+        self._workspaces: Workspaces | None = None  # Looked for only if the configs disagree.
 
     def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
         names = [reference, *others]
@@ -62,6 +64,8 @@ class Kernels(Subject):
         if is_checked and spare and len(first.members) <= max(len(first.dissents), 1):
             first = self._gather_within_bounds(names + spare)
         decision = vote.decide(first, self._gather, self._design_of)
+        if not decision.has_majority and not callable(self.tolerance.check):
+            decision = self._decide_without_workspaces(decision)
         winner = decision.winner
         if is_checked and not winner.shows_something and not callable(self.tolerance.check):
             raise Unjudgeable(NOTHING_OBSERVED)
@@ -71,8 +75,9 @@ class Kernels(Subject):
                 f"not verified; {_IF_RIGHT}"
             )
         alone = len(winner.members) == 1 and not decision.refusals
+        unseen = bool(self._workspaces and self._workspaces.scratch)
         for finding in winner.members.values():
-            finding.unchecked = decision.is_tied or alone or not is_checked
+            finding.unchecked = decision.is_tied or alone or unseen or not is_checked
         refused = {name: Finding.wrong(why) for name, why in decision.refusals.items()}
         return refused | self._out | winner.members
 
@@ -102,6 +107,24 @@ class Kernels(Subject):
 
     def _design_of(self, name: str) -> str:
         return repr(sorted(self._configs[name].kwargs.items()))
+
+    def _decide_without_workspaces(self, strict: vote.Decision) -> vote.Decision:
+        """Where each config goes its own way, they may differ in their means and not their ends."""
+        bench, leader = self._bench, strict.winner.leader
+        starts = {path: slot.start for path, slot in bench.written.items()}
+        with contextlib.suppress(_Refused):
+            launch = functools.partial(self._launch, leader)
+            self._workspaces = find_workspaces(bench.written, bench.access, launch)
+            self._in_memory = None
+            if (first := self._gather([*strict.winner.members, *strict.refusals])).members:
+                lenient = vote.decide(first, self._gather, self._design_of)
+                grew = len(lenient.winner.members) > len(strict.winner.members)
+                if grew and lenient.has_majority and lenient.winner.shows_something:
+                    return lenient
+        self._workspaces = self._in_memory = None
+        for path, start in starts.items():
+            bench.written[path].start = start
+        return strict
 
     def _launch_for_timing(self, name: str) -> None:
         launch = self._bench.launch
@@ -225,7 +248,11 @@ class Kernels(Subject):
     def _results_of(self, name: str) -> dict[str, Any]:
         if self._in_memory != name:
             self._launch(name)
-        return {path: slot.view for path, slot in self._bench.written.items()}
+        return self._results()
+
+    def _results(self) -> dict[str, Any]:
+        means = self._workspaces or ()
+        return {path: slot.view for path, slot in self._bench.written.items() if path not in means}
 
     def _judge_by(self, leader: str, party: vote.Party) -> Callable[[str], float]:
         """Keeps the leader's results. The function raises _Dissents for a config that differs."""
@@ -257,7 +284,7 @@ class Kernels(Subject):
         except _Refused:
             del self._out[leader]
             return {}
-        return {_OUTPUT + path: slot.view for path, slot in self._bench.written.items()}
+        return {_OUTPUT + path: view for path, view in self._results().items()}
 
     def _apply_own_check(self, expected: dict[str, Any], name: str) -> float:
         inputs = self._bench.launch.tensors
@@ -266,6 +293,12 @@ class Kernels(Subject):
         except Mismatch as mismatch:
             raise _Dissents(str(mismatch)) from None
         return 0
+
+    def _are_other_partials(self, path: str, got: Any, wanted: Any) -> bool:
+        # A scatter to the wrong places keeps its total too, so there a majority knows better.
+        if path in self._bench.accumulated and self._workspaces is None:
+            return False
+        return are_other_partials(got, wanted, self._unit(), path not in self._bench.accumulated)
 
     def _compare(self, expected: dict[str, Any], probes: Probes, name: str) -> float:
         footprints: list[Footprint] = []
@@ -277,9 +310,7 @@ class Kernels(Subject):
                 slot, wanted = self._bench.written[path], expected[path]
                 if elements.are_identical(got, wanted):
                     footprints[0].is_whole &= not elements.count_unwritten(got)
-                elif path in self._bench.accumulated or not are_other_partials(
-                    got, wanted, self._unit()
-                ):
+                elif not self._are_other_partials(path, got, wanted):
                     if slot.start is Start.POISON:
                         footprints[0].take(path, got, wanted, slot.before)
                     parts[_OUTPUT + path] = got

@@ -35,7 +35,9 @@ def is_blank(tensor: Any) -> bool:
         return False
     if not elements.is_float(tensor):
         numeric = not isinstance(tensor, np.ndarray) or tensor.dtype.kind in "biu"
-        return numeric and count > 1 and is_constant(tensor)
+        if numeric and count == 1:  # A position or a length of 0. A flag may well be off.
+            return arrays.library_dtype(tensor) != "bool" and not bool(elements.bits(tensor).any())
+        return numeric and is_constant(tensor)
     parts = elements.distinct(elements.real(tensor))
     low, high = math.inf, -math.inf
     for at in elements.blocks(parts.shape):
@@ -63,6 +65,12 @@ def has_finite(tensor: Any) -> bool:
     parts, xp = elements.real(tensor), elements.library_of(tensor)
     blocks = elements.blocks(parts.shape)
     return any(bool(xp.isfinite(elements.wide(parts[at])).any()) for at in blocks)
+
+
+def count_finite(tensor: Any) -> int:
+    parts, xp = elements.real(tensor), elements.library_of(tensor)
+    blocks = elements.blocks(parts.shape)
+    return sum(int(xp.isfinite(elements.wide(parts[at])).sum()) for at in blocks)
 
 
 def has_overflowed(tensor: Any) -> bool:

@@ -33,6 +33,7 @@ class Decision:
     winner: Party
     refusals: dict[str, str]
     is_tied: bool  # So nothing says that the winner is right.
+    has_majority: bool  # Of the designs.
 
 
 def decide(
@@ -67,7 +68,9 @@ def decide(
             f"the reference for that config, {first.dissents[winner.leader].reason}"
         )
         refusals = dict.fromkeys((*first.members, *refusals), outvoted)
-    return Decision(winner, {n: r for n, r in refusals.items() if n not in winner.members}, is_tied)
+    refusals = {name: reason for name, reason in refusals.items() if name not in winner.members}
+    has_majority = votes(list(winner.members))[0] > votes(list(refusals))[0]
+    return Decision(winner, refusals, is_tied, has_majority)
 
 
 def _coverage(dissent: Dissent) -> int:
