@@ -238,6 +238,33 @@ def test_a_recomputation_repeats_its_forward_passs_pick(client, make_op):
     torch.testing.assert_close(*(torch.autograd.grad(y[0], x) for y in (before, after)))
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_both_passes_of_a_reentrant_checkpoint_use_one_variant(client, make_op, nested):
+    def marked(mark, seconds_without_gradients, seconds_with):
+        def variant(x):
+            time.sleep(seconds_with if torch.is_grad_enabled() else seconds_without_gradients)
+            return x * (2 + mark * 2**-21)
+
+        return variant
+
+    op = make_op(
+        default=marked(0, 0.02, 0.02), inference=marked(1, 0, 0.01), training=marked(2, 0.01, 0)
+    )
+    x = torch.randn(8, requires_grad=True)
+    layer = functools.partial(checkpoint, op, use_reentrant=True) if nested else op
+
+    def step(between=lambda: None):
+        y, x.grad = checkpoint(layer, x, use_reentrant=True), None
+        between()
+        y.sum().backward()
+        assert torch.equal(y, x * x.grad)
+        return round((x.grad[0].item() - 2) * 2**21)
+
+    assert [step(), step()] == [0, 2]
+    assert step(lambda: client.ban(op.name, "training")) == 2
+    assert step() == 1
+
+
 def test_a_retiming_keeps_the_winner_of_a_tie(daemon, op_name):
     def retime(**medians):
         asker = Asker(daemon, op_name)

@@ -11,6 +11,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from kjudge._adapters.call_keys import positional_key
 from kjudge._adapters.external import MOST_VARIANTS, ExternalOp, Request
+from kjudge._adapters.reentrant import ReentrantPicks
 from kjudge._base import arrays, versions
 from kjudge._base.arguments import ProblemBuilder, key_of
 from kjudge._base.problem import check_name
@@ -73,6 +74,7 @@ class Op(Generic[P, R]):
         self._compute_revisions(builds=True)
         self._revisions: dict[bool, dict[str, int]] = {}
         self._module_values: ModuleValues | None = None  # From the first call on.
+        self._reentrant = ReentrantPicks(next(iter(self._variants)))
         self._take_handle()
 
     @property
@@ -133,7 +135,8 @@ class Op(Generic[P, R]):
         if self._module_values is not None and self._module_values.have_changed():
             op.token = object()
         torch = sys.modules.get("torch")
-        state, region = torch_state.reader(torch).read() if torch else (None, None)
+        reader = torch and torch_state.reader(torch)
+        state, region = reader.read() if reader else (None, None)
         key = (op.token, state, len(keyed), *parts)
         pick = op.fresh.get(key)
         if region is not None and key in region:
@@ -143,6 +146,8 @@ class Op(Generic[P, R]):
         if region is not None:
             region[key] = pick
         pick.hits += 1
+        if reader and reader.may_be_in_reentrant_checkpoint():
+            return self._reentrant.settle(key, pick, op.fresh)
         return pick
 
     def _relevant(

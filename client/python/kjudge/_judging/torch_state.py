@@ -58,6 +58,9 @@ class StateReader:
         self._precision = torch._C._get_float32_matmul_precision
         self._cudnn = torch._C._get_cudnn_deterministic
         self._hooks = torch._C._autograd._top_saved_tensors_default_hooks
+        self._has_gradients = torch.is_grad_enabled
+        self._has_forward_gradients = torch._C._is_fwd_grad_enabled
+        self._graph_task = torch._C._current_graph_task_id
         self._known = [self._guarded_state()]  # The last few, since gradients come and go.
 
     def read(self) -> tuple[Hashable, "dict[Hashable, Pick] | None"]:
@@ -71,6 +74,12 @@ class StateReader:
             precision = matmul_precision(self._torch)
         hooks = self._hooks(False)
         return (state, precision, self._cudnn()), hooks and _picks_in(hooks[0])
+
+    def may_be_in_reentrant_checkpoint(self) -> bool:
+        """In an autograd function's forward pass, or with gradients on in a backward pass."""
+        if self._has_gradients():
+            return bool(self._graph_task() != -1)
+        return not (self._has_forward_gradients() or self._torch.is_inference_mode_enabled())
 
     def _look_again(self) -> str:
         known = self._known
