@@ -1,36 +1,51 @@
 #pragma once
 
-#include "client/cli/arguments.h"
-#include "client/cli/printer.h"
-#include "client/client.h"
+#include <array>
+#include <functional>
+#include <variant>
+
+#include "client/cli/flags.h"
+#include "client/cli/output.h"
 
 namespace kjudge {
 
 struct Invocation {
-  const Arguments& arguments;
+  const SharedFlags& flags;
+  const Output& out;
   const Client& client;
-  Printer& printer;
 };
 
 // An error with an empty message has been reported already, and only sets the exit status.
-absl::Status StatusCommand(const Invocation& call);
-absl::Status DevicesCommand(const Invocation& call);
-absl::Status KernelsCommand(const Invocation& call);
-absl::Status SupportsCommand(const Invocation& call);
-absl::Status PickCommand(const Invocation& call);
-absl::Status ExplainCommand(const Invocation& call);
-absl::Status TuneCommand(const Invocation& call);
-absl::Status PlanCommand(const Invocation& call);
-absl::Status RunCommand(const Invocation& call);
-absl::Status PinCommand(const Invocation& call);
-absl::Status BanCommand(const Invocation& call);
-absl::Status JobCommand(const Invocation& call);
-absl::Status ExportCommand(const Invocation& call);
-absl::Status ImportCommand(const Invocation& call);
-absl::Status BackupCommand(const Invocation& call);
-absl::Status ForgetCommand(const Invocation& call);
-absl::Status MissesCommand(const Invocation& call);
-absl::Status TelemetryCommand(const Invocation& call);
-absl::Status ReportCommand(const Invocation& call);
+using ClientAction = std::function<absl::Status(const Invocation&)>;
+using OfflineAction = std::function<absl::Status(const SharedFlags&, const Output&)>;
+using Action = std::variant<ClientAction, OfflineAction>;
+
+// A function in commands/, which declares a command's flags and returns what it does.
+using CommandDefinition = Action(Flags&);
+
+CommandDefinition StatusCommand, DevicesCommand, KernelsCommand, SupportsCommand, PickCommand,
+    ExplainCommand, TuneCommand, PlanCommand, RunCommand, JobCommand, PinCommand, UnpinCommand,
+    BanCommand, UnbanCommand, ExportCommand, ImportCommand, BackupCommand, ForgetCommand,
+    MissesCommand, TelemetryCommand, ReportCommand, CertsCommand;
+
+struct Subcommand {
+  const char* name;
+  CommandDefinition* define;
+};
+
+// In the order of --help.
+inline constexpr auto kCommands = std::to_array<Subcommand>({
+    {"status", StatusCommand},   {"devices", DevicesCommand},
+    {"kernels", KernelsCommand}, {"supports", SupportsCommand},
+    {"pick", PickCommand},       {"explain", ExplainCommand},
+    {"tune", TuneCommand},       {"plan", PlanCommand},
+    {"run", RunCommand},         {"job", JobCommand},
+    {"pin", PinCommand},         {"unpin", UnpinCommand},
+    {"ban", BanCommand},         {"unban", UnbanCommand},
+    {"export", ExportCommand},   {"import", ImportCommand},
+    {"backup", BackupCommand},   {"forget", ForgetCommand},
+    {"misses", MissesCommand},   {"telemetry", TelemetryCommand},
+    {"report", ReportCommand},   {"certs", CertsCommand},
+});
 
 }  // namespace kjudge

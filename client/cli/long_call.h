@@ -13,12 +13,18 @@ namespace kjudge {
 template <typename Service>
 class LongCall {
  public:
-  explicit LongCall(Connection& connection) : connection_(connection) {}
+  explicit LongCall(const Client& client) : connection_(client.connection()) {}
 
   absl::Status Begin() {
     KJ_RETURN_IF_ERROR(connection_.BeginStream(context_, std::nullopt));
     stub_ = Service::NewStub(connection_.channel());
     return absl::OkStatus();
+  }
+
+  template <typename Method, typename Request, typename Response>
+  absl::Status Ask(Method method, const Request& request, Response& response) {
+    KJ_RETURN_IF_ERROR(Begin());
+    return Outcome((stub().*method)(&context_, request, &response));
   }
 
   // Receives a file into `path`, or with an empty one into standard output.

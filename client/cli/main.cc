@@ -1,56 +1,29 @@
 #include <grpc/support/log.h>
 
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <deque>
 #include <iostream>
 #include <map>
 
-#include "client/cli/certs_command.h"
 #include "client/cli/commands.h"
 #include "client/transport/connection.h"
+#include "deploy/completions/words.h"
 #include "kernels/base/host.h"
+#include "kernels/base/text.h"
 #include "proto/grpc_lifetime.h"
 
 namespace kjudge {
 namespace {
 
-absl::Status AskDaemon(const Arguments& arguments, Printer& printer) {
-  const std::map<std::string, absl::Status (*)(const Invocation&)> commands = {
-      {"status", StatusCommand},   {"devices", DevicesCommand},
-      {"kernels", KernelsCommand}, {"supports", SupportsCommand},
-      {"pick", PickCommand},       {"explain", ExplainCommand},
-      {"tune", TuneCommand},       {"run", RunCommand},
-      {"pin", PinCommand},         {"unpin", PinCommand},
-      {"ban", BanCommand},         {"unban", BanCommand},
-      {"job", JobCommand},         {"plan", PlanCommand},
-      {"export", ExportCommand},   {"import", ImportCommand},
-      {"backup", BackupCommand},   {"forget", ForgetCommand},
-      {"misses", MissesCommand},   {"telemetry", TelemetryCommand},
-      {"report", ReportCommand}};
-  if (arguments.epoch && arguments.job.empty() && arguments.lock_file.empty())
-    return Invalid("--epoch needs --job or --lock");
+absl::Status Perform(const Action& action, const SharedFlags& flags) {
+  const Output out(flags.json);
+  if (const auto* offline = std::get_if<OfflineAction>(&action)) return (*offline)(flags, out);
   // gRPC would log each failed handshake, ahead of the error that explains it.
   if (Environment("GRPC_VERBOSITY").empty()) gpr_set_log_function([](gpr_log_func_args*) {});
   KeepGrpcUntilExit();
-  // KJUDGE_JOB is not read, or a question typed in a job's shell would store a pick.
-  KJ_ASSIGN_OR_RETURN(const Client client,
-                      Client::Connect({.server = arguments.server,
-                                       .wait_for_daemon = false,
-                                       .job = arguments.job,
-                                       .lock_file = arguments.lock_file,
-                                       .on_unreachable = OnUnreachable::kStrict,
-                                       .tls_ca = arguments.tls_ca,
-                                       .tls_cert = arguments.tls_cert,
-                                       .tls_key = arguments.tls_key,
-                                       .token_file = arguments.token_file}));
-  client.SetEpoch(arguments.epoch.value_or(0));
-  return commands.at(arguments.command)({arguments, client, printer});
-}
-
-absl::Status Execute(const Arguments& arguments) {
-  const std::unique_ptr<Printer> printer = arguments.json ? MakeJsonPrinter() : MakeTextPrinter();
-  KJ_RETURN_IF_ERROR(arguments.command == "certs" ? CertsCommand(arguments, *printer)
-                                                  : AskDaemon(arguments, *printer));
-  return std::cout.flush() ? absl::OkStatus()
-                           : absl::InternalError("cannot write to standard output");
+  KJ_ASSIGN_OR_RETURN(const Client client, flags.Connect());
+  return std::get<ClientAction>(action)({flags, out, client});
 }
 
 int ExitStatusOf(const absl::Status& status) {
@@ -66,13 +39,50 @@ int ExitStatusOf(const absl::Status& status) {
   }
 }
 
+int ComplainOfCommand(const CLI::App& app) {
+  const std::vector<std::string> extras = app.remaining();
+  if (extras.empty()) {
+    std::cerr << app.help();
+    return 2;
+  }
+  std::vector<std::string> names(kCommands.size());
+  std::ranges::transform(kCommands, names.begin(), &Subcommand::name);
+  std::cerr << "kjudge: unknown command " << Quoted(extras[0]) << Suggestion(extras[0], names)
+            << "; see kjudge --help\n";
+  return 2;
+}
+
+int RunCommandLine(int argc, char** argv) {
+  CLI::App app("Asks kjudged for the fastest correct kernel.", "kjudge");
+  app.footer(
+      "Example:\n  kjudge tune matmul f32:512x768 f32:768x3072\n\n"
+      "Exit status: 0 done; 1 no kernel, or the work failed; 2 bad input; 3 no daemon.");
+  app.set_version_flag("--version", "kjudge " KJUDGE_VERSION);
+  app.require_subcommand(1);
+  SharedFlags shared;
+  Flags before_command(app, shared);
+  before_command.AddConnection();
+  before_command.AddJson();
+  std::deque<Flags> flags;
+  std::map<std::string, Action> actions;
+  for (const auto& [name, define] : kCommands)
+    actions[name] = define(flags.emplace_back(*app.add_subcommand(name), shared));
+
+  if (completions::PrintIfAsked(app, argc, argv)) return 0;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0 && app.get_subcommands().empty()) return ComplainOfCommand(app);
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  absl::Status status = Perform(actions.at(app.get_subcommands()[0]->get_name()), shared);
+  if (status.ok() && !std::cout.flush())
+    status = absl::InternalError("cannot write to standard output");
+  if (!status.message().empty()) std::cerr << "kjudge: " << status.message() << "\n";
+  return ExitStatusOf(status);
+}
+
 }  // namespace
 }  // namespace kjudge
 
-int main(int argc, char** argv) {
-  const std::variant<kjudge::Arguments, int> parsed = kjudge::ParseArguments(argc, argv);
-  if (const int* exit_status = std::get_if<int>(&parsed)) return *exit_status;
-  const absl::Status status = kjudge::Execute(std::get<kjudge::Arguments>(parsed));
-  if (!status.message().empty()) std::cerr << "kjudge: " << status.message() << "\n";
-  return kjudge::ExitStatusOf(status);
-}
+int main(int argc, char** argv) { return kjudge::RunCommandLine(argc, argv); }

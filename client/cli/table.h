@@ -42,6 +42,11 @@ class Table {
     }
   }
 
+  // After an empty line, and not at all without rows.
+  void PrintIfAny(std::ostream& out, const std::string& indent = "") const {
+    if (rows_.size() > 1) Print(out << "\n", indent);
+  }
+
  private:
   std::vector<bool> right_;
   std::vector<std::vector<std::string>> rows_;

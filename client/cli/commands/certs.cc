@@ -1,17 +1,19 @@
-#include "client/cli/certs_command.h"
-
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/authority.h"
+#include "client/cli/commands.h"
 #include "client/cli/files/replace_file.h"
 #include "kernels/base/file_descriptor.h"
+#include "kernels/base/host.h"
 #include "kernels/base/text.h"
 #include "proto/transport/address.h"
 
@@ -80,7 +82,7 @@ std::string DaemonSettings(const std::vector<Address>& servers) {
 // The layout that docs/security.md describes.
 class CertsFolder {
  public:
-  CertsFolder(const std::string& path, Printer& printer) : path_(path), printer_(printer) {}
+  CertsFolder(const std::string& path, const Output& out) : path_(path), out_(out) {}
 
   absl::Status Init(const std::string& list) const {
     KJ_ASSIGN_OR_RETURN(const std::vector<Address> servers, ParseServers(list));
@@ -94,8 +96,8 @@ class CertsFolder {
                   "# NAME ROLE KIND SHA256. To revoke one, delete its line and send SIGHUP.\n"));
     KJ_RETURN_IF_ERROR(WriteText(daemon_ / "kjudged.conf", DaemonSettings(servers)));
     KJ_RETURN_IF_ERROR(Certify(list));
-    printer_.Made(daemon_ / "kjudged.conf", "each daemon",
-                  "kjudged --config " + ForShell(daemon_ / "kjudged.conf"));
+    ShowMade(daemon_ / "kjudged.conf", "each daemon",
+             "kjudged --config " + ForShell(daemon_ / "kjudged.conf"));
     KJ_RETURN_IF_ERROR(Add("admin", "admin", /*by_token=*/false));
     KJ_RETURN_IF_ERROR(Add("writer", "write", /*by_token=*/false));
     return Add("reader", "read", /*by_token=*/true);
@@ -122,8 +124,7 @@ class CertsFolder {
     KJ_RETURN_IF_ERROR(AppendLine(
         roster.get(), absl::StrCat(name, " ", role, by_token ? " token " : " certificate ",
                                    absl::BytesToHexString(digest))));
-    printer_.Made(settings, absl::StrCat(name, ", with the role ", role),
-                  ". " + ForShell(settings));
+    ShowMade(settings, absl::StrCat(name, ", with the role ", role), ". " + ForShell(settings));
     return absl::OkStatus();
   }
 
@@ -137,11 +138,17 @@ class CertsFolder {
   }
 
   void AskForReload(const std::string& changed) const {
-    printer_.Made(daemon_ / changed, "each daemon",
-                  "give it the new " + ForShell(daemon_) + ", and send it SIGHUP");
+    ShowMade(daemon_ / changed, "each daemon",
+             "give it the new " + ForShell(daemon_) + ", and send it SIGHUP");
   }
 
  private:
+  // A file for the user to pass on, who it is for, and how they use it.
+  void ShowMade(const std::string& path, const std::string& holder, const std::string& use) const {
+    out_.Emit({{"file", path}, {"for", holder}, {"use", use}});
+    out_.text() << "for " << holder << ":\n  " << use << "\n";
+  }
+
   absl::StatusOr<KeyPair> ReadAuthority() const {
     return ReadKeyPair(path_ / "ca.crt", path_ / "ca.key");
   }
@@ -204,27 +211,48 @@ class CertsFolder {
 
   fs::path path_;
   fs::path daemon_ = path_ / "daemon";
-  Printer& printer_;
+  Output out_;
 };
 
-}  // namespace
-
-absl::Status CertsCommand(const Arguments& arguments, Printer& printer) {
-  const std::vector<std::string>& words = arguments.words;
+absl::Status MakeCerts(const SharedFlags& flags, const Output& out, const std::string& role,
+                       bool token) {
+  const std::vector<std::string>& words = flags.words;
+  const std::string& server = flags.connection.server;
   const bool adding = words[0] == "add";
   if ((!adding && words[0] != "init" && words[0] != "renew") || words.size() != (adding ? 3U : 2U))
     return Invalid("certs needs init DIR, add DIR NAME, or renew DIR");
-  if (adding ? !arguments.server.empty() : !arguments.role.empty() || arguments.token)
+  if (adding ? !server.empty() : !role.empty() || token)
     return Invalid("--role and --token are for certs add, and --server is for init and renew");
   umask(0077);
-  const CertsFolder folder(words[1], printer);
-  if (words[0] == "init")
-    return folder.Init(arguments.server.empty() ? HostName() + ":7070" : arguments.server);
-  if (!adding) return folder.Renew(arguments.server);
-  KJ_RETURN_IF_ERROR(
-      folder.Add(words[2], arguments.role.empty() ? "write" : arguments.role, arguments.token));
+  const CertsFolder folder(words[1], out);
+  if (words[0] == "init") return folder.Init(server.empty() ? HostName() + ":7070" : server);
+  if (!adding) return folder.Renew(server);
+  KJ_RETURN_IF_ERROR(folder.Add(words[2], role.empty() ? "write" : role, token));
   folder.AskForReload("clients.txt");
   return absl::OkStatus();
+}
+
+}  // namespace
+
+// It makes no connection, so it has none of those flags, and --server has a meaning of its own.
+Action CertsCommand(Flags& flags) {
+  CLI::App& app = flags.app();
+  app.description("Make certificates, tokens and settings for TLS");
+  app.footer(
+      "Example:\n  kjudge certs init pki --server head1:7070,head2:7070\n"
+      "  kjudge certs add pki alice --role admin");
+  flags.Actions("ACTION_AND_DIR", {"init", "add", "renew"}, "init DIR, add DIR NAME, or renew DIR");
+  app.add_option("--server", flags.shared().connection.server,
+                 "For init and renew: where clients reach the daemons (default: this host:7070)")
+      ->type_name("ADDR");
+  const auto* role =
+      flags.Text("--role", "TEXT", "For add: what the client may do (default write)");
+  app.get_option("--role")->check(CLI::IsMember({"read", "write", "admin"}));
+  const bool* token = flags.Switch("--token", "For add: a token in place of a certificate");
+  flags.AddJson();
+  return [=](const SharedFlags& shared, const Output& out) {
+    return MakeCerts(shared, out, *role, *token);
+  };
 }
 
 }  // namespace kjudge

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <iostream>
@@ -16,8 +17,6 @@
 
 namespace kjudge {
 namespace {
-
-using StoreCall = LongCall<v1::Store>;
 
 // A whole part, unless the file ends: a pipe gives less at a time.
 absl::Status ReadPart(int fd, const std::string& path, std::string& part) {
@@ -41,7 +40,29 @@ absl::Status CheckImportSize(int fd, const std::string& path, absl::string_view 
   return Invalid(path, " is above the limit of ", FormatBytes(limit));
 }
 
-absl::Status ImportFile(const Invocation& call, const std::string& given) {
+void ShowImported(const Output& out, const std::string& path, const v1::ImportResponse& counts,
+                  bool named) {
+  for (const std::string& complaint : counts.complaints())
+    std::cerr << "kjudge: " << Printable(path) << ": skipped " << complaint << "\n";
+  for (const std::string& name : counts.device_classes()) {
+    if (absl::StrContains(name, "/unnamed/") && !named)
+      std::cerr << "kjudge: " << Printable(path)
+                << " names no device; give --device-class to keep devices apart\n";
+  }
+  out.Emit({{"imported", counts.imported()},
+            {"skipped", counts.skipped()},
+            {"bad", counts.bad()},
+            {"file", path},
+            {"device_classes", counts.device_classes()}});
+  out.text() << Printable(path) << ": imported " << counts.imported() << ", and skipped "
+             << counts.skipped() - counts.bad() << " that the store had";
+  if (counts.bad() > 0) out.text() << " and " << counts.bad() << " bad";
+  out.text() << "\n";
+  for (const std::string& name : counts.device_classes()) out.text() << "  under " << name << "\n";
+}
+
+absl::Status ImportFile(const Invocation& call, const std::string& given,
+                        const std::string& device_class, bool skip_bad) {
   const std::string path = given == "-" ? "standard input" : given;
   const FileDescriptor file(given == "-" ? dup(0) : open(given.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return SystemError(absl::StatusCode::kInvalidArgument, "read " + path);
@@ -49,12 +70,12 @@ absl::Status ImportFile(const Invocation& call, const std::string& given) {
   std::error_code ignored;
   if (given != "-" && std::filesystem::is_regular_file(given, ignored))
     part.set_path(Printable(std::filesystem::absolute(given, ignored).lexically_normal().string()));
-  part.set_device_class(call.arguments.device_class);
-  part.set_skip_bad(call.arguments.skip_bad);
+  part.set_device_class(device_class);
+  part.set_skip_bad(skip_bad);
   KJ_RETURN_IF_ERROR(ReadPart(file.get(), path, *part.mutable_data()));
   KJ_RETURN_IF_ERROR(CheckImportSize(file.get(), path, part.data()));
 
-  StoreCall store(call.client.connection());
+  LongCall<v1::Store> store(call.client);
   KJ_RETURN_IF_ERROR(store.Begin());
   v1::ImportResponse counts;
   const auto writer = store.stub().Import(store.context(), &counts);
@@ -68,62 +89,25 @@ absl::Status ImportFile(const Invocation& call, const std::string& given) {
   const absl::Status status = store.Outcome(writer->Finish());
   KJ_RETURN_IF_ERROR(read);
   KJ_RETURN_IF_ERROR(absl::IsInvalidArgument(status) ? Located(status, Printable(path)) : status);
-  for (const std::string& complaint : counts.complaints())
-    std::cerr << "kjudge: " << Printable(path) << ": skipped " << complaint << "\n";
-  for (const std::string& name : counts.device_classes()) {
-    if (absl::StrContains(name, "/unnamed/") && call.arguments.device_class.empty())
-      std::cerr << "kjudge: " << Printable(path)
-                << " names no device; give --device-class to keep devices apart\n";
-  }
-  call.printer.Imported(path, counts);
+  ShowImported(call.out, path, counts, !device_class.empty());
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status ExportCommand(const Invocation& call) {
-  const Arguments& arguments = call.arguments;
-  v1::ExportRequest request;
-  if (arguments.format == "csv") request.set_format(v1::ExportRequest::FORMAT_CSV);
-  if (arguments.format == "tunableop") request.set_format(v1::ExportRequest::FORMAT_TUNABLEOP);
-  request.set_device_class(Printable(arguments.device_class));
-  KJ_RETURN_IF_ERROR(StoreCall(call.client.connection())
-                         .Download(&v1::Store::Stub::Export, request, arguments.output));
-  if (!arguments.output.empty()) call.printer.Done("exported", arguments.output, "");
-  return absl::OkStatus();
-}
-
-absl::Status BackupCommand(const Invocation& call) {
-  const std::string& path = call.arguments.words[0];
-  if (path.empty()) return Invalid("the backup's file name is empty");
-  if (access((path + "-wal").c_str(), F_OK) == 0)
-    return Invalid(path, " is a store that is in use or was not closed; name another file");
-  KJ_RETURN_IF_ERROR(StoreCall(call.client.connection())
-                         .Download(&v1::Store::Stub::Backup, v1::BackupRequest(), path));
-  call.printer.Done("wrote", path, "");
-  return absl::OkStatus();
-}
-
-absl::Status ImportCommand(const Invocation& call) {
-  if (!call.arguments.device_class.empty())
-    KJ_RETURN_IF_ERROR(CheckName("--device-class", call.arguments.device_class));
-  for (const std::string& file : call.arguments.words) KJ_RETURN_IF_ERROR(ImportFile(call, file));
-  return absl::OkStatus();
-}
-
-absl::Status ForgetCommand(const Invocation& call) {
-  v1::ForgetHostRequest request;
-  request.set_host(call.arguments.words[0]);
-  KJ_RETURN_IF_ERROR(CheckName("the host's name", request.host()));
-  StoreCall store(call.client.connection());
-  KJ_RETURN_IF_ERROR(store.Begin());
-  v1::ForgetHostResponse counts;
-  KJ_RETURN_IF_ERROR(store.Outcome(store.stub().ForgetHost(store.context(), request, &counts)));
-  call.printer.Counts(
-      {{"measurements", counts.measurements()}, {"quarantines", counts.quarantines()}},
-      absl::StrCat("removed ", counts.measurements(), " measurements and ", counts.quarantines(),
-                   " quarantines of ", request.host()));
-  return absl::OkStatus();
+Action ImportCommand(Flags& flags) {
+  flags.Describe("Add what the store lacks from an export, or another tool's timings",
+                 "timings.csv --device-class h100");
+  flags.Words(Flags::kOneOrMore, "FILE",
+              "Exports, timings CSVs, TunableOp or autotune.json files; - is standard input");
+  const auto* name = flags.Text("--device-class", "NAME", "A name for the device that was timed");
+  const bool* skip_bad = flags.Switch("--skip-bad", "Import the good rows of a file with bad ones");
+  return [=](const Invocation& call) -> absl::Status {
+    if (!name->empty()) KJ_RETURN_IF_ERROR(CheckName("--device-class", *name));
+    for (const std::string& file : call.flags.words)
+      KJ_RETURN_IF_ERROR(ImportFile(call, file, *name, *skip_bad));
+    return absl::OkStatus();
+  };
 }
 
 }  // namespace kjudge

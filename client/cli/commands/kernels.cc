@@ -1,5 +1,6 @@
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
+#include "client/cli/table.h"
 #include "client/transport/connection.h"
 #include "kernels/base/text.h"
 #include "kernels/core/op.h"
@@ -8,45 +9,50 @@
 #include "proto/convert.h"
 
 namespace kjudge {
+namespace {
 
-absl::Status StatusCommand(const Invocation& call) {
-  Connection& connection = call.client.connection();
-  const double wait = call.arguments.wait.value_or(0);
-  if (!(wait >= 0)) return Invalid("--wait must be 0 or more seconds, got ", wait);
-  Connection::Patience patience = connection.patience();
-  if (wait > 0) patience = {std::chrono::milliseconds(SaturatingRound(wait * 1000)), true};
-  v1::GetStatusResponse status;
-  KJ_RETURN_IF_ERROR(
-      connection.Call(&Connection::Stub::GetStatus, v1::GetStatusRequest(), &status, patience));
-  call.printer.Status(connection.address().ToString(), status);
-  return absl::OkStatus();
+std::string StateOf(const v1::ListKernelsResponse::Entry& entry) {
+  if (entry.banned()) return "banned";
+  if (!entry.quarantine().empty()) return "quarantined: " + entry.quarantine();
+  if (IsExternalOp(entry.kernel().impl_id().op())) return "checked on each problem";
+  return entry.verified() ? "verified" : "not checked yet";
 }
 
-absl::Status DevicesCommand(const Invocation& call) {
-  v1::ListDevicesRequest request;
-  request.set_all(call.arguments.all);
-  KJ_ASSIGN_OR_RETURN(const auto devices,
-                      call.client.connection().Call(&Connection::Stub::ListDevices, request));
-  call.printer.Devices(devices);
-  return absl::OkStatus();
-}
-
-absl::Status KernelsCommand(const Invocation& call) {
+absl::Status ListKernels(const Invocation& call) {
   v1::ListKernelsRequest request;
-  if (!call.arguments.words.empty()) {
-    KJ_ASSIGN_OR_RETURN(*request.mutable_op(), OwnOpName(call.arguments.words[0]));
+  if (!call.flags.words.empty()) {
+    KJ_ASSIGN_OR_RETURN(*request.mutable_op(), OwnOpName(call.flags.words[0]));
   }
-  if (!call.arguments.device_class.empty()) {
-    KJ_RETURN_IF_ERROR(CheckName("--device-class", call.arguments.device_class));
-    request.add_placements()->set_device_class(call.arguments.device_class);
+  if (!call.flags.device_class.empty()) {
+    KJ_RETURN_IF_ERROR(CheckName("--device-class", call.flags.device_class));
+    request.add_placements()->set_device_class(call.flags.device_class);
   }
   KJ_ASSIGN_OR_RETURN(const auto kernels,
                       call.client.connection().Call(&Connection::Stub::ListKernels, request));
-  return call.printer.Kernels(kernels);
+  Table table({"kernel", "device", "impl id", "kind", ">error bound", "state"});
+  for (const auto& entry : kernels.kernels()) {
+    KJ_ASSIGN_OR_RETURN(const KernelInfo kernel, FromProto(entry.kernel()));
+    const std::string kind(NameOf(Classify(kernel.id)));
+    call.out.Emit({{"impl_id", ImplIdJson(kernel.id)},
+                   {"name", kernel.name},
+                   {"device", entry.device()},
+                   {"classification", kind},
+                   {"threads", kernel.threads},
+                   {"error_bound", kernel.error_bound},
+                   {"bit_stable", kernel.bit_stable},
+                   {"verified", entry.verified()},
+                   {"banned", entry.banned()},
+                   {"quarantine", TextOrNull(entry.quarantine())}});
+    table.Add({kernel.name, entry.device(), FormatImplId(kernel.id), kind,
+               IsExternalOp(kernel.id.op) ? "-" : absl::StrFormat("%.2g", kernel.error_bound),
+               StateOf(entry)});
+  }
+  table.Print(call.out.text());
+  return absl::OkStatus();
 }
 
-absl::Status SupportsCommand(const Invocation& call) {
-  const std::vector<std::string>& words = call.arguments.words;
+absl::Status CheckSupport(const Invocation& call) {
+  const std::vector<std::string>& words = call.flags.words;
   if (words.size() < 2)
     return Invalid(
         "supports needs an op, its input dtypes and its output's, as in: matmul f32 f32 f32");
@@ -55,7 +61,9 @@ absl::Status SupportsCommand(const Invocation& call) {
     KJ_ASSIGN_OR_RETURN(dtypes.emplace_back(), ParseDType(words[i]));
   }
   KJ_ASSIGN_OR_RETURN(const bool supported, call.client.Supports(words[0], dtypes));
-  call.printer.Supported(words[0], dtypes, supported);
+  call.out.Emit({{"op", words[0]}, {"dtypes", DTypesJson(dtypes)}, {"supported", supported}});
+  call.out.text() << (supported ? "yes: there is a kernel for " : "no: there is no kernel for ")
+                  << words[0] << " " << FormatDTypes(dtypes) << "\n";
   if (supported) return absl::OkStatus();
   if (IsExternalOp(words[0]))
     return absl::NotFoundError(
@@ -67,30 +75,19 @@ absl::Status SupportsCommand(const Invocation& call) {
                " dtypes: its inputs', then its output's");
 }
 
-absl::Status PinCommand(const Invocation& call) {
-  std::vector<std::string> words = call.arguments.words;
-  const bool pinning = call.arguments.command == "pin";
-  std::string kernel;
-  if (pinning) {
-    if (words.size() < 2) return Invalid("pin needs a problem, then a kernel's name");
-    kernel = words.back();
-    words.pop_back();
-  }
-  KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, ParseProblem(absl::StrJoin(words, " ")));
-  KJ_RETURN_IF_ERROR(pinning ? call.client.Pin(problem, kernel) : call.client.Unpin(problem));
-  call.printer.Done(pinning ? "pinned" : "unpinned", FormatProblem(problem), kernel);
-  return absl::OkStatus();
+}  // namespace
+
+Action KernelsCommand(Flags& flags) {
+  flags.Describe("List the kernels", "matmul");
+  flags.Words(Flags::kAtMostOne, "OP", "Only this op's");
+  flags.AddDeviceClass();
+  return ListKernels;
 }
 
-absl::Status BanCommand(const Invocation& call) {
-  const std::vector<std::string>& words = call.arguments.words;
-  if (words.size() != 2)
-    return Invalid(call.arguments.command, " needs an op, then a kernel's name");
-  const bool lift = call.arguments.command == "unban";
-  KJ_RETURN_IF_ERROR(lift ? call.client.Unban(words[0], words[1])
-                          : call.client.Ban(words[0], words[1]));
-  call.printer.Done(lift ? "unbanned" : "banned", words[0], words[1]);
-  return absl::OkStatus();
+Action SupportsCommand(Flags& flags) {
+  flags.Describe("Exit 0 if there is a kernel for an op and dtypes, else 1", "matmul f32 f32 f32");
+  flags.Words(Flags::kOneOrMore, "OP_AND_DTYPES", "An op, its input dtypes, then its output's");
+  return CheckSupport;
 }
 
 }  // namespace kjudge

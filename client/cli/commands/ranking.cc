@@ -1,79 +1,131 @@
+#include <ctime>
 #include <iostream>
+#include <span>
+#include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
-#include "client/cli/files/npy.h"
 #include "client/cli/progress_bar.h"
-#include "client/local/local_executor.h"
-#include "kernels/base/host.h"
+#include "client/cli/table.h"
 #include "kernels/base/text.h"
-#include "kernels/core/graph.h"
-#include "kernels/core/op.h"
-#include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
-#include "kernels/core/workload.h"
 #include "kernels/cpu/cpu_info.h"
 
 namespace kjudge {
 namespace {
 
-absl::StatusOr<Constraints> ConstraintsOf(const Arguments& arguments) {
-  if (arguments.threads.value_or(1) < 1) return Invalid("--threads must be 1 or more");
-  Constraints constraints{.requirements = {.max_error = arguments.max_error,
-                                           .deterministic = arguments.deterministic,
-                                           .threads = arguments.threads.value_or(0)}};
-  for (const std::string& device : arguments.on)
-    constraints.placements.push_back({.device = absl::AsciiStrToLower(device)});
-  if (!arguments.device_class.empty())
-    constraints.placements.push_back({.device_class = arguments.device_class});
-  return WithDefaults(std::move(constraints));
-}
-
-absl::Status JoinErrors(const std::vector<absl::Status>& errors) {
-  constexpr size_t kShown = 10;
-  std::string text;
-  for (size_t i = 0; i < std::min(errors.size(), kShown); ++i)
-    absl::StrAppend(&text, i > 0 ? "\n" : "", errors[i].message());
-  if (errors.size() > kShown)
-    absl::StrAppend(&text, "\nand ", errors.size() - kShown, " more bad lines");
-  return Error(errors[0].code(), text);
-}
-
-std::string PathOrStandardInput(const std::string& word) {
-  return word == "-" ? "/dev/stdin" : word;
-}
-
-absl::StatusOr<std::vector<CheckedProblem>> ProblemsOf(const Arguments& arguments) {
-  std::vector<CheckedProblem> problems;
-  if (arguments.workload.empty()) {
-    KJ_ASSIGN_OR_RETURN(CheckedProblem problem, ParseProblem(absl::StrJoin(arguments.words, " ")));
-    problems.push_back(std::move(problem));
-    return problems;
+// Of the predictions that could win.
+void PrintNeighbours(const RankedList& list) {
+  constexpr int kMostKernels = 3;
+  Table table({"predicted", "rests on", ">distance", ">time there", ">over the best"});
+  int kernels = 0;
+  for (const Candidate& candidate : list.candidates) {
+    if (candidate.provenance.neighbours.empty() || ++kernels > kMostKernels) continue;
+    for (const Neighbour& near : candidate.provenance.neighbours) {
+      const bool failed = near.total_ns == 0;
+      table.Add({candidate.name, near.problem, absl::StrFormat("%.2f", near.distance),
+                 failed ? "failed" : FormatNanoseconds(near.total_ns),
+                 failed ? "-" : absl::StrFormat("%.2f", near.over_best)});
+    }
   }
-  const std::string path = PathOrStandardInput(arguments.workload);
-  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  Workload workload = ParseWorkload(text, path);
-  if (!workload.errors.empty()) return JoinErrors(workload.errors);
-  if (workload.rows.empty()) return Invalid(path, " has no problems in it");
-  for (WorkloadRow& row : workload.rows) problems.push_back(std::move(row.problem));
-  return problems;
+  table.PrintIfAny(std::cout, "  ");
 }
 
-// Prints a list, and fails `outcome` if it has no kernel, so that the other problems still show.
-void Show(const Invocation& call, const RankedList& list, Detail detail, const TuneResult* tuned,
-          absl::Status& outcome) {
-  call.printer.List(list, detail, tuned);
-  if (!list.candidates.empty()) return;
-  std::cerr << "kjudge: " << list.no_kernel << "\n";
-  outcome = absl::NotFoundError("");
+void PrintCandidates(const RankedList& list) {
+  Table table({">#", "kernel", "device", ">total", "evidence", "verified", "impl id"});
+  int place = 0;
+  for (const Candidate& candidate : list.candidates) {
+    table.Add({absl::StrCat(++place), candidate.name, candidate.device,
+               TimeOrDash(candidate.total_ns), EvidenceOf(candidate),
+               candidate.verified ? "yes" : "not yet", FormatImplId(candidate.impl_id)});
+  }
+  table.Print(std::cout, "  ");
 }
+
+void PrintExplained(const RankedList& list) {
+  std::cout << "  " << list.decision << "\n\n";
+  Table table({"kernel", "device", ">total", ">kernel", ">layout", ">transfer", ">queue",
+               "evidence", ">samples", ">spread", ">error", ">age", "contended", "hosts"});
+  for (const Candidate& candidate : list.candidates) {
+    std::vector<std::string> row = {candidate.name,
+                                    candidate.device,
+                                    TimeOrDash(candidate.total_ns),
+                                    TimeOrDash(candidate.kernel_ns),
+                                    TimeOrDash(candidate.layout_ns),
+                                    TimeOrDash(candidate.transfer_ns),
+                                    TimeOrDash(candidate.queue_ns),
+                                    EvidenceOf(candidate)};
+    if (const Provenance& from = candidate.provenance; !from.hosts.empty()) {
+      row.insert(row.end(), {absl::StrCat(from.samples), TimeOrDash(from.spread_ns),
+                             absl::StrFormat("%.1e", from.observed_error),
+                             FormatAge(std::time(nullptr) - from.newest_unix_seconds),
+                             from.contended ? "yes" : "no", absl::StrJoin(from.hosts, ",")});
+    }
+    table.Add(std::move(row));
+  }
+  table.Print(std::cout, "  ");
+  PrintNeighbours(list);
+}
+
+void PrintRejected(const RankedList& list, Detail detail) {
+  if (list.rejected.empty()) return;
+  if (detail < Detail::kAll && !list.candidates.empty()) {
+    std::cout << "  " << list.rejected.size() << " rejected; `kjudge explain` says why\n";
+    return;
+  }
+  Table table({"rejected", "device", "reason"});
+  for (const Rejection& rejection : list.rejected)
+    table.Add({rejection.name, rejection.device, rejection.reason});
+  table.PrintIfAny(std::cout, "  ");
+}
+
+// Shows one list after another. One without a kernel fails the outcome, but the rest still show.
+class ListWriter {
+ public:
+  ListWriter(const Output& out, Detail detail) : out_(out), detail_(detail) {}
+
+  // `tuned` is null but for tune.
+  void Show(const RankedList& list, const TuneResult* tuned = nullptr) {
+    out_.json() ? EmitList(list, tuned) : PrintList(list, tuned);
+    if (!list.candidates.empty()) return;
+    std::cerr << "kjudge: " << list.no_kernel << "\n";
+    outcome_ = absl::NotFoundError("");
+  }
+
+  const absl::Status& outcome() const { return outcome_; }
+
+ private:
+  void EmitList(const RankedList& list, const TuneResult* tuned) const {
+    Json object = ListJson(list, detail_);
+    if (tuned != nullptr)
+      object.update({{"timed", tuned->timed}, {"not_stored", TextOrNull(tuned->not_stored)}});
+    out_.Emit(object);
+  }
+
+  void PrintList(const RankedList& list, const TuneResult* tuned) {
+    std::cout << (std::exchange(listed_, true) ? "\n" : "") << list.problem;
+    if (tuned != nullptr)
+      std::cout << "  (timed " << tuned->timed << (tuned->timed == 1 ? " kernel)" : " kernels)");
+    std::cout << "\n";
+    if (tuned != nullptr && !tuned->not_stored.empty())
+      std::cout << "  not stored yet: " << tuned->not_stored << "\n";
+    if (!list.candidates.empty())
+      (detail_ == Detail::kExplained ? PrintExplained : PrintCandidates)(list);
+    PrintRejected(list, detail_);
+    std::cout << std::flush;
+  }
+
+  Output out_;
+  Detail detail_;
+  bool listed_ = false;
+  absl::Status outcome_;
+};
 
 // A problem without a kernel is left for its list to report.
 absl::Status StoreJobPicks(const Invocation& call, std::span<const CheckedProblem> problems,
                            const Constraints& constraints) {
-  if (call.arguments.job.empty()) return absl::OkStatus();
+  if (call.flags.job.empty()) return absl::OkStatus();
   for (const CheckedProblem& problem : problems) {
     KJ_ASSIGN_OR_RETURN(const Query query, Query::From(problem, constraints));
     const absl::Status picked = call.client.Pick(query).status();
@@ -84,69 +136,39 @@ absl::Status StoreJobPicks(const Invocation& call, std::span<const CheckedProble
 
 absl::Status ShowLocked(const Invocation& call, std::span<const CheckedProblem> problems,
                         Constraints constraints) {
-  if (call.arguments.device_class.empty())
+  if (call.flags.device_class.empty())
     constraints.placements = {{.device_class = DetectCpuClass().Name()}};
-  absl::Status outcome;
+  ListWriter lists(call.out, Detail::kRejections);
   for (const CheckedProblem& problem : problems) {
     KJ_ASSIGN_OR_RETURN(const Query query, Query::From(problem, constraints));
     const auto picked = call.client.Pick(query);
     if (!absl::IsNotFound(picked.status())) KJ_RETURN_IF_ERROR(picked.status());
     const RankedList missing{.problem = FormatProblem(problem),
                              .no_kernel = std::string(picked.status().message())};
-    Show(call, picked.ok() ? **picked : missing, Detail::kRejections, nullptr, outcome);
+    lists.Show(picked.ok() ? **picked : missing);
   }
-  return outcome;
+  return lists.outcome();
 }
 
 absl::Status RankAndShow(const Invocation& call, Detail detail) {
-  KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, ProblemsOf(call.arguments));
-  KJ_ASSIGN_OR_RETURN(const Constraints constraints, ConstraintsOf(call.arguments));
-  if (!call.arguments.lock_file.empty()) return ShowLocked(call, problems, constraints);
+  KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, call.flags.ToProblems());
+  KJ_ASSIGN_OR_RETURN(const Constraints constraints, call.flags.ToConstraints());
+  if (!call.flags.lock_file.empty()) return ShowLocked(call, problems, constraints);
   if (detail != Detail::kExplained) KJ_RETURN_IF_ERROR(StoreJobPicks(call, problems, constraints));
-  KJ_ASSIGN_OR_RETURN(const std::vector<RankedList> lists,
-                      call.client.Rank(problems, constraints, detail));
-  absl::Status outcome;
-  for (const RankedList& list : lists) Show(call, list, detail, nullptr, outcome);
-  return outcome;
+  KJ_ASSIGN_OR_RETURN(const auto ranked, call.client.Rank(problems, constraints, detail));
+  ListWriter lists(call.out, detail);
+  for (const RankedList& list : ranked) lists.Show(list);
+  return lists.outcome();
 }
 
-bool IsAttributeWord(const std::string& word) {
-  return absl::StrContains(word, '=') && !absl::StrContains(word, '/') &&
-         !absl::EndsWithIgnoreCase(word, ".npy");
-}
-
-absl::StatusOr<Candidate> RunAsAsked(const Invocation& call, const Query& query,
-                                     std::span<const InputBuffer> inputs, OutputBuffer output) {
-  if (!call.arguments.kernel.empty())
-    KJ_RETURN_IF_ERROR(CheckName("--kernel", call.arguments.kernel));
-  if (!call.arguments.local)
-    return call.client.Run(query, inputs, output, {.kernel = call.arguments.kernel});
-  const std::vector<Placement>& placements = query.constraints().placements;
-  if (placements.size() > 1) return Invalid("--local runs on one device, so give --on once");
-  KJ_ASSIGN_OR_RETURN(
-      const LocalExecutor executor,
-      LocalExecutor::Create(call.client, placements.empty() ? "cpu" : placements[0].device));
-  return executor.Run(query, inputs, output, call.arguments.kernel);
-}
-
-}  // namespace
-
-absl::Status PickCommand(const Invocation& call) {
-  return RankAndShow(call, call.arguments.all ? Detail::kAll : Detail::kRejections);
-}
-
-absl::Status ExplainCommand(const Invocation& call) {
-  return RankAndShow(call, Detail::kExplained);
-}
-
-absl::Status TuneCommand(const Invocation& call) {
-  KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, ProblemsOf(call.arguments));
-  KJ_ASSIGN_OR_RETURN(const Constraints constraints, ConstraintsOf(call.arguments));
+absl::Status TuneAndShow(const Invocation& call, std::optional<double> budget, bool force) {
+  KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, call.flags.ToProblems());
+  KJ_ASSIGN_OR_RETURN(const Constraints constraints, call.flags.ToConstraints());
   const ProgressBar bar(problems.size());
-  absl::Status outcome;
+  ListWriter lists(call.out, Detail::kRejections);
   absl::Status stored;
-  TuneOptions options{.force = call.arguments.force};
-  if (call.arguments.budget) options.budget.emplace(*call.arguments.budget);
+  TuneOptions options{.force = force};
+  if (budget) options.budget.emplace(*budget);
   options.on_progress = [&bar](size_t problem, const std::string& kernel) {
     bar.Show(problem, kernel);
   };
@@ -155,61 +177,45 @@ absl::Status TuneCommand(const Invocation& call) {
     // Only a client can tune an external op, and a pick stored now would forestall that.
     if (!problems[index].external())
       stored.Update(StoreJobPicks(call, {&problems[index], 1}, constraints));
-    Show(call, result.list, Detail::kRejections, &result, outcome);
+    lists.Show(result.list, &result);
   };
   KJ_RETURN_IF_ERROR(call.client.Tune(problems, constraints, options).status());
   KJ_RETURN_IF_ERROR(stored);
-  return outcome;
+  return lists.outcome();
 }
 
-absl::Status PlanCommand(const Invocation& call) {
-  const std::string path = PathOrStandardInput(call.arguments.words[0]);
-  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  // Checked here too, so that an error names the file and needs no daemon.
-  KJ_RETURN_IF_ERROR(ParseGraph(text, path).status());
-  KJ_ASSIGN_OR_RETURN(const Constraints constraints, ConstraintsOf(call.arguments));
-  KJ_ASSIGN_OR_RETURN(const GraphPlan plan,
-                      call.client.Plan(text, call.arguments.fusion, constraints));
-  call.printer.Planned(plan);
-  std::vector<absl::Status> missing;
-  for (const PlannedNode& node : plan.nodes) {
-    if (node.list.candidates.empty())
-      missing.push_back(Located(absl::NotFoundError(node.list.no_kernel), path, ":", node.line));
-  }
-  return missing.empty() ? absl::OkStatus() : JoinErrors(missing);
+const bool* AddRankingFlags(Flags& flags) {
+  flags.AddProblems();
+  const bool* all = flags.Switch("--all", "Show every candidate, not only those worth keeping");
+  flags.AddDeviceClass();
+  return all;
 }
 
-absl::Status RunCommand(const Invocation& call) {
-  const Arguments& arguments = call.arguments;
-  Problem problem{.op = arguments.words[0]};
-  if (IsExternalOp(problem.op) && !absl::EndsWithIgnoreCase(problem.op, ".npy")) {
-    return Invalid(problem.op, " is an external op, which only the client that declares it runs");
-  }
-  KJ_RETURN_IF_ERROR(FindOp(problem.op).status());
-  std::vector<Mapping> memory;
-  std::vector<InputBuffer> inputs;
-  for (const std::string& word : std::span(arguments.words).subspan(1)) {
-    if (IsAttributeWord(word)) {
-      KJ_RETURN_IF_ERROR(ParseAttributeWord(word, problem.attributes));
-      continue;
-    }
-    KJ_ASSIGN_OR_RETURN(NpyArray array, ReadNpy(word));
-    problem.inputs.push_back(array.operand);
-    inputs.emplace_back(memory.emplace_back(std::move(array.data)).bytes());
-  }
-  KJ_ASSIGN_OR_RETURN(Constraints constraints, ConstraintsOf(arguments));
-  KJ_ASSIGN_OR_RETURN(const Query query, Query::From(std::move(problem), std::move(constraints)));
-  const Operand& result = query.problem().output();
-  const absl::StatusOr<Mapping> output = Mapping::Anonymous(DenseBytes(result));
-  if (!output.ok())
-    return Invalid("the output ", FormatShape(result.shape),
-                   " is past this machine's memory limit: ", output.status().message());
-  KJ_ASSIGN_OR_RETURN(Candidate ran, RunAsAsked(call, query, inputs, output->bytes()));
-  KJ_RETURN_IF_ERROR(WriteNpy(arguments.output, result, output->bytes()));
-  call.printer.Ran({FormatProblem(query.problem()), std::move(ran), arguments.local,
-                    arguments.output,
-                    absl::StrCat(NameOf(result.dtype), ":", FormatShape(result.shape))});
-  return absl::OkStatus();
+}  // namespace
+
+Action PickCommand(Flags& flags) {
+  flags.Describe("Rank the kernels for a problem", "matmul f32:512x768 f32:768x3072");
+  const bool* all = AddRankingFlags(flags);
+  flags.AddLock();
+  return [all](const Invocation& call) {
+    return RankAndShow(call, *all ? Detail::kAll : Detail::kRejections);
+  };
+}
+
+Action ExplainCommand(Flags& flags) {
+  flags.Describe("Show what decided a pick, and why kernels were rejected",
+                 "matmul f32:1x2048 f32:2048x5632:T");
+  AddRankingFlags(flags);
+  return [](const Invocation& call) { return RankAndShow(call, Detail::kExplained); };
+}
+
+Action TuneCommand(Flags& flags) {
+  flags.Describe("Verify and time the kernels that are not measured yet",
+                 "-f deploy/workloads/gpt2-train.txt --budget 60");
+  flags.AddProblems();
+  const auto* budget = flags.Seconds("--budget", "Time for all the problems together");
+  const bool* force = flags.Switch("--force", "Time again what is already measured");
+  return [=](const Invocation& call) { return TuneAndShow(call, *budget, *force); };
 }
 
 }  // namespace kjudge
