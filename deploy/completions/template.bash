@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Generated from `PROGRAM --help`.
+# Generated from `PROGRAM --completion-words`.
 _PROGRAM() {
   local rows=$'\n''ROWS'
   local context=PROGRAM option='' typed=${COMP_WORDS[COMP_CWORD]} word row

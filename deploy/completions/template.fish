@@ -1,4 +1,4 @@
-# Generated from `PROGRAM --help`.
+# Generated from `PROGRAM --completion-words`.
 function __PROGRAM_words
     set -l rows (string split \n -- 'ROWS')
     set -l contexts (string replace -r '\t.*' '' -- $rows)

@@ -1,5 +1,5 @@
 #compdef PROGRAM
-# Generated from `PROGRAM --help`.
+# Generated from `PROGRAM --completion-words`.
 local rows=$'\n''ROWS'
 local at=PROGRAM option='' word row
 local -a fields offered
