@@ -4,8 +4,8 @@
 #include "kernels/base/host.h"
 #include "server/base/log.h"
 #include "server/daemon/open_store.h"
-#include "server/dispatch/imported_demand.h"
 #include "server/records/followed_shapes.h"
+#include "server/records/operator_rules.h"
 
 namespace kjudge {
 namespace {
@@ -45,23 +45,24 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
     daemon.devices_ = std::move(devices);
     for (const auto& device : daemon.devices_) device->AdoptStoredRates();
   }
-  DemandQueue* demands = chosen.tune_while_idle ? &daemon.demands_ : nullptr;
   if (chosen.telemetry != Telemetry::kOff) {
     const std::string counter =
         absl::StrCat(host, " ", FormatRevision(StableHash(chosen.data_directory)));
     daemon.meter_ = std::make_unique<UsageMeter>(*daemon.ledger_, counter, host);
   }
-  daemon.dispatcher_ = std::make_unique<Dispatcher>(
-      Dispatcher::Parts{*daemon.ledger_, daemon.devices_, daemon.structure_keys_, demands,
-                        chosen.tune_idle_gpus, host, chosen.max_memory_bytes, daemon.meter_.get()});
-  daemon.runner_ = std::make_unique<Runner>(*daemon.dispatcher_, daemon.memory_);
+  daemon.dispatcher_ = std::make_unique<Dispatcher>(Dispatcher::Parts{
+      *daemon.ledger_, daemon.devices_, daemon.structure_keys_, host, chosen.max_memory_bytes});
+  daemon.demand_ = std::make_unique<DemandTracker>(DemandTracker::Parts{
+      *daemon.dispatcher_, *daemon.ledger_, chosen.tune_while_idle ? &daemon.demands_ : nullptr,
+      chosen.tune_idle_gpus, daemon.meter_.get()});
+  daemon.runner_ = std::make_unique<Runner>(*daemon.dispatcher_, *daemon.demand_, daemon.memory_);
   daemon.tuner_ = std::make_unique<Tuner>(
       TuningParts{*daemon.dispatcher_, *daemon.ledger_, daemon.memory_, chosen.lease_timeout},
-      daemon.devices_, demands);
+      *daemon.demand_);
   daemon.coordinator_ = std::make_unique<Coordinator>(
       Coordinator::Parts{*daemon.dispatcher_, *daemon.ledger_, *daemon.tuner_, chosen.lease_timeout,
                          chosen.job_time_to_live});
-  QueueImportedDemand(*daemon.ledger_, *daemon.dispatcher_);
+  daemon.demand_->QueueTuningOfImports();
   return owner;
 }
 
@@ -72,6 +73,27 @@ Daemon::~Daemon() {
   if (ledger_ == nullptr || ledger_->Write({}).ok()) return;
   if (const size_t unstored = ledger_->progress().unstored; unstored > 0)
     LogWarning(absl::StrCat(unstored, " records were never stored, and are lost"));
+}
+
+absl::StatusOr<ImportSummary> Daemon::Import(std::fstream& file, const ImportOrder& order,
+                                             Archive::Stop stop) {
+  absl::StatusOr<ImportSummary> summary = archive_->Import(file, order, stop);
+  if (summary.ok() && summary->counts.imported > 0) demand_->QueueTuningOfImports();
+  PublishCatalogues();
+  return summary;
+}
+
+absl::StatusOr<Daemon::Forgotten> Daemon::ForgetHost(const std::string& host) {
+  KJ_RETURN_IF_ERROR(ledger_->Write({}));  // To have what other daemons stored a moment ago.
+  KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, ForgetHostChanges(ledger_->Read().index, host));
+  Forgotten forgotten;
+  for (const Change& change : changes) {
+    if (std::holds_alternative<KeyedMeasurement>(change.fact)) ++forgotten.measurements;
+    if (std::holds_alternative<Quarantine>(change.fact)) ++forgotten.quarantines;
+  }
+  for (std::vector<Change>& part : InParts(std::move(changes)))
+    KJ_RETURN_IF_ERROR(ledger_->Write(std::move(part)));
+  return forgotten;
 }
 
 void Daemon::FlushUsage() {

@@ -26,8 +26,14 @@ class Daemon {
   // Fails the rest.
   void StopDevices();
 
-  // Makes its devices' catalogues the newest of their classes again, after others were stored.
-  void PublishCatalogues();
+  // These wait for the store.
+  absl::StatusOr<ImportSummary> Import(std::fstream& file, const ImportOrder& order,
+                                       Archive::Stop stop);
+  struct Forgotten {
+    int64_t measurements = 0;
+    int64_t quarantines = 0;
+  };
+  absl::StatusOr<Forgotten> ForgetHost(const std::string& host);
 
   // Brings the index up to date with this daemon's counts of picks, if the store can take them.
   void FlushUsage();
@@ -44,6 +50,7 @@ class Daemon {
   Archive& archive() { return *archive_; }
   const Devices& devices() const { return devices_; }
   const Dispatcher& dispatcher() const { return *dispatcher_; }
+  DemandTracker& demand() { return *demand_; }
   const Runner& runner() const { return *runner_; }
   Tuner& tuner() { return *tuner_; }
   Coordinator& coordinator() { return *coordinator_; }
@@ -55,6 +62,8 @@ class Daemon {
   explicit Daemon(DaemonOptions options);
 
   void OnIndexUpdate(const IndexUpdate& update);
+  // Makes its devices' catalogues the newest of their classes again, after others were stored.
+  void PublishCatalogues();
 
   DaemonOptions options_;
   std::string store_name_;
@@ -72,6 +81,7 @@ class Daemon {
   std::unique_ptr<Archive> archive_;
   std::unique_ptr<UsageMeter> meter_;  // Null when telemetry is off.
   std::unique_ptr<Dispatcher> dispatcher_;
+  std::unique_ptr<DemandTracker> demand_;
   std::unique_ptr<Runner> runner_;
   std::unique_ptr<Tuner> tuner_;
   std::unique_ptr<Coordinator> coordinator_;

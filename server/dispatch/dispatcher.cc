@@ -8,7 +8,6 @@
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/plan.h"
 #include "server/dispatch/declared_targets.h"
-#include "server/dispatch/worth_tuning.h"
 #include "server/records/followed_shapes.h"
 #include "server/records/imported_class.h"
 #include "server/records/neighbour_news.h"
@@ -17,17 +16,30 @@ namespace kjudge {
 
 namespace {
 
-// Notes the job's pick in the answer, and gives the requirements the job's thread budget.
-void ApplyJob(const JobEpoch& job, const std::string& key, const Targets& targets,
-              const Index& index, Requirements& requirements, Answer& answer) {
-  const JobPickKey& place = answer.job_key.emplace(
-      JobPickKey{job.epoch, key, HardwareOf(targets), RequirementsKey(requirements)});
+constexpr ForRun kNoRun{.weighs_load = false};
+
+// Notes the job's pick in the answer, and gives its requirements the job's thread budget.
+void ApplyJob(const JobEpoch& job, const Index& index, Answer& answer) {
+  const JobPickKey& place =
+      answer.job_key.emplace(JobPickKey{job.epoch, answer.problem_key, HardwareOf(answer.targets),
+                                        RequirementsKey(answer.requirements)});
   const JobEntry* entry = index.sharing().FindJob(job.name);
   if (entry == nullptr) return;
-  requirements.threads = entry->job.threads;
+  answer.requirements.threads = entry->job.threads;
   if (const auto pick = entry->picks.find(place); pick != entry->picks.end()) {
     answer.job_pick = std::make_shared<const JobPick>(pick->second);
   }
+}
+
+void AddRecords(const CheckedProblem& problem, const std::string& key, const Index& index,
+                Site& site) {
+  const std::string& device_class = site.catalogue->class_name();
+  site.observations = index.Observations(device_class, key);
+  site.shapes = FollowedShapes::Of(index);
+  if (site.observations.empty() || problem.external())
+    site.untimed_picks = index.UntimedPicks(device_class, key);
+  if (problem.external()) site.verdicts = index.VerdictsOn(device_class, key);
+  site.incumbent = index.IncumbentOf(device_class, key);
 }
 
 }  // namespace
@@ -39,7 +51,7 @@ Dispatcher::Dispatcher(Parts parts)
   for (const auto& device : parts_.devices) links_.push_back({device->name(), &device->link()});
 }
 
-Site Dispatcher::SiteOf(const Target& target, const RankOptions& options) const {
+Site Dispatcher::SiteOf(const Target& target, Detail detail, const ForRun& run) const {
   Site site{.device = target.name,
             .catalogue = target.catalogue.get(),
             .other_host = target.host.empty() ? nullptr : &target.host};
@@ -49,65 +61,58 @@ Site Dispatcher::SiteOf(const Target& target, const RankOptions& options) const 
                                device.uses_host_memory() ? parts_.max_memory_bytes : kUnbounded);
   site.largest_tensor_bytes = device.room().largest_buffer_bytes;
   site.link = &device.link();
-  if (options.to_run || options.detail == Detail::kExplained) {
+  if (run.weighs_load || detail == Detail::kExplained) {
     site.free_bytes = device.free_bytes();
     const bool its_turn =
-        options.at_head_of != nullptr && &options.at_head_of->hardware() == &device.hardware();
+        run.at_head_of != nullptr && &run.at_head_of->hardware() == &device.hardware();
     site.queue_ns = its_turn ? 0 : device.hardware().backlog_ns();
   }
   return site;
 }
 
 absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
-                                        const Constraints& constraints,
-                                        const RankOptions& options) const {
-  Answer answer{.problem_key = ProblemKey(problem)};
+                                        const Constraints& constraints, const JobEpoch& job,
+                                        Detail detail, const Purpose& purpose) const {
+  const auto* own = std::get_if<ForOwnVariants>(&purpose);
+  const ForRun& run = std::holds_alternative<ForRun>(purpose) ? std::get<ForRun>(purpose) : kNoRun;
+  Answer answer{.problem_key = ProblemKey(problem), .requirements = constraints.requirements};
   const std::string& key = answer.problem_key;
   answer.watch_key = WatchKey(key);
-  Requirements requirements = constraints.requirements;
   Targets& targets = answer.targets;
   {
     const Ledger::View view = parts_.ledger.Read();
     answer.generation = view.generation;
-    absl::StatusOr<Targets> resolved = Resolve(problem, constraints, options, view.index);
+    absl::StatusOr<Targets> resolved = own == nullptr
+                                           ? Resolve(problem, constraints, job, view.index)
+                                           : Targets{DeclaredTarget(problem, own->catalogue)};
     if (problem.external() && absl::IsNotFound(resolved.status())) {
       answer.list = {.problem = FormatProblem(problem),
                      .no_kernel = std::string(resolved.status().message())};
       return answer;
     }
     KJ_ASSIGN_OR_RETURN(targets, std::move(resolved));
-    if (options.job != nullptr && !options.job->name.empty()) {
-      ApplyJob(*options.job, key, targets, view.index, requirements, answer);
-    }
+    if (!job.name.empty()) ApplyJob(job, view.index, answer);
     absl::InlinedVector<Site, 2> sites;
-    for (const Target& target : targets) {
-      Site& site = sites.emplace_back(SiteOf(target, options));
-      const std::string& device_class = target.catalogue->class_name();
-      site.observations = view.index.Observations(device_class, key);
-      site.shapes = FollowedShapes::Of(view.index);
-      if (site.observations.empty() || problem.external())
-        site.untimed_picks = view.index.UntimedPicks(device_class, key);
-      if (problem.external()) site.verdicts = view.index.VerdictsOn(device_class, key);
-      site.incumbent = view.index.IncumbentOf(device_class, key);
-    }
+    for (const Target& target : targets)
+      AddRecords(problem, key, view.index, sites.emplace_back(SiteOf(target, detail, run)));
     const Standings& standings = view.index.standings();
     const auto pin = standings.pins.empty() ? standings.pins.end() : standings.pins.find(key);
     answer.list = kjudge::Rank(
         {.problem = problem,
-         .requirements = requirements,
+         .requirements = answer.requirements,
          .sites = {sites.data(), sites.size()},
          .standings = standings,
          .host = parts_.host,
          .pin = pin == standings.pins.end() ? absl::string_view() : pin->second,
          .job_pick = answer.job_pick ? std::optional(answer.job_pick->kernel) : std::nullopt,
-         .detail = options.detail,
-         .retry_failures = options.retry_failures,
+         .detail = detail,
+         .retry_failures = std::holds_alternative<ForRetiming>(purpose),
          .links = links_,
-         .to_run = options.to_run,
-         .output_device = options.output_device,
-         .context = options.context});
+         .to_run = run.weighs_load,
+         .output_device = run.output_device,
+         .context = own == nullptr ? std::nullopt : own->context});
   }
-  if (options.detail >= Detail::kRejections) answer.list.problem = FormatProblem(problem);
+  if (detail >= Detail::kRejections) answer.list.problem = FormatProblem(problem);
   if (targets.empty()) {
     answer.list.no_kernel = absl::StrCat("no kernel for ", problem.op(), ": ",
                                          DescribeNoTarget(constraints.placements, parts_.devices));
@@ -121,25 +126,20 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
       pick == nullptr ? targets.begin() : std::ranges::find(targets, pick->device, &Target::name);
   answer.list.structure_key = StructureKey(problem, winner->catalogue->device_class()).value_or("");
   // A job's pick is stored, and so is a declared op's once it has been checked.
-  if (pick != nullptr && pick->evidence != Evidence::kMeasured && !answer.job_key &&
-      options.declared == nullptr)
+  if (pick != nullptr && pick->evidence != Evidence::kMeasured && !answer.job_key && own == nullptr)
     answer.neighbours_key = NeighboursKey(problem.op());
-  if (options.note_demand && parts_.demands != nullptr)
-    NoteDemand(answer, requirements, options.calls);
   return answer;
 }
 
 absl::StatusOr<Answer> Dispatcher::Explain(const CheckedProblem& problem,
                                            const Constraints& constraints,
                                            const JobEpoch& job) const {
-  KJ_ASSIGN_OR_RETURN(Answer answer,
-                      Rank(problem, constraints, {.detail = Detail::kExplained, .job = &job}));
+  KJ_ASSIGN_OR_RETURN(Answer answer, Rank(problem, constraints, job, Detail::kExplained));
   if (answer.list.candidates.empty() || problem.external() ||
       constraints.requirements.deterministic)
     return answer;
-  KJ_ASSIGN_OR_RETURN(
-      const Answer now,
-      Rank(problem, constraints, {.detail = Detail::kRejections, .job = &job, .to_run = true}));
+  KJ_ASSIGN_OR_RETURN(const Answer now,
+                      Rank(problem, constraints, job, Detail::kRejections, ForRun{}));
   const Candidate& pick = answer.list.candidates[0];
   const auto refusal = std::ranges::find_if(now.list.rejected, [&](const Rejection& rejection) {
     return rejection.device == pick.device && rejection.impl_id == pick.impl_id;
@@ -154,19 +154,15 @@ absl::StatusOr<Answer> Dispatcher::Explain(const CheckedProblem& problem,
 }
 
 absl::StatusOr<Targets> Dispatcher::Resolve(const CheckedProblem& problem,
-                                            const Constraints& constraints,
-                                            const RankOptions& options, const Index& index) const {
+                                            const Constraints& constraints, const JobEpoch& job,
+                                            const Index& index) const {
   if (!problem.external()) {
-    const bool jobs_default =
-        constraints.placements.empty() && options.job != nullptr && !options.job->name.empty();
+    const bool jobs_default = constraints.placements.empty() && !job.name.empty();
     return ResolvePlacements(jobs_default ? job_placements_ : constraints.placements,
                              parts_.devices, index);
   }
-  if (options.declared != nullptr) return Targets{DeclaredTarget(problem, options.declared)};
-  KJ_ASSIGN_OR_RETURN(
-      const StoredDeclaration* stored,
-      FindDeclaration(problem, constraints, options.job == nullptr ? JobEpoch{} : *options.job,
-                      parts_.devices, index));
+  KJ_ASSIGN_OR_RETURN(const StoredDeclaration* stored,
+                      FindDeclaration(problem, constraints, job, parts_.devices, index));
   return Targets{DeclaredTarget(problem, stored->catalogue)};
 }
 
@@ -177,38 +173,6 @@ std::optional<std::string> Dispatcher::StructureKey(const CheckedProblem& proble
   if (!problem.external()) operands.push_back(Describe(problem.output()));
   return parts_.structure_keys.KeyFor(
       problem.definition().op_class, {operands.data(), operands.size()}, device_class.architecture);
-}
-
-void Dispatcher::NoteDemand(const Answer& answer, const Requirements& requirements,
-                            int64_t calls) const {
-  const RankedList& list = answer.list;
-  for (const Target& target : answer.targets) {
-    // A GPU that looks idle is usually between two steps of someone's training.
-    if (target.device == nullptr || (target.device->has_own_memory() && !parts_.tune_idle_gpus))
-      continue;
-    const auto unmeasured = [&](const Candidate& candidate) {
-      return candidate.evidence != Evidence::kMeasured && candidate.device == target.name;
-    };
-    if (std::ranges::none_of(list.candidates, unmeasured) || !IsWorthTuning(list, target.name))
-      continue;
-    const Candidate& best = *BestOn(list, target.name);
-    parts_.demands->Note({target.device->name(), answer.problem_key, requirements},
-                         {.calls = calls,
-                          .doubt = 1 - best.confidence,
-                          .kernel_ns = SaturatingAdd(best.kernel_ns, best.layout_ns),
-                          .confident = IsConfident(best)});
-  }
-}
-
-void Dispatcher::CountPick(const Answer& answer, const Candidate& pick) const {
-  const auto* target = std::ranges::find(answer.targets, pick.device, &Target::name);
-  if (target != answer.targets.end())
-    CountPick(target->catalogue->class_name(), answer.problem_key, pick.impl_id, 1);
-}
-
-void Dispatcher::CountPick(const std::string& device_class, const std::string& problem_key,
-                           const ImplId& kernel, int64_t calls) const {
-  if (parts_.meter != nullptr) parts_.meter->Count(device_class, problem_key, kernel, calls);
 }
 
 absl::StatusOr<Targets> Dispatcher::TargetsFor(std::span<const Placement> placements) const {
@@ -249,12 +213,11 @@ bool Dispatcher::Supports(absl::string_view op, const DTypes& dtypes) const {
 }
 
 absl::StatusOr<GraphPlan> Dispatcher::Plan(const Graph& graph, Fusion fusion,
-                                           const Constraints& constraints,
-                                           const JobEpoch& job) const {
-  // The alternatives are queued for tuning too, so that later plans compare measurements.
-  const RankOptions options{.detail = Detail::kRejections, .note_demand = true, .job = &job};
+                                           const Constraints& constraints, const JobEpoch& job,
+                                           absl::FunctionRef<void(const Answer&)> on_ranked) const {
   const auto rank = [&](const CheckedProblem& problem) -> absl::StatusOr<RankedList> {
-    KJ_ASSIGN_OR_RETURN(Answer answer, Rank(problem, constraints, options));
+    KJ_ASSIGN_OR_RETURN(Answer answer, Rank(problem, constraints, job, Detail::kRejections));
+    on_ranked(answer);
     return std::move(answer.list);
   };
   return PlanGraph(graph, fusion,

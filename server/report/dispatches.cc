@@ -41,10 +41,9 @@ Answer RankFreely(const Dispatcher& dispatcher, const CheckedProblem& problem,
   if (catalogue != nullptr)
     constraints.placements = {
         {.device_class = catalogue->class_name(), .catalogue = catalogue->id()}};
-  return dispatcher
-      .Rank(problem, constraints,
-            {.detail = Detail::kAll, .declared = problem.external() ? catalogue : nullptr})
-      .value_or(Answer{});
+  Purpose purpose = ForPick{};
+  if (problem.external() && catalogue != nullptr) purpose = ForOwnVariants{catalogue};
+  return dispatcher.Rank(problem, constraints, {}, Detail::kAll, purpose).value_or(Answer{});
 }
 
 void Identify(const CheckedProblem& problem, const Catalogue& catalogue, DispatchCount& dispatch) {

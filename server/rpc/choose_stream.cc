@@ -1,6 +1,3 @@
-#include <deque>
-
-#include "kernels/base/checked_math.h"
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
 #include "proto/convert_sharing.h"
@@ -39,23 +36,19 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
 
 absl::StatusOr<Ask> ReadAsk(const v1::ChooseRequest& request) {
   constexpr double kDefaultWait = 300;
-  constexpr double kLongestWait = 1e7;
   KJ_ASSIGN_OR_RETURN(CheckedProblem problem, FromProto(request.problem()));
   Ask ask{.problem = std::move(problem), .spelling = request.problem().line()};
   KJ_ASSIGN_OR_RETURN(ask.constraints, FromProto(request.constraints()));
   KJ_ASSIGN_OR_RETURN(ask.job, JobFromProto(request.constraints()));
   const double wait = request.has_wait_seconds() ? request.wait_seconds() : kDefaultWait;
-  if (!(wait >= 0)) return Invalid("the wait must be 0 or more seconds, got ", wait);
-  ask.wait = std::chrono::nanoseconds(SaturatingRound(std::min(wait, kLongestWait) * 1e9));
+  KJ_ASSIGN_OR_RETURN(ask.wait, DurationFromProto("the wait", wait));
   KJ_RETURN_IF_ERROR(request.has_declaration()
                          ? ReadDeclaration(request, ask)
                          : CheckSameMachine(ask.constraints, request.machine_id()));
   return ask;
 }
 
-class ChooseStream final
-    : public SharedStream<grpc::ServerWriteReactor<v1::ChooseEvent>, ChooseStream>,
-      public Chooser {
+class ChooseStream final : public EventStream<v1::ChooseEvent, ChooseStream>, public Chooser {
  public:
   ChooseStream(Daemon& daemon, CallMetrics* metrics, bool for_run)
       : daemon_(daemon), metrics_(metrics), for_run_(for_run) {}
@@ -63,15 +56,14 @@ class ChooseStream final
   bool abandoned() const override { return ended_; }
 
   void OnWaiting() override {
-    const std::lock_guard lock(mutex_);
-    if (!unsent_.empty()) return;
-    unsent_.emplace_back().mutable_waiting();
-    SendIfFirst();
+    v1::ChooseEvent event;
+    event.mutable_waiting();
+    SendIfIdle(std::move(event));
   }
 
   void OnLease(const LeaseOrder& order) override {
-    const std::lock_guard lock(mutex_);
-    v1::Lease* lease = unsent_.emplace_back().mutable_lease();
+    v1::ChooseEvent event;
+    v1::Lease* lease = event.mutable_lease();
     lease->set_fence(order.fence);
     lease->set_reference(order.reference);
     lease->mutable_entrants()->Add(order.entrants.begin(), order.entrants.end());
@@ -80,27 +72,19 @@ class ChooseStream final
     lease->mutable_witnesses()->Add(order.witnesses.begin(), order.witnesses.end());
     lease->set_check_only(order.check_only);
     lease->set_retake(order.retake);
-    SendIfFirst();
+    Send(std::move(event));
   }
 
   void OnChosen(const absl::StatusOr<Answer>& answer) override {
-    const std::lock_guard lock(mutex_);
-    if (!answer.ok()) {
-      EndLocked(answer.status());
-      return;
-    }
-    if (metrics_ != nullptr && !ended_) metrics_->CountPick(answer->list.candidates[0].evidence);
-    if (!for_run_ && !ended_) daemon_.dispatcher().CountPick(*answer, answer->list.candidates[0]);
-    ToProto(*answer, daemon_, unsent_.emplace_back().mutable_chosen());
-    SendIfFirst();
-  }
-
-  void OnWriteDone(bool ok) override {
-    const std::lock_guard lock(mutex_);
-    if (!ok) EndLocked(absl::CancelledError("the caller is gone"));
-    if (unsent_.front().has_chosen()) EndLocked(absl::OkStatus());
-    unsent_.pop_front();
-    if (!ended_ && !unsent_.empty()) StartWrite(&unsent_.front());
+    std::unique_lock lock(mutex_);  // The metrics last only as long as calls do.
+    if (!answer.ok()) EndLocked(answer.status());
+    if (ended_) return;
+    if (metrics_ != nullptr) metrics_->CountPick(answer->list.candidates[0].evidence);
+    if (!for_run_) daemon_.demand().CountPick(*answer, answer->list.candidates[0]);
+    lock.unlock();
+    v1::ChooseEvent event;
+    ToProto(*answer, daemon_, event.mutable_chosen());
+    Send(std::move(event), [this] { End(absl::OkStatus()); });
   }
 
   void OnDone() override {
@@ -109,14 +93,9 @@ class ChooseStream final
   }
 
  private:
-  void SendIfFirst() {
-    if (!ended_ && unsent_.size() == 1) StartWrite(&unsent_.front());
-  }
-
   Daemon& daemon_;
   CallMetrics* metrics_;
   bool for_run_;
-  std::deque<v1::ChooseEvent> unsent_;  // The first is being written.
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ class DispatchService final
     reactor->Finish(ToGrpc(status));
     // Afterwards, so that the caller does not wait for it.
     if (ranking.is_a_pick)
-      daemon_.dispatcher().CountPick(ranking.answer, ranking.answer.list.candidates[0]);
+      daemon_.demand().CountPick(ranking.answer, ranking.answer.list.candidates[0]);
     return reactor;
   }
   Unary* Supports(Context* context, const v1::SupportsRequest* in,

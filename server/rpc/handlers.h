@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 
 #include "kjudge/v1/dispatch.pb.h"
@@ -13,6 +14,8 @@ void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* messa
 
 // Keeps a caller on another machine from being answered from the daemon's hardware unawares.
 absl::Status CheckSameMachine(const Constraints& constraints, const std::string& machine_id);
+
+absl::StatusOr<std::chrono::nanoseconds> DurationFromProto(absl::string_view what, double seconds);
 
 // These read memory only.
 absl::Status Handle(Daemon& daemon, const v1::ListJobsRequest& request,

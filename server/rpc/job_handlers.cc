@@ -44,28 +44,16 @@ absl::StatusOr<std::vector<v1::GetJobResponse>> JobInParts(Daemon& daemon,
   return parts;
 }
 
-class JobStream final
-    : public SharedStream<grpc::ServerWriteReactor<v1::GetJobResponse>, JobStream> {
+class JobStream final : public EventStream<v1::GetJobResponse, JobStream> {
  public:
   void Begin(absl::StatusOr<std::vector<v1::GetJobResponse>> parts) {
     if (!parts.ok()) {
       End(parts.status());
       return;
     }
-    parts_ = *std::move(parts);
-    OnWriteDone(true);
+    for (size_t i = 0; i + 1 < parts->size(); ++i) Send(std::move((*parts)[i]));
+    Send(std::move(parts->back()), [this] { End(absl::OkStatus()); });
   }
-
-  void OnWriteDone(bool ok) override {
-    const std::lock_guard lock(mutex_);
-    if (!ok) EndLocked(absl::CancelledError("the caller is gone"));
-    if (sent_ == parts_.size()) EndLocked(absl::OkStatus());
-    if (!ended_) StartWrite(&parts_[sent_++]);
-  }
-
- private:
-  std::vector<v1::GetJobResponse> parts_;
-  size_t sent_ = 0;
 };
 
 }  // namespace

@@ -36,9 +36,13 @@ absl::Status Handle(Daemon& daemon, const v1::PlanRequest& request, v1::PlanResp
   KJ_ASSIGN_OR_RETURN(const Constraints constraints, FromProto(request.constraints()));
   KJ_ASSIGN_OR_RETURN(const JobEpoch job, JobFromProto(request.constraints()));
   KJ_RETURN_IF_ERROR(CheckSameMachine(constraints, request.machine_id()));
-  KJ_ASSIGN_OR_RETURN(
-      const GraphPlan plan,
-      daemon.dispatcher().Plan(graph, static_cast<Fusion>(request.fusion()), constraints, job));
+  // The alternatives are queued for tuning too, so that later plans compare measurements.
+  const auto queue_tuning = [&daemon](const Answer& answer) {
+    daemon.demand().QueueTuning(answer);
+  };
+  KJ_ASSIGN_OR_RETURN(const GraphPlan plan,
+                      daemon.dispatcher().Plan(graph, static_cast<Fusion>(request.fusion()),
+                                               constraints, job, queue_tuning));
   WritePlan(plan, response);
   if (response.ByteSizeLong() <= kMaxMessageBytes) return absl::OkStatus();
   return Invalid("the answer is above the limit of ", FormatBytes(kMaxMessageBytes),

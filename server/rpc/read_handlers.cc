@@ -1,14 +1,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "kernels/base/checked_math.h"
 #include "kernels/base/host.h"
 #include "kernels/base/limits.h"
 #include "kernels/core/ops/external.h"
 #include "proto/convert.h"
 #include "proto/convert_sharing.h"
 #include "proto/rank_reply.h"
-#include "server/dispatch/cached_picks.h"
 #include "server/dispatch/declared_targets.h"
 #include "server/rpc/handlers.h"
 
@@ -26,13 +27,15 @@ struct Question {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Answer> About(const CheckedProblem& problem, const Daemon& daemon) const {
+  absl::StatusOr<Answer> About(const CheckedProblem& problem, Daemon& daemon) const {
     // An external op is never answered from the daemon's hardware.
     if (!problem.external()) KJ_RETURN_IF_ERROR(same_machine);
     const Dispatcher& dispatcher = daemon.dispatcher();
-    if (detail == Detail::kExplained) return dispatcher.Explain(problem, constraints, job);
-    return dispatcher.Rank(problem, constraints,
-                           {.detail = detail, .note_demand = true, .job = &job});
+    const bool explains = detail == Detail::kExplained;
+    absl::StatusOr<Answer> answer = explains ? dispatcher.Explain(problem, constraints, job)
+                                             : dispatcher.Rank(problem, constraints, job, detail);
+    if (answer.ok() && !explains) daemon.demand().QueueTuning(*answer);
+    return answer;
   }
 
   // A job's picks are given by Choose, and here they are only shown.
@@ -88,6 +91,12 @@ absl::Status CheckSameMachine(const Constraints& constraints, const std::string&
       "(--device-class), or a device of the daemon's to run on (--on)");
 }
 
+absl::StatusOr<std::chrono::nanoseconds> DurationFromProto(absl::string_view what, double seconds) {
+  constexpr double kLongest = 1e7;
+  if (!(seconds >= 0)) return Invalid(what, " must be 0 or more seconds, got ", seconds);
+  return std::chrono::nanoseconds(SaturatingRound(std::ceil(std::min(seconds, kLongest) * 1e9)));
+}
+
 void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* message) {
   ToProto(answer.list, message->mutable_list());
   message->mutable_revision()->set_instance(daemon.instance());
@@ -130,7 +139,7 @@ absl::Status Handle(Daemon& daemon, const v1::CountPicksRequest& request,
     picks.push_back({std::move(problem), std::move(constraints), std::move(pick),
                      count.device_class(), count.calls()});
   }
-  for (const CachedPick& pick : picks) CountCachedPick(pick, daemon.dispatcher(), daemon.ledger());
+  for (const CachedPick& pick : picks) daemon.demand().CountPick(pick);
   return absl::OkStatus();
 }
 
@@ -143,7 +152,7 @@ absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,
   for (const CheckedProblem& problem : problems) {
     KJ_ASSIGN_OR_RETURN(const Answer answer, question.About(problem, daemon));
     if (question.IsForAPick() && !answer.list.candidates.empty())
-      daemon.dispatcher().CountPick(answer, answer.list.candidates[0]);
+      daemon.demand().CountPick(answer, answer.list.candidates[0]);
     v1::RankResponse* result = response.add_results();
     ToProto(answer, daemon, result);
     reply_bytes += result->ByteSizeLong();

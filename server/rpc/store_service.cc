@@ -7,10 +7,8 @@
 #include "kernels/base/text.h"
 #include "kjudge/v1/store.grpc.pb.h"
 #include "proto/file_parts.h"
-#include "server/dispatch/imported_demand.h"
 #include "server/exchange/csv_export.h"
 #include "server/exchange/tunable_lines.h"
-#include "server/records/operator_rules.h"
 #include "server/rpc/file_sender.h"
 #include "server/rpc/streams.h"
 
@@ -73,11 +71,9 @@ class ImportStream final
 
   void Import() {
     const absl::StatusOr<ImportSummary> summary =
-        whole_ ? archive_.Import(file_, order_.value_or(ImportOrder{}),
-                                 [this] { return ended_.load(); })
+        whole_ ? daemon_.Import(file_, order_.value_or(ImportOrder{}),
+                                [this] { return ended_.load(); })
                : Invalid("the file is cut short: no part was marked as the last");
-    if (summary.ok() && summary->counts.imported > 0)
-      QueueImportedDemand(daemon_.ledger(), daemon_.dispatcher());
     const std::lock_guard lock(mutex_);
     if (summary.ok() && !ended_) {
       response_.set_imported(summary->counts.imported);
@@ -87,7 +83,6 @@ class ImportStream final
       for (const std::string& name : summary->device_classes) response_.add_device_classes(name);
     }
     EndLocked(summary.status());
-    daemon_.PublishCatalogues();
   }
 
   Daemon& daemon_;
@@ -103,17 +98,10 @@ class ImportStream final
   std::unique_ptr<grpc::Alarm> alarm_;
 };
 
-absl::Status EraseHost(Ledger& ledger, const std::string& host, v1::ForgetHostResponse& response) {
-  KJ_RETURN_IF_ERROR(ledger.Write({}));  // To have what other daemons stored a moment ago.
-  KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, ForgetHostChanges(ledger.Read().index, host));
-  response.set_quarantines(std::ranges::count_if(changes, [](const Change& change) {
-    return std::holds_alternative<Quarantine>(change.fact);
-  }));
-  response.set_measurements(std::ranges::count_if(changes, [](const Change& change) {
-    return std::holds_alternative<KeyedMeasurement>(change.fact);
-  }));
-  for (std::vector<Change>& part : InParts(std::move(changes)))
-    KJ_RETURN_IF_ERROR(ledger.Write(std::move(part)));
+absl::Status EraseHost(Daemon& daemon, const std::string& host, v1::ForgetHostResponse& response) {
+  KJ_ASSIGN_OR_RETURN(const Daemon::Forgotten forgotten, daemon.ForgetHost(host));
+  response.set_quarantines(forgotten.quarantines);
+  response.set_measurements(forgotten.measurements);
   return absl::OkStatus();
 }
 
@@ -148,7 +136,7 @@ class StoreService final : public v1::Store::CallbackService {
                                        v1::ForgetHostResponse* out) override {
     return reception_.Start(context, Reception::CallOf(*in), [&](const Reception::Finish& finish) {
       const absl::Status queued =
-          pool_.Submit([=, this] { finish(EraseHost(daemon_.ledger(), in->host(), *out)); });
+          pool_.Submit([=, this] { finish(EraseHost(daemon_, in->host(), *out)); });
       if (!queued.ok()) finish(queued);
     });
   }

@@ -2,6 +2,8 @@
 
 #include <grpcpp/support/server_callback.h>
 
+#include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -43,9 +45,48 @@ class SharedStream : public Reactor,
 
  private:
   friend Derived;
+  template <typename, typename>
+  friend class EventStream;
   SharedStream() = default;
 
   std::shared_ptr<Derived> self_;
+};
+
+// Writes events in the order in which they are given, from any thread.
+template <typename Event, typename Derived>
+class EventStream : public SharedStream<grpc::ServerWriteReactor<Event>, Derived> {
+ public:
+  // `then` is called once it has been written, unless the call has ended.
+  void Send(Event event, std::function<void()> then = nullptr) {
+    const std::lock_guard lock(this->mutex_);
+    if (this->ended_) return;
+    unsent_.emplace_back(std::move(event), std::move(then));
+    if (unsent_.size() == 1) this->StartWrite(&unsent_.front().first);
+  }
+
+  // For news that a caller who is behind can do without.
+  void SendIfIdle(Event event) {
+    const std::lock_guard lock(this->mutex_);
+    if (!this->ended_ && unsent_.empty())
+      this->StartWrite(&unsent_.emplace_back(std::move(event), nullptr).first);
+  }
+
+  void OnWriteDone(bool ok) override {
+    std::unique_lock lock(this->mutex_);
+    if (!ok) this->EndLocked(absl::CancelledError("the caller is gone"));
+    const std::function<void()> then = std::move(unsent_.front().second);
+    unsent_.pop_front();
+    if (this->ended_) unsent_.clear();  // What they would call may own this stream.
+    if (!unsent_.empty()) this->StartWrite(&unsent_.front().first);
+    lock.unlock();
+    if (then && !this->ended_) then();
+  }
+
+ private:
+  friend Derived;
+  EventStream() = default;
+
+  std::deque<std::pair<Event, std::function<void()>>> unsent_;  // The first is being written.
 };
 
 grpc::ServerWriteReactor<v1::TuneEvent>* OpenTuneStream(Daemon& daemon, TaskPool& pool,

@@ -86,30 +86,30 @@ int64_t HostBytesOf(const RunTask& task, const Candidate& candidate, const Manag
 
 }  // namespace
 
-absl::StatusOr<bool> Attempt(RunTask& task, const Candidate& candidate, ManagedDevice& device,
-                             MemoryBudget& memory) {
+absl::StatusOr<Attempted> Attempt(RunTask& task, const Candidate& candidate, ManagedDevice& device,
+                                  MemoryBudget& memory) {
   task.tried.emplace_back(candidate.device, candidate.impl_id);
   KJ_ASSIGN_OR_RETURN(PlacedTensors::Layout layout, task.tensors.LayoutFor(device, memory));
   if (IsLastResort(candidate)) {
     KJ_ASSIGN_OR_RETURN(const worker::Reply reply,
                         KernelRun(task, nullptr, device, memory, std::move(layout)).Verdict());
-    if (reply.failure() == v1::FAILURE_NONE) return true;
+    if (reply.failure() == v1::FAILURE_NONE) return Attempted::kFilledOutput;
     return Error(absl::StatusCode::kInternal, "the reference ", reply.reason());
   }
   const std::optional<KernelInfo> kernel =
       device.catalogue()->Resolve(candidate.impl_id, candidate.name);
-  if (!kernel) return false;
+  if (!kernel) return Attempted::kKernelIsOut;
   KJ_ASSIGN_OR_RETURN(const std::string refusal, device.EnsureChecked(*kernel, task.order.problem));
-  if (!refusal.empty()) return false;
+  if (!refusal.empty()) return Attempted::kKernelIsOut;
 
   KJ_ASSIGN_OR_RETURN(const MemoryBudget::Reservation workspace,
                       memory.Reserve(HostBytesOf(task, candidate, device)));
   KJ_ASSIGN_OR_RETURN(const worker::Reply verdict,
                       KernelRun(task, &*kernel, device, memory, std::move(layout)).Verdict());
-  if (verdict.failure() == v1::FAILURE_NONE) return true;
+  if (verdict.failure() == v1::FAILURE_NONE) return Attempted::kFilledOutput;
   task.last_failure = absl::StrCat(kernel->name, " failed: ", verdict.reason());
   device.RecordFailure(*kernel, task.order.problem, verdict);
-  return false;
+  return Attempted::kKernelIsOut;
 }
 
 }  // namespace kjudge

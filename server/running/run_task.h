@@ -40,7 +40,6 @@ struct RunTask {
   std::vector<ManagedDevice*> devices;
   PlacedTensors tensors;
   std::atomic<bool> abandoned = false;
-  bool demand_noted = false;
   Answer ranked;                                      // The latest ranking.
   std::vector<std::pair<std::string, ImplId>> tried;  // With its device.
   std::string last_failure;

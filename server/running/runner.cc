@@ -73,6 +73,20 @@ void Finish(RunTask& task, const Runner::Done& done, const absl::StatusOr<Candid
   done(ran);
 }
 
+// Finishes the run once its output is in the caller's buffer, which may be on another device.
+absl::Status Deliver(const std::shared_ptr<RunTask>& task, const Candidate& ran,
+                     const ManagedDevice* here, const Runner::Done& done) {
+  ManagedDevice* home = task->tensors.output_holder();
+  if (home == nullptr || home == here) {
+    Finish(*task, done, ran);
+    return absl::OkStatus();
+  }
+  return home->queue().SubmitUrgent([task, done, ran] {
+    const absl::Status delivered = task->tensors.DeliverOutput();
+    delivered.ok() ? Finish(*task, done, ran) : Finish(*task, done, delivered);
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<RunTask>> Runner::Admit(RunOrder order,
@@ -90,6 +104,7 @@ absl::StatusOr<std::shared_ptr<RunTask>> Runner::Admit(RunOrder order,
   for (const ManagedDevice* device : devices) placements.push_back({.device = device->name()});
   auto task = std::make_shared<RunTask>(std::move(order), std::move(devices), std::move(tensors));
   KJ_RETURN_IF_ERROR(RankFor(*task, nullptr));
+  demand_.QueueTuning(task->ranked);
   KJ_RETURN_IF_ERROR(Choose(*task, nullptr).status());
   return task;
 }
@@ -97,17 +112,17 @@ absl::StatusOr<std::shared_ptr<RunTask>> Runner::Admit(RunOrder order,
 absl::Status Runner::RankFor(RunTask& task, const ManagedDevice* here) const {
   const RunOrder& order = task.order;
   const ManagedDevice* home = task.tensors.output_holder();
-  RankOptions options{.detail = Detail::kAll,
-                      .note_demand = !std::exchange(task.demand_noted, true),
-                      .job = &order.job,
-                      .to_run = !order.constraints.requirements.deterministic,
-                      .at_head_of = here,
-                      .output_device = home == nullptr ? absl::string_view() : home->name()};
-  KJ_ASSIGN_OR_RETURN(task.ranked, dispatcher_.Rank(order.problem, order.constraints, options));
-  if (!options.to_run || HasWantedKernel(order, task.ranked)) return absl::OkStatus();
+  const auto rank = [&](bool weighs_load) {
+    return dispatcher_.Rank(
+        order.problem, order.constraints, order.job, Detail::kAll,
+        ForRun{weighs_load, here, home == nullptr ? absl::string_view() : home->name()});
+  };
+  if (!order.constraints.requirements.deterministic) {
+    KJ_ASSIGN_OR_RETURN(task.ranked, rank(/*weighs_load=*/true));
+    if (HasWantedKernel(order, task.ranked)) return absl::OkStatus();
+  }
   // Memory may have been freed since it was reported, so the devices themselves get the last word.
-  options.to_run = false;
-  KJ_ASSIGN_OR_RETURN(task.ranked, dispatcher_.Rank(order.problem, order.constraints, options));
+  KJ_ASSIGN_OR_RETURN(task.ranked, rank(/*weighs_load=*/false));
   return absl::OkStatus();
 }
 
@@ -138,50 +153,47 @@ void Runner::Start(const TaskPtr& task, const Done& done) const {
 }
 
 void Runner::Continue(const TaskPtr& task, const ManagedDevice* here, const Done& done) const {
-  const std::optional<absl::StatusOr<Candidate>> ran = Advance(task, here, done);
-  if (!ran) return;
-  ManagedDevice* home = task->tensors.output_holder();
-  if (!ran->ok() || home == nullptr || home == here) {
-    Finish(*task, done, *ran);
-    return;
+  const Outcome outcome = TryCandidates(*task, here);
+  absl::Status status;
+  if (const auto* ran = std::get_if<Ran>(&outcome)) {
+    status = Deliver(task, ran->kernel, here, done);
+  } else if (const auto* next = std::get_if<NeedsDevice>(&outcome)) {
+    task->queued = next->device->hardware().Enqueue(next->expected_ns);
+    status = next->device->queue().SubmitUrgent(
+        [this, task, device = next->device, done] { Continue(task, device, done); });
+  } else if (const auto* inputs = std::get_if<NeedsInputsFrom>(&outcome)) {
+    status = Fetch(task, *inputs->holder, done);
+  } else {
+    status = std::get<Failed>(outcome).why;
   }
-  const absl::Status queued = home->queue().SubmitUrgent([task, done, ran = *ran] {
-    const absl::Status delivered = task->tensors.DeliverOutput();
-    Finish(*task, done, delivered.ok() ? ran : delivered);
-  });
-  if (!queued.ok()) Finish(*task, done, queued);
+  if (!status.ok()) Finish(*task, done, status);
 }
 
-std::optional<absl::StatusOr<Candidate>> Runner::Advance(const TaskPtr& task,
-                                                         const ManagedDevice* here,
-                                                         const Done& done) const {
-  using Outcome = std::optional<absl::StatusOr<Candidate>>;
-  const auto moved = [](const absl::Status& queued) { return queued.ok() ? Outcome() : queued; };
-  while (!task->abandoned) {
-    absl::StatusOr<Candidate> candidate = Choose(*task, here);
-    if (!candidate.ok()) return candidate;
+Runner::Outcome Runner::TryCandidates(RunTask& task, const ManagedDevice* here) const {
+  while (!task.abandoned) {
+    absl::StatusOr<Candidate> candidate = Choose(task, here);
+    if (!candidate.ok()) return Failed{candidate.status()};
     ManagedDevice& device =
-        **std::ranges::find(task->devices, candidate->device, &ManagedDevice::name);
-    if (ManagedDevice* holder = task->tensors.NextToFetchFrom(device))
-      return moved(Fetch(task, *holder, done));
+        **std::ranges::find(task.devices, candidate->device, &ManagedDevice::name);
+    if (ManagedDevice* holder = task.tensors.NextToFetchFrom(device))
+      return NeedsInputsFrom{holder};
     if (&device != here) {
-      task->queued = device.hardware().Enqueue(SaturatingAdd(
-          SaturatingAdd(candidate->kernel_ns, candidate->layout_ns), candidate->transfer_ns));
-      return moved(device.queue().SubmitUrgent(
-          [this, task, &device, done] { Continue(task, &device, done); }));
+      return NeedsDevice{&device,
+                         SaturatingAdd(SaturatingAdd(candidate->kernel_ns, candidate->layout_ns),
+                                       candidate->transfer_ns)};
     }
-    const absl::StatusOr<bool> succeeded = Attempt(*task, *candidate, device, memory_);
-    if (succeeded.value_or(false)) {
+    const absl::StatusOr<Attempted> attempted = Attempt(task, *candidate, device, memory_);
+    if (!attempted.ok()) {
+      if (absl::Status alive = task.tensors.CheckAlive(); !alive.ok()) return Failed{alive};
+      task.devices_out.push_back(device.name());
+      task.device_error.Update(Located(attempted.status(), device.name()));
+    } else if (*attempted == Attempted::kFilledOutput) {
       candidate->verified = true;
-      dispatcher_.CountPick(task->ranked, *candidate);
-      return candidate;
+      demand_.CountPick(task.ranked, *candidate);
+      return Ran{*std::move(candidate)};
     }
-    if (succeeded.ok()) continue;
-    if (absl::Status alive = task->tensors.CheckAlive(); !alive.ok()) return alive;
-    task->devices_out.push_back(device.name());
-    if (task->device_error.ok()) task->device_error = Located(succeeded.status(), device.name());
   }
-  return absl::CancelledError("the caller is gone");
+  return Failed{absl::CancelledError("the caller is gone")};
 }
 
 absl::Status Runner::Fetch(const TaskPtr& task, ManagedDevice& holder, const Done& done) const {

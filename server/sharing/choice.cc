@@ -63,13 +63,11 @@ absl::StatusOr<Choice::Standing> Choice::Rank() {
   if (contest_) {
     KJ_RETURN_IF_ERROR(CheckJobVariants(ledger_->Read().index, ask_.job, declared_.declaration));
   }
+  Purpose purpose = ForPick{};
+  if (contest_) purpose = ForOwnVariants{contest_->catalogue, ask_.context};
   Standing standing;
-  KJ_ASSIGN_OR_RETURN(standing.answer,
-                      dispatcher_->Rank(ask_.problem, ask_.constraints,
-                                        {.detail = Detail::kAll,
-                                         .job = &ask_.job,
-                                         .declared = contest_ ? contest_->catalogue : nullptr,
-                                         .context = ask_.context}));
+  KJ_ASSIGN_OR_RETURN(standing.answer, dispatcher_->Rank(ask_.problem, ask_.constraints, ask_.job,
+                                                         Detail::kAll, purpose));
   const Answer& answer = standing.answer;
   if (answer.job_pick != nullptr) {
     KJ_ASSIGN_OR_RETURN(standing.decided, PickStands(*answer.job_pick, answer.list));

@@ -236,20 +236,4 @@ absl::StatusOr<std::vector<Change>> DeclarationChanges(const Index& index,
   return changes;
 }
 
-std::vector<Change> RetimeChanges(const Index& index, const std::string& device_class,
-                                  const std::string& problem) {
-  std::vector<Change> changes = {{RetimeOrder{device_class, problem}}};
-  for (const UntimedPick* pick : index.UntimedPicks(device_class, problem))
-    changes.push_back({*pick, /*erase=*/true});
-  for (const Verdicts* verdicts : index.VerdictsOn(device_class, problem))
-    changes.push_back({*verdicts, /*erase=*/true});
-  for (const Observation& observation : index.Observations(device_class, problem)) {
-    const Failure failure = observation.value.failure;
-    if (failure != Failure::kCrash && failure != Failure::kHang) {
-      changes.push_back(Erasure(device_class, problem, observation));
-    }
-  }
-  return changes;
-}
-
 }  // namespace kjudge

@@ -58,9 +58,4 @@ struct Contest {
 absl::StatusOr<std::vector<Change>> DeclarationChanges(const Index& index,
                                                        const StoredDeclaration& declared);
 
-// Forgets a problem's timings, verdicts, wrong results and errors on a class, and has the next
-// client time it.
-std::vector<Change> RetimeChanges(const Index& index, const std::string& device_class,
-                                  const std::string& problem);
-
 }  // namespace kjudge

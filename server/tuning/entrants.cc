@@ -21,9 +21,10 @@ EntrantChooser::EntrantChooser(const Dispatcher& dispatcher, const Ledger& ledge
 
 absl::Status EntrantChooser::Choose(const Requirements& requirements, bool force, bool may_retake,
                                     Entrants& entrants) const {
-  KJ_ASSIGN_OR_RETURN(const Answer answer,
-                      dispatcher_.Rank(problem_, {requirements, {{.device = device_.name()}}},
-                                       {.detail = Detail::kExplained, .retry_failures = force}));
+  KJ_ASSIGN_OR_RETURN(
+      const Answer answer,
+      dispatcher_.Rank(problem_, {requirements, {{.device = device_.name()}}}, {},
+                       Detail::kExplained, force ? Purpose(ForRetiming{}) : ForPick{}));
   std::optional<bool> quiet;
   for (const Candidate& candidate : answer.list.candidates) {
     std::optional<KernelInfo> info = catalogue_->Resolve(candidate.impl_id, candidate.name);

@@ -16,10 +16,10 @@ Demand DemandOf(const ManagedDevice& device, const TuneOrder& order) {
 
 }  // namespace
 
-Tuner::Tuner(const TuningParts& parts, const Devices& devices, DemandQueue* demands)
-    : parts_(parts), demands_(demands) {
-  if (demands == nullptr) return;
-  for (const auto& device : devices) {
+Tuner::Tuner(const TuningParts& parts, DemandTracker& demand)
+    : parts_(parts), demand_(demand), demands_(demand.queue()) {
+  if (demands_ == nullptr) return;
+  for (const auto& device : parts.dispatcher.devices()) {
     device->queue().SetIdleTask([this, idle = device.get()] { return TuneWhileIdle(*idle); });
   }
 }
@@ -124,10 +124,7 @@ void Tuner::Announce(const std::string& key, absl::StatusOr<int> timed) {
 bool Tuner::StaysFirst(const Demand& demand) const {
   const absl::StatusOr<CheckedProblem> problem = ParseProblem(demand.problem);
   if (!problem.ok()) return true;
-  parts_.dispatcher
-      .Rank(*problem, {demand.requirements, {{.device = demand.device}}},
-            {.note_demand = true, .calls = 0})
-      .IgnoreError();
+  demand_.QueueTuning(*problem, {demand.requirements, {{.device = demand.device}}}, /*calls=*/0);
   const std::optional<Demand> first = demands_->Peek(demand.device);
   return first && first->Key() == demand.Key();
 }

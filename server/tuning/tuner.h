@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "judge_store/store_lease.h"
+#include "server/dispatch/demand_tracker.h"
 #include "server/tuning/tuning_run.h"
 
 namespace kjudge {
@@ -27,8 +28,7 @@ class TuneWaiter {
 // Thread-safe. The devices must be stopped before it is destroyed.
 class Tuner {
  public:
-  // With null `demands` there is no idle tuning.
-  Tuner(const TuningParts& parts, const Devices& devices, DemandQueue* demands);
+  Tuner(const TuningParts& parts, DemandTracker& demand);
 
   // Returns at once; the waiter holds no thread. Only requests with equal budgets share a run.
   absl::Status Submit(ManagedDevice& device, TuneOrder order, double request_budget_seconds,
@@ -37,6 +37,7 @@ class Tuner {
   // Ends runs at their next step.
   void Stop() { stopping_ = true; }
 
+  const TuningParts& parts() const { return parts_; }
   int64_t runs() const { return runs_; }
 
  private:
@@ -60,7 +61,8 @@ class Tuner {
                               const TuningRun::Hooks& hooks);
 
   TuningParts parts_;
-  DemandQueue* demands_;
+  DemandTracker& demand_;
+  DemandQueue* demands_;  // Null when idle tuning is off.
   std::atomic<bool> stopping_ = false;
   std::atomic<int64_t> runs_ = 0;
   // After a write fails, idle tuning waits until then, since its results would be lost.
