@@ -7,7 +7,7 @@ build_packages=(
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
   libspdlog-dev libsqlite3-dev libcli11-dev libxxhash-dev nlohmann-json3-dev
   libdnnl-dev ocl-icd-opencl-dev libblis-openmp-dev libxsmm-dev libhwy-dev libsleef-dev
-  glslc libvulkan-dev libpq-dev libssl-dev prometheus-cpp-dev
+  glslc libvulkan-dev libpq-dev libssl-dev prometheus-cpp-dev libcpp-httplib-dev
 )
 # shellcheck disable=SC2034
 lint_packages=(clang-format-19 clang-tidy-19 libomp-19-dev shellcheck)

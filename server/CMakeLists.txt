@@ -17,7 +17,8 @@ kjudge_folder(kjudge_daemon daemon
 
 # The network's edge.
 kjudge_folder(kjudge_access access PUBLIC kjudge_daemon PRIVATE OpenSSL::SSL)
-kjudge_folder(kjudge_metrics metrics PUBLIC kjudge_access PkgConfig::prometheus PRIVATE OpenSSL::SSL)
+kjudge_folder(kjudge_metrics metrics PUBLIC kjudge_access PkgConfig::prometheus
+  PRIVATE OpenSSL::SSL PkgConfig::httplib)
 kjudge_folder(kjudge_rpc rpc
   PUBLIC kjudge_metrics
   PRIVATE kjudge_dispatch_pb kjudge_report kjudge_usage_pb gRPC::grpc++_reflection

@@ -35,7 +35,7 @@ file(READ "${PROJECT_SOURCE_DIR}/deploy/packages.sh" script)
 string(REGEX MATCH "build_packages=\\(([^)]*)\\)" script "${script}")
 separate_arguments(needed UNIX_COMMAND "${CMAKE_MATCH_1}")
 list(REMOVE_ITEM needed g++ cmake ninja-build ccache glslc libvulkan-dev
-  libcli11-dev libpq-dev libspdlog-dev libsqlite3-dev prometheus-cpp-dev)
+  libcli11-dev libcpp-httplib-dev libpq-dev libspdlog-dev libsqlite3-dev prometheus-cpp-dev)
 list(JOIN needed ", " needed)
 set(CPACK_DEBIAN_DEV_PACKAGE_NAME kjudge-dev)
 set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)

@@ -3,44 +3,48 @@
 #include <prometheus/text_serializer.h>
 
 #include "server/base/log.h"
+#include "server/metrics/http_server.h"
 
 namespace kjudge {
 namespace {
 
-std::string HttpResponse(absl::string_view status, absl::string_view body,
-                         absl::string_view headers = "") {
-  return absl::StrCat("HTTP/1.1 ", status, "\r\n", headers,
-                      "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-                      "Connection: close\r\nContent-Length: ",
-                      body.size(), "\r\n\r\n", body);
-}
-
-std::string Scrape(const PageServer::Request& request, const MetricsSources& sources,
-                   const Keyring* keyring) {
-  if (keyring != nullptr &&
-      !keyring->current()->roster.Identify(Proof::OfBearer(request.authorization)).ok()) {
-    return HttpResponse("401 Unauthorized", "send a client's token as Authorization: Bearer\n",
-                        "WWW-Authenticate: Bearer\r\n");
+void Scrape(const httplib::Request& request, httplib::Response& response,
+            const MetricsSources& sources, const Keyring* keyring) {
+  const Proof proof = Proof::OfBearer(request.get_header_value("Authorization"));
+  response.set_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  if (keyring != nullptr && !keyring->current()->roster.Identify(proof).ok()) {
+    response.status = 401;
+    response.set_header("WWW-Authenticate", "Bearer");
+    response.body = "send a client's token as Authorization: Bearer\n";
+  } else if (request.method != "GET" || request.path != "/metrics") {
+    response.status = 404;
+    response.body = "there is only GET /metrics\n";
+  } else {
+    for (const auto& source : sources)
+      response.body += prometheus::TextSerializer().Serialize(source->Collect());
   }
-  if (request.method != "GET" || request.path != "/metrics")
-    return HttpResponse("404 Not Found", "there is only GET /metrics\n");
-  std::string page;
-  for (const auto& source : sources)
-    page += prometheus::TextSerializer().Serialize(source->Collect());
-  return HttpResponse("200 OK", page);
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<PageServer>> ServeMetrics(Address address, MetricsSources sources,
+absl::StatusOr<std::shared_ptr<HttpServer>> ServeMetrics(Address address, MetricsSources sources,
                                                          const Keyring* keyring) {
+  using Outcome = HttpServer::HandlerResponse;
   if (address.IsLoopback()) keyring = nullptr;
-  auto server = PageServer::Start(
-      address, keyring, [sources = std::move(sources), keyring](const PageServer::Request& asked) {
-        return Scrape(asked, sources, keyring);
+  auto server = std::make_shared<HttpServer>(keyring);
+  // Before routing, so that no request's body is read.
+  server->set_pre_routing_handler(
+      [sources = std::move(sources), keyring](const auto& request, auto& response) {
+        Scrape(request, response, sources, keyring);
+        return Outcome::Handled;
       });
-  KJ_RETURN_IF_ERROR(Located(server.status(), "--metrics"));
-  address.port = (*server)->port();
+  server->set_error_handler(HttpServer::HandlerWithResponse([](const auto&, auto& response) {
+    if (response.status == 400) response.status = 404;  // What is malformed names no page either.
+    return Outcome::Unhandled;
+  }));
+  const absl::StatusOr<int> port = server->Start(address);
+  KJ_RETURN_IF_ERROR(Located(port.status(), "--metrics"));
+  address.port = *port;
   LogInfo(absl::StrCat("metrics are at ", keyring == nullptr ? "http" : "https", "://",
                        address.ToString(), "/metrics"));
   return server;

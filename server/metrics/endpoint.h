@@ -5,15 +5,18 @@
 #include <memory>
 #include <vector>
 
-#include "server/metrics/page_server.h"
+#include "proto/transport/address.h"
+#include "server/access/keyring.h"
 
 namespace kjudge {
+
+class HttpServer;
 
 using MetricsSources = std::vector<std::shared_ptr<prometheus::Collectable>>;
 
 // Serves /metrics: plainly on loopback, and elsewhere over TLS to any client with a token.
 // `keyring` may be null for an address on loopback, and must outlive the result.
-absl::StatusOr<std::unique_ptr<PageServer>> ServeMetrics(Address address, MetricsSources sources,
+absl::StatusOr<std::shared_ptr<HttpServer>> ServeMetrics(Address address, MetricsSources sources,
                                                          const Keyring* keyring);
 
 }  // namespace kjudge

@@ -94,7 +94,7 @@ absl::Status Serve(Daemon& daemon, const std::shared_ptr<Keyring>& keyring,
   const auto metrics = options.metrics ? std::make_shared<CallMetrics>() : nullptr;
   const auto gate = std::make_shared<Gate>(keyring, metrics);
   Reception reception(*gate);
-  std::unique_ptr<PageServer> endpoint;
+  std::shared_ptr<HttpServer> endpoint;
   if (options.metrics) {
     const auto gauges = MakeDaemonGauges(daemon, reception.shares(), keyring.get());
     KJ_ASSIGN_OR_RETURN(
