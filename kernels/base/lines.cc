@@ -7,9 +7,12 @@
 
 namespace kjudge {
 
-absl::StatusOr<std::string> PlainText(absl::string_view text, absl::string_view file_name) {
+absl::StatusOr<std::string> PlainText(absl::string_view text, absl::string_view file_name,
+                                      LineText form) {
   if (absl::StrContains(text, '\0'))
     return Invalid(file_name, " is UTF-16 or binary, not UTF-8 text; save it as UTF-8");
+  if (form == LineText::kExact)
+    return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}});
   // Editors add byte-order marks, and pasted text brings no-break spaces and multiplication signs.
   return absl::StrReplaceAll(text, {{"\r\n", "\n"},
                                     {"\r", "\n"},
@@ -21,13 +24,15 @@ absl::StatusOr<std::string> PlainText(absl::string_view text, absl::string_view 
 
 absl::Status ForEachLine(
     absl::string_view text, absl::string_view file_name,
-    absl::FunctionRef<absl::Status(int64_t number, absl::string_view line)> visit) {
-  KJ_ASSIGN_OR_RETURN(const std::string plain, PlainText(text, file_name));
+    absl::FunctionRef<absl::Status(int64_t number, absl::string_view line)> visit, LineText form) {
+  KJ_ASSIGN_OR_RETURN(const std::string plain, PlainText(text, file_name, form));
   int64_t number = 0;
   for (const absl::string_view whole : absl::StrSplit(plain, '\n')) {
     ++number;
-    const absl::string_view line = absl::StripAsciiWhitespace(whole.substr(0, whole.find('#')));
-    if (!line.empty()) KJ_RETURN_IF_ERROR(Located(visit(number, line), file_name, ":", number));
+    const size_t end = form == LineText::kExact ? whole.size() : whole.find('#');
+    const absl::string_view line = absl::StripAsciiWhitespace(whole.substr(0, end));
+    if (line.empty() || line[0] == '#') continue;
+    KJ_RETURN_IF_ERROR(Located(visit(number, line), file_name, ":", number));
   }
   return absl::OkStatus();
 }

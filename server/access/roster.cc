@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "kernels/base/host.h"
+#include "kernels/base/lines.h"
 #include "kernels/base/text.h"
 #include "proto/transport/pem.h"
-#include "server/base/settings_lines.h"
 
 namespace kjudge {
 namespace {
@@ -30,16 +34,16 @@ Proof Proof::OfBearer(absl::string_view authorization) {
 }
 
 absl::StatusOr<Roster> Roster::Read(const std::string& path, bool takes_certificates) {
-  KJ_ASSIGN_OR_RETURN(const std::vector<SettingsLine> lines, ReadSettingsLines(path));
+  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   Roster roster;
-  for (const SettingsLine& line : lines)
-    KJ_RETURN_IF_ERROR(Located(roster.Add(line.text, takes_certificates), line.place));
+  KJ_RETURN_IF_ERROR(ForEachLine(text, path, [&](int64_t /*number*/, absl::string_view line) {
+    return roster.Add(line, takes_certificates);
+  }));
   return roster;
 }
 
 absl::Status Roster::Add(absl::string_view line, bool takes_certificates) {
-  const std::vector<std::string> fields =
-      absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  const std::vector<absl::string_view> fields = SplitWords(line);
   if (fields.size() != 4)
     return Invalid("expected the 4 fields NAME ROLE KIND SHA256, got ", fields.size());
   if (!CheckName("", fields[0]).ok())
@@ -53,8 +57,9 @@ absl::Status Roster::Add(absl::string_view line, bool takes_certificates) {
     return Invalid("a client's certificate needs --tls-client-ca, the authority that signed it");
   KJ_ASSIGN_OR_RETURN(std::string digest, ParseDigest(fields[3]));
   const auto [entry, added] = entries_.try_emplace(
-      std::move(digest), Entry{token ? Proof::Kind::kToken : Proof::Kind::kCertificate,
-                               {fields[0], static_cast<Role>(role - kRoleNames.begin())}});
+      std::move(digest),
+      Entry{token ? Proof::Kind::kToken : Proof::Kind::kCertificate,
+            {std::string(fields[0]), static_cast<Role>(role - kRoleNames.begin())}});
   return added ? absl::OkStatus()
                : Invalid("this credential is already listed for ", entry->second.caller.name);
 }

@@ -7,9 +7,11 @@ import re
 import signal
 import socket
 import ssl
+import time
+from contextlib import ExitStack, closing, suppress
 
 import pytest
-from harness import ROOT, eventually, run
+from harness import BIN, ROOT, eventually, run
 from secured import Secured, certs
 
 
@@ -86,6 +88,50 @@ def test_metrics_outlast_silent_and_malformed_requests_and_their_port_is_not_sha
     assert (second.returncode, "already in use" in second.stderr) == (1, True), second.stderr
 
 
+@pytest.mark.parametrize("sent", [b"", b"\x16\x03\x01", b"GET /metrics HTTP/1.1\r\n"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_idle_sockets_stall_neither_a_scrape_nor_a_shutdown(daemon, host, sent):
+    secured = Secured(daemon).start("--metrics", f"{host}:0", "--devices", "none")
+    address = ("127.0.0.1", daemon.metrics_port())
+    context = ssl.create_default_context(cafile=secured.pki / "ca.crt")
+    headers = {"Authorization": f"Bearer {secured.token('reader')}"}
+    with ExitStack() as idle:
+        for count in (16, 500):
+            for _ in range(count):
+                idle.enter_context(socket.create_connection(address)).sendall(sent)
+            # Less than the three seconds after which a connection is dropped.
+            if host == "127.0.0.1":
+                scraper = http.client.HTTPConnection(*address, timeout=2.5)
+            else:
+                scraper = http.client.HTTPSConnection(*address, timeout=2.5, context=context)
+            with closing(scraper):
+                scraper.request("GET", "/metrics", headers=headers)
+                assert b"kjudge_store_up 1" in scraper.getresponse().read()
+        idle.enter_context(socket.create_connection(address)).sendall(sent)
+        began = time.monotonic()
+        daemon.stop()
+        assert time.monotonic() - began < 2.5
+
+
+def test_a_request_for_metrics_is_bounded_in_time_and_size_and_gets_the_whole_page(daemon):
+    daemon.start("--metrics", "127.0.0.1:0", "--devices", "none")
+    address = ("127.0.0.1", daemon.metrics_port())
+
+    def answer_to(headers):
+        with socket.create_connection(address) as link, link.makefile("rb") as reply:
+            link.sendall(b"GET /metrics?a=b HTTP/1.1\r\n" + headers + b"\r\n\r\n")
+            with suppress(ConnectionResetError):
+                return reply.read()
+        return b""
+
+    whole = answer_to(b"Range: bytes=900000-900001\r\nAccept-Encoding: br, gzip")
+    assert whole.startswith(b"HTTP/1.1 200")
+    assert b"kjudge_store_up 1" in whole
+    assert b"kjudge_store_up" not in answer_to(b"Padding: 0123456789\r\n" * 1000 + b"Last: 1")
+    with socket.create_connection(address) as slow, pytest.raises(ConnectionError):
+        eventually(lambda: slow.sendall(b"G"))
+
+
 def test_every_json_log_line_is_an_object_and_an_admin_action_has_fields(daemon):
     secured = Secured(daemon).start("--log-format", "json")
     secured.cli("admin", 'job delete a"b\\c', status=1)
@@ -114,6 +160,33 @@ def test_a_config_file_sets_what_no_flag_does(daemon):
 
 
 @pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("a#b=c  # A comment.", "a#b=c"),
+        ("a, b and c", "a, b and c"),
+        ('"a # b, c"# A comment.', "a # b, c"),
+        ("'a \"b\" \\c'", 'a "b" \\c'),
+        ("[a]b", "[a]b"),
+        ("[ 'a, b' , ]", "a, b"),
+        ("2\u00d73\u00a04", "2\u00d73\u00a04"),
+    ],
+)
+def test_a_config_file_keeps_every_character_of_a_value(daemon, written, meant):
+    config = daemon.directory / "kjudged.conf"
+    config.write_text(f"worker = {written}\n", encoding="utf-8")
+    (daemon.directory / meant).symlink_to(BIN / "kjudge-worker")
+    daemon.start("--config", config).negate(8)
+
+
+@pytest.mark.parametrize("last", ["[::]:0", '[unix:c, "[::]:0"]', "[[::1]:0,[::]:0 ,]"])
+def test_a_config_file_may_list_and_repeat_listen(daemon, last):
+    config = daemon.directory / "conf"
+    config.write_text(f'listen = [unix:a , "unix:b"]\nlisten = [::1]:0\rlisten = {last}')
+    refusal = run("kjudged", "--config", config, "--data-dir", daemon.data).stderr
+    assert "conf:3: refusing to listen on [::]:0: " in refusal
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("stor = postgresql://u:hunter2@127.0.0.1/d", "conf:1: unknown key 'stor' (did you mean"),
@@ -121,6 +194,11 @@ def test_a_config_file_sets_what_no_flag_does(daemon):
         ("postgresql://u:hunter2@127.0.0.1/d?a=b", "conf:1: expected KEY = VALUE"),
         ('store = "postgresql://u:hunter2@127.0.0.1/d', "the quote is not closed"),
         ("max-memory = postgresql://u:hunter2@127.0.0.1/d", "conf:1: max-memory"),
+        ('listen = ["unix:a", "hunter2]', "conf:1: the quote is not closed"),
+        ('store = "postgresql://u"hunter2', "conf:1: there is text after the closing quote"),
+        ("# A comment.\r\n\r\nstore = # hunter2", "conf:3: the value is empty"),
+        ("listen = []", "conf:1: the value is empty"),
+        ("[hunter2]", "conf:1: expected KEY = VALUE"),
         ("auto-tune = hunter2", "auto-tune must be one of"),
         ("job-ttl = 1\njob-ttl = 2", "takes one value, and has one at"),
         ("metrics = 0.0.0.0:0", "conf:1: metrics: refusing to listen"),
