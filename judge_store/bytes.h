@@ -27,6 +27,10 @@ class ByteWriter {
     (Put(values), ...);
   }
 
+  // The counterparts of ByteReader's.
+  static bool HasTail(bool is_written) { return is_written; }
+  static void Require(bool /*valid*/) {}
+
   std::string Take() { return std::move(bytes_); }
 
  private:
@@ -67,7 +71,9 @@ class ByteReader {
     (Get(values), ...);
   }
 
-  void Fail() { failed_ = true; }
+  // Whether an optional last field follows.
+  bool HasTail(bool /*is_written*/) const { return !Complete(); }
+  void Require(bool valid) { failed_ |= !valid; }
   // Whether everything read was there, and nothing is left.
   bool Complete() const { return !failed_ && rest_.empty(); }
 
@@ -80,12 +86,12 @@ class ByteReader {
       bits |= static_cast<uint64_t>(byte & 0x7F) << shift;
       if (byte < 0x80) return bits;
     }
-    Fail();
+    failed_ = true;
     return 0;
   }
   size_t Length() {
     const uint64_t length = Varint();
-    if (length > rest_.size()) Fail();
+    Require(length <= rest_.size());
     return failed_ ? 0 : length;
   }
 

@@ -73,7 +73,8 @@ class EvictionPlan {
 
 // Past the limit, the tenth that was written longest ago.
 template <TableFact Kind>
-void EvictOldest(const Index& index, size_t most, std::vector<Change>& erasures) {
+void EvictOldest(const Index& index, std::vector<Change>& erasures) {
+  const size_t most = RecordTraits<Kind>::kKind.evict_above;
   const FactTable<Kind>& table = index.table<Kind>();
   if (table.size() <= most) return;
   std::vector<std::pair<int64_t, const Kind*>> by_age;
@@ -95,11 +96,9 @@ std::vector<Change> PlanEviction(const Index& index, int64_t max_measurements) {
         erasures.push_back({.fact = stored, .erase = true});
     }
   }
-  EvictOldest<UntimedPick>(index, kMaxUntimedPicks, erasures);
-  EvictOldest<RetimeOrder>(index, kMaxUntimedPicks, erasures);
-  EvictOldest<Verdicts>(index, kMaxVerdicts, erasures);
-  EvictOldest<Incumbent>(index, kMaxUntimedPicks, erasures);
-  EvictOldest<Usage>(index, kMaxUsageCounts, erasures);
+  ForEachRecordType([&]<typename Kind> {
+    if constexpr (RecordTraits<Kind>::kKind.evict_above > 0) EvictOldest<Kind>(index, erasures);
+  });
   if (index.measurement_count() > max_measurements) {
     const int64_t target = max_measurements - (max_measurements / 10);
     EvictionPlan(index, index.measurement_count() - target, erasures).Make();

@@ -3,22 +3,20 @@
 #include <cstdint>
 #include <map>
 #include <ranges>
+#include <tuple>
+#include <variant>
 
 #include "judge_store/facts.h"
 
 namespace kjudge {
 
-// The kinds that need no more than a FactTable.
-template <typename Fact>
-concept TableFact = std::is_same_v<Fact, UntimedPick> || std::is_same_v<Fact, RetimeOrder> ||
-                    std::is_same_v<Fact, TunableLine> || std::is_same_v<Fact, Usage> ||
-                    std::is_same_v<Fact, Verdicts> || std::is_same_v<Fact, Incumbent>;
-
 // Facts of one kind in the order of their keys, each with the revision that wrote it.
 template <typename Fact>
 class FactTable {
   struct ByKey {
-    bool operator()(const Fact& a, const Fact& b) const { return a.Key() < b.Key(); }
+    bool operator()(const Fact& a, const Fact& b) const {
+      return RecordTraits<Fact>::Key(a) < RecordTraits<Fact>::Key(b);
+    }
   };
 
  public:
@@ -46,5 +44,10 @@ class FactTable {
  private:
   Rows rows_;
 };
+
+template <typename... Kinds>
+std::tuple<FactTable<Kinds>...> TablesFor(const std::variant<Kinds...>& fact);
+// One for each record type. Those of the arranged types stay empty.
+using FactTables = decltype(TablesFor(Fact()));
 
 }  // namespace kjudge

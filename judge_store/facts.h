@@ -1,18 +1,24 @@
 #pragma once
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
+#include <vector>
 
-#include "judge_store/sharing_facts.h"
+#include "judge_store/record_kind.h"
 #include "judge_store/store.h"
 #include "kernels/core/catalogue.h"
+#include "kernels/core/declaration.h"
+#include "kernels/core/job.h"
 #include "kernels/core/measurement.h"
 #include "kernels/core/verdicts.h"
 
+// Every record type. To add one, declare it here, list it in Fact, and raise kStoreFormat.
 namespace kjudge {
 
-// Keyed by its class and id.
 struct StoredCatalogue {
   std::string device_class;
   uint64_t id = 0;
@@ -23,6 +29,26 @@ struct StoredCatalogue {
     return {catalogue->class_name(), catalogue->id(), from_worker, catalogue};
   }
 };
+// A class keeps the newest of its workers' catalogues, and as many of its clients'.
+inline constexpr size_t kMaxCatalogues = 16;
+template <>
+struct RecordTraits<StoredCatalogue> {
+  static constexpr RecordKind kKind{1, "catalogue", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.id); }
+  static void Value(auto& io, StoredCatalogue& f);
+  static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
+};
+
+// Evicted by use, above --max-measurements: see PlanEviction.
+template <>
+struct RecordTraits<KeyedMeasurement> {
+  static constexpr RecordKind kKind{2, "measurement", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem, f.kernel, f.value.host); }
+  static void Value(auto& io, KeyedMeasurement& f);
+  static StaleRankings Invalidates(auto& f) {
+    return {.problem = &f.problem, .predictions_of_op = &f.kernel.op};
+  }
+};
 
 // The kernel passed its op's edge shapes on this class.
 struct EdgeCheck {
@@ -30,37 +56,143 @@ struct EdgeCheck {
   ImplId kernel;
   uint8_t check_version = kCheckVersion;
 };
-
-// This host could not repeat the fault for which another quarantined the kernel.
-struct Acquittal {
-  ImplId kernel;
-  std::string host;
+template <>
+struct RecordTraits<EdgeCheck> {
+  static constexpr RecordKind kKind{3, "edge_check", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.kernel); }
+  static void Value(auto& io, EdgeCheck& f);
+  static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
 };
 
-// Keyed by kernel and host.
 struct Quarantine {
   ImplId kernel;
   std::string host;
   std::string reason;
+};
+template <>
+struct RecordTraits<Quarantine> {
+  static constexpr RecordKind kKind{4, "quarantine", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.kernel, f.host); }
+  static void Value(auto& io, auto& f) { io(f.reason); }
+  static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
 };
 
 struct Ban {
   std::string op;
   std::string name;
 };
+template <>
+struct RecordTraits<Ban> {
+  static constexpr RecordKind kKind{5, "ban", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.op, f.name); }
+  static void Value(auto& /*io*/, auto& /*f*/) {}
+  static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
+};
 
-// Keyed by the ProblemKey.
 struct Pin {
-  std::string problem;
+  std::string problem;  // A ProblemKey.
   std::string name;
+};
+template <>
+struct RecordTraits<Pin> {
+  static constexpr RecordKind kKind{6, "pin", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.problem); }
+  static void Value(auto& io, auto& f) { io(f.name); }
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
+};
+
+struct StoredDeclaration {
+  Declaration declaration;
+  uint64_t id = 0;                             // Its catalogue's.
+  std::shared_ptr<const Catalogue> catalogue;  // Not stored: it follows from the declaration.
+};
+template <>
+struct RecordTraits<StoredDeclaration> {
+  static constexpr RecordKind kKind{7, "declaration", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.declaration.op, f.id); }
+  static void Value(auto& io, StoredDeclaration& f);
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
+// A lease was lost while this variant ran on this problem. A second loss fails it.
+struct LostLease {
+  std::string device_class;
+  std::string problem;
+  ImplId kernel;
+
+  bool operator<(const LostLease& other) const;
+};
+template <>
+struct RecordTraits<LostLease> {
+  static constexpr RecordKind kKind{8, "lost_lease", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem, f.kernel); }
+  static void Value(auto& /*io*/, auto& /*f*/) {}
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
+// It expires with its variants and picks, after --job-ttl without use.
+struct Job {
+  std::string name;
+  int threads = 0;
+  int64_t created_unix_seconds = 0;
+  int64_t used_unix_seconds = 0;
+};
+template <>
+struct RecordTraits<Job> {
+  static constexpr RecordKind kKind{9, "job", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.name); }
+  static void Value(auto& io, auto& f) {
+    io(f.threads, f.created_unix_seconds, f.used_unix_seconds);
+  }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
+// What every rank must declare.
+struct JobVariants {
+  std::string job;
+  uint64_t epoch = 0;
+  std::string op;
+  std::vector<DeclaredVariant> variants;
+};
+template <>
+struct RecordTraits<JobVariants> {
+  static constexpr RecordKind kKind{10, "job_variants", 3, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.job, f.epoch, f.op); }
+  static void Value(auto& io, auto& f) { io(f.variants); }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
+template <>
+struct RecordTraits<JobPick> {
+  static constexpr RecordKind kKind{11, "job_pick", 3, Indexing::kArranged};
+  static auto Key(auto& f) {
+    return std::tie(f.job, f.key.epoch, f.key.problem, f.key.hardware, f.key.requirements);
+  }
+  static void Value(auto& io, auto& f) { io(f.kernel, f.name, f.spellings); }
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.key.problem}; }
+};
+
+template <>
+struct RecordTraits<UntimedPick> {
+  static constexpr RecordKind kKind{12, "untimed_pick", 3, Indexing::kTable,
+                                    /*evict_above=*/1'000'000};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem, f.kernel); }
+  static void Value(auto& io, auto& f) { io(f.reference, f.host); }
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
 };
 
 // The next client is to time this external problem, however sure the prediction is.
 struct RetimeOrder {
   std::string device_class;
   std::string problem;
-
-  auto Key() const { return std::tie(device_class, problem); }
+};
+template <>
+struct RecordTraits<RetimeOrder> {
+  static constexpr RecordKind kKind{13, "retime_order", 3, Indexing::kTable,
+                                    /*evict_above=*/1'000'000};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem); }
+  static void Value(auto& /*io*/, auto& /*f*/) {}
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
 };
 
 // A line of a PyTorch TunableOp file, kept as it was spelled so that it can be written again.
@@ -71,8 +203,13 @@ struct TunableLine {
   std::string result;      // The rest of the line.
   int64_t position = 0;    // Among its class's.
   std::string host;        // Its file.
-
-  auto Key() const { return std::tie(device_class, op, parameters, host); }
+};
+template <>
+struct RecordTraits<TunableLine> {
+  static constexpr RecordKind kKind{14, "tunable_line", 3, Indexing::kTable};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.op, f.parameters, f.host); }
+  static void Value(auto& io, auto& f) { io(f.result, f.position); }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
 };
 
 // How often one daemon has given one pick, or how often another tool wanted a problem.
@@ -83,14 +220,60 @@ struct Usage {
   std::optional<ImplId> kernel;  // None for imported demand.
   int64_t count = 0;
   std::string host;
-
-  auto Key() const { return std::tie(counter, device_class, problem, kernel); }
+};
+template <>
+struct RecordTraits<Usage> {
+  static constexpr RecordKind kKind{15, "usage", 3, Indexing::kTable, /*evict_above=*/100'000};
+  static auto Key(auto& f) { return std::tie(f.counter, f.device_class, f.problem, f.kernel); }
+  static void Value(auto& io, auto& f) { io(f.count, f.host); }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
 };
 
-// In the order of RecordType.
+template <>
+struct RecordTraits<Verdicts> {
+  static constexpr RecordKind kKind{16, "verdicts", 4, Indexing::kTable, /*evict_above=*/1'000'000};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem, f.context); }
+  static void Value(auto& io, auto& f) { io(f.by_variant, f.host); }
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
+};
+
+template <>
+struct RecordTraits<Incumbent> {
+  static constexpr RecordKind kKind{17, "incumbent", 4, Indexing::kTable,
+                                    /*evict_above=*/1'000'000};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem); }
+  static void Value(auto& io, auto& f) { io(f.kernel); }
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
+};
+
+// This host could not repeat the fault for which another quarantined the kernel.
+struct Acquittal {
+  ImplId kernel;
+  std::string host;
+};
+template <>
+struct RecordTraits<Acquittal> {
+  static constexpr RecordKind kKind{18, "acquittal", 4, Indexing::kArranged};
+  static auto Key(auto& f) { return std::tie(f.kernel, f.host); }
+  static void Value(auto& /*io*/, auto& /*f*/) {}
+  static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
+};
+
+// In any order.
 using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
                           StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick,
                           RetimeOrder, TunableLine, Usage, Verdicts, Incumbent, Acquittal>;
+
+// Calls `visit.operator()<Kind>()` for each record type.
+constexpr void ForEachRecordType(auto visit) {
+  [&visit]<typename... Kinds>(std::variant<Kinds...>* /*fact*/) {
+    (visit.template operator()<Kinds>(), ...);
+  }(static_cast<Fact*>(nullptr));
+}
+
+inline constexpr auto kRecordKinds = []<typename... Kinds>(std::variant<Kinds...>* /*fact*/) {
+  return std::array{RecordTraits<Kinds>::kKind...};
+}(static_cast<Fact*>(nullptr));
 
 // Sets a fact, or erases the one with its key.
 struct Change {

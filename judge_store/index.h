@@ -110,9 +110,7 @@ class Index {
   Classes classes_;
   Standings standings_;
   SharingIndex sharing_;
-  std::tuple<FactTable<UntimedPick>, FactTable<RetimeOrder>, FactTable<TunableLine>,
-             FactTable<Usage>, FactTable<Verdicts>, FactTable<Incumbent>>
-      tables_;
+  FactTables tables_;
   std::unique_ptr<IndexFollower> follower_;
   std::vector<std::pair<std::string, std::string>> changed_;  // Classes and problems.
   absl::node_hash_set<ImplId> kernels_;  // One copy of each, for observations to point at.

@@ -25,30 +25,15 @@ bool WouldReplaceCleanTiming(const Index& index, const Change& change) {
          stored->protocol == kProtocolVersion;
 }
 
-template <typename... Kinds>
-bool IsOneOf(const Fact& fact) {
-  return (std::holds_alternative<Kinds>(fact) || ...);
-}
-
 void NoteEffect(const Fact& fact, IndexUpdate& update) {
-  if (IsOneOf<StoredDeclaration, LostLease, Job, JobVariants, TunableLine, Usage>(fact)) return;
-  const std::string* problem = nullptr;
-  if (const auto* measurement = std::get_if<KeyedMeasurement>(&fact)) {
-    problem = &measurement->problem;
-    if (update.measured_ops.empty() || update.measured_ops.back() != measurement->kernel.op)
-      update.measured_ops.push_back(measurement->kernel.op);
-  }
-  if (const auto* untimed = std::get_if<UntimedPick>(&fact)) problem = &untimed->problem;
-  if (const auto* order = std::get_if<RetimeOrder>(&fact)) problem = &order->problem;
-  if (const auto* verdicts = std::get_if<Verdicts>(&fact)) problem = &verdicts->problem;
-  if (const auto* incumbent = std::get_if<Incumbent>(&fact)) problem = &incumbent->problem;
-  if (const auto* pin = std::get_if<Pin>(&fact)) problem = &pin->problem;
-  if (const auto* pick = std::get_if<JobPick>(&fact)) problem = &pick->key.problem;
-  if (problem == nullptr) {
-    update.everything = true;
-  } else if (update.problems.empty() || update.problems.back() != *problem) {
-    update.problems.push_back(*problem);
-  }
+  const StaleRankings stale = std::visit(
+      []<typename Kind>(const Kind& f) { return RecordTraits<Kind>::Invalidates(f); }, fact);
+  const auto note = [](const std::string* name, std::vector<std::string>& names) {
+    if (name != nullptr && (names.empty() || names.back() != *name)) names.push_back(*name);
+  };
+  update.everything |= stale.everything;
+  note(stale.problem, update.problems);
+  note(stale.predictions_of_op, update.measured_ops);
 }
 
 }  // namespace
@@ -211,7 +196,9 @@ absl::Status Ledger::Hold(const Request& request) {
                          ? absl::IsUnavailable(request.status)
                          : request.holding == Holding::kAlways && !request.status.ok();
   if (!holds) return request.status;
-  const auto quarantines = [](const Change& change) { return IsOneOf<Quarantine>(change.fact); };
+  const auto quarantines = [](const Change& change) {
+    return std::holds_alternative<Quarantine>(change.fact);
+  };
   if (held_.size() >= options_.max_unstored && std::ranges::none_of(request.changes, quarantines)) {
     return Error(absl::StatusCode::kResourceExhausted, "the daemon is at its limit of ",
                  options_.max_unstored, " unstored records, and ", request.status.message());

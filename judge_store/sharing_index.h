@@ -4,7 +4,7 @@
 #include <set>
 #include <span>
 
-#include "judge_store/sharing_facts.h"
+#include "judge_store/facts.h"
 
 namespace kjudge {
 

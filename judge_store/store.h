@@ -13,35 +13,17 @@
 
 namespace kjudge {
 
-// The version of the tables and of the records' encoding, in either database.
+// The version of the tables and of the records' encoding, in either database and in exports.
 inline constexpr int kStoreFormat = 4;
+inline constexpr int kOldestStoreFormat = 3;
 // For how many revisions tombstones and append tokens are kept.
 inline constexpr int64_t kHistoryRevisions = 100'000;
 
-// The numbers are stored: append only.
-enum class RecordType : uint8_t {
-  kCatalogue = 1,
-  kMeasurement,
-  kEdgeCheck,
-  kQuarantine,
-  kBan,
-  kPin,
-  kDeclaration,
-  kLostLease,
-  kJob,
-  kJobVariants,
-  kJobPick,
-  kUntimedPick,
-  kRetimeOrder,
-  kTunableLine,
-  kUsage,
-  kVerdicts,
-  kIncumbent,
-  kAcquittal,
-};
+// A number that facts.h declares. The log only tells one from another.
+enum class RecordType : uint8_t;
 
 struct Record {
-  RecordType type = RecordType::kMeasurement;
+  RecordType type{};
   std::string key;
   std::optional<std::string> value;  // None for a tombstone.
 
@@ -70,6 +52,17 @@ struct LeaseGrant {
 
 inline absl::Status LostPlaceError() {
   return absl::OutOfRangeError("the store does not continue from this reader's place");
+}
+
+// `subject` starts the message, as in "the database".
+inline absl::Status CheckFormat(absl::string_view subject, int64_t found, int64_t newest) {
+  if (found >= kOldestStoreFormat && found <= newest) return absl::OkStatus();
+  const bool newer = found > newest;
+  return Error(absl::StatusCode::kFailedPrecondition, subject, " has format version ", found,
+               newer ? ", from a newer kjudge; this one reads up to version "
+                     : ", which was never released; this kjudge reads from version ",
+               newer ? newest : kOldestStoreFormat,
+               ". It was left untouched: ", newer ? "upgrade kjudge" : "start afresh without it");
 }
 
 // A durable log of records. Each takes the next revision number, without gaps, and supersedes the

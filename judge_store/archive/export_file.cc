@@ -1,7 +1,6 @@
 #include "judge_store/archive/export_file.h"
 
 #include <algorithm>
-#include <array>
 #include <istream>
 #include <nlohmann/json.hpp>
 #include <ostream>
@@ -16,13 +15,6 @@ namespace {
 
 constexpr const char* kExportMark = "kjudge_export";
 constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
-// In the order of RecordType.
-constexpr auto kTypeNames = std::to_array<absl::string_view>(
-    {"catalogue", "measurement", "edge_check", "quarantine", "ban", "pin", "declaration",
-     "lost_lease", "job", "job_variants", "job_pick", "untimed_pick", "retime_order",
-     "tunable_line", "usage", "verdicts", "incumbent", "acquittal"});
-static_assert(kTypeNames.size() == std::variant_size_v<Fact>);
 
 std::string SumOf(const Record& record) {
   const uint64_t of_key = StableHash(record.key, static_cast<uint64_t>(record.type));
@@ -41,9 +33,9 @@ int64_t CountAt(const nlohmann::json& object, const char* name) {
 }
 
 absl::StatusOr<Record> RecordOf(const nlohmann::json& object) {
-  const auto* type = std::ranges::find(kTypeNames, TextAt(object, "type"));
-  if (type == kTypeNames.end()) return Invalid("it has no known \"type\"");
-  Record record{.type = static_cast<RecordType>(type - kTypeNames.begin() + 1)};
+  const auto* kind = std::ranges::find(kRecordKinds, TextAt(object, "type"), &RecordKind::name);
+  if (kind == kRecordKinds.end()) return Invalid("it has no known \"type\"");
+  Record record{.type = RecordType{kind->number}};
   if (!absl::Base64Unescape(TextAt(object, "key"), &record.key) ||
       !absl::Base64Unescape(TextAt(object, "value"), &record.value.emplace()) ||
       SumOf(record) != TextAt(object, "sum")) {
@@ -90,10 +82,8 @@ class ExportReader {
   absl::Status Begin(const nlohmann::json& header) {
     const int64_t format = CountAt(header, kExportMark);
     if (format < 1) return NotAnExport();
-    if (format > kStoreFormat) {
-      return Invalid("the export has format version ", format,
-                     ", from a newer kjudge; this one reads up to version ", kStoreFormat);
-    }
+    if (const absl::Status known = CheckFormat("the export", format, kStoreFormat); !known.ok())
+      return Invalid(known.message());
     open_ = true;
     records_ = 0;
     return absl::OkStatus();
@@ -109,12 +99,12 @@ absl::Status WriteExport(Store& store, std::ostream& out) {
   out << "{\"" << kExportMark << "\":" << kStoreFormat << "}\n";
   int64_t records = 0;
   const auto write = [&](const Record& record, int64_t /*revision*/) -> absl::Status {
-    const size_t type = static_cast<size_t>(record.type) - 1;
-    if (type >= kTypeNames.size()) return Decode(record).status();
-    out << absl::StrCat(R"({"type":")", kTypeNames[type], R"(","key":")",
-                        absl::Base64Escape(record.key), R"(","value":")",
-                        absl::Base64Escape(record.value.value_or("")), R"(","sum":")",
-                        SumOf(record), "\"}\n");
+    const auto* kind =
+        std::ranges::find(kRecordKinds, static_cast<uint8_t>(record.type), &RecordKind::number);
+    if (kind == kRecordKinds.end()) return Decode(record).status();
+    out << absl::StrCat(R"({"type":")", kind->name, R"(","key":")", absl::Base64Escape(record.key),
+                        R"(","value":")", absl::Base64Escape(record.value.value_or("")),
+                        R"(","sum":")", SumOf(record), "\"}\n");
     ++records;
     return absl::OkStatus();
   };

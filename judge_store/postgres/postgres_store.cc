@@ -190,7 +190,7 @@ class PostgresStore final : public Store {
       KJ_ASSIGN_OR_RETURN(std::vector<Rows> results, session.Run(begin));
       const Rows& state = results[0];
       if (state.size() != 1) return absl::DataLossError("its identity or its history is missing");
-      KJ_RETURN_IF_ERROR(CheckFormat(state.Integer(0, 0), format_));
+      KJ_RETURN_IF_ERROR(CheckFormat("the database", state.Integer(0, 0), format_));
       head = {static_cast<uint64_t>(state.Integer(0, 1)), state.Integer(0, 2),
               static_cast<uint64_t>(state.Integer(0, 3))};
       const bool continues = head.identity == from.identity && !state.IsNull(0, 4) &&

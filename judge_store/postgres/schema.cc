@@ -1,5 +1,7 @@
 #include "judge_store/postgres/schema.h"
 
+#include "judge_store/store.h"
+
 namespace kjudge {
 namespace {
 
@@ -127,14 +129,8 @@ absl::StatusOr<int64_t> FormatOf(Session& session) {
 }  // namespace
 
 std::vector<SchemaStep> SchemaSteps() {
-  return {{3, absl::StrCat(kTables, kAppend, kLeases)}, {4, "SELECT 'only record types are new'"}};
-}
-
-absl::Status CheckFormat(int64_t found, int ours) {
-  if (found <= ours) return absl::OkStatus();
-  return Error(absl::StatusCode::kFailedPrecondition, "the database has format version ", found,
-               ", from a newer kjudge; this one reads up to version ", ours,
-               ". It was left untouched: upgrade kjudge");
+  return {{kOldestStoreFormat, absl::StrCat(kTables, kAppend, kLeases)},
+          {kStoreFormat, "SELECT 'only record types are new'"}};
 }
 
 absl::Status MigrateSchema(Session& session, const std::vector<SchemaStep>& steps) {
@@ -142,7 +138,7 @@ absl::Status MigrateSchema(Session& session, const std::vector<SchemaStep>& step
   constexpr const char* kLock = "(x'6B6A6467'::bigint)";  // "kjdg"
   const int ours = steps.back().format;
   KJ_ASSIGN_OR_RETURN(int64_t found, FormatOf(session));
-  if (found >= ours) return CheckFormat(found, ours);
+  if (found >= ours) return CheckFormat("the database", found, ours);
   // Held across transactions, so that the next one sees the tables of whoever had it before.
   KJ_RETURN_IF_ERROR(
       session
@@ -150,7 +146,7 @@ absl::Status MigrateSchema(Session& session, const std::vector<SchemaStep>& step
                kLongestMigration)
           .status());
   KJ_ASSIGN_OR_RETURN(found, FormatOf(session));
-  KJ_RETURN_IF_ERROR(CheckFormat(found, ours));
+  if (found != 0) KJ_RETURN_IF_ERROR(CheckFormat("the database", found, ours));
   std::string sql = found == 0 ? "" : "UPDATE kjudge_head SET format = format;";
   for (const SchemaStep& step : steps) {
     if (step.format > found) absl::StrAppend(&sql, step.sql, ";");

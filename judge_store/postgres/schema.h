@@ -13,14 +13,12 @@ struct SchemaStep {
   std::string sql;
 };
 
-// A new kStoreFormat is a new entry at the end, and a new sample in tests/data. Released entries
-// never change.
+// One for each change to the tables, and a last that reaches kStoreFormat. Released ones never
+// change.
 std::vector<SchemaStep> SchemaSteps();
 
 // Applies the missing steps in one transaction. Any number of daemons may do so at once. After an
 // error the session must be closed.
 absl::Status MigrateSchema(Session& session, const std::vector<SchemaStep>& steps);
-
-absl::Status CheckFormat(int64_t found, int ours);
 
 }  // namespace kjudge

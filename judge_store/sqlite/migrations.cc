@@ -19,28 +19,29 @@ absl::Status CreateLog(Database& database) {
   )sql");
 }
 
-// No table changes. The version makes an older daemon refuse the store as newer, not as damaged.
-absl::Status AllowNewRecords(Database& /*database*/) { return absl::OkStatus(); }
-
 }  // namespace
 
 std::vector<Migration> StoreMigrations() {
-  return {CreateLog,
-          AllowNewRecords,   // Declarations, lost leases and jobs.
-          AllowNewRecords,   // Measurements of found kernels.
-          AllowNewRecords};  // Verdicts, incumbents and acquittals.
+  std::vector<Migration> migrations = {CreateLog};
+  // New record types change no table. Their version makes an older daemon refuse the store as
+  // newer, not as damaged.
+  migrations.resize(kStoreFormat - kOldestStoreFormat + 1,
+                    [](Database&) { return absl::OkStatus(); });
+  return migrations;
 }
 
 absl::Status Migrate(Database& database, const std::vector<Migration>& migrations) {
   KJ_ASSIGN_OR_RETURN(const int64_t found, database.QueryInteger("PRAGMA user_version"));
-  if (found == std::ssize(migrations)) return absl::OkStatus();
+  const int64_t newest = FormatAfter(migrations);
+  if (found == newest) return absl::OkStatus();
   return database.Transaction("BEGIN IMMEDIATE", [&]() -> absl::Status {
-    for (int64_t version = found; version < std::ssize(migrations); ++version) {
-      KJ_RETURN_IF_ERROR(
-          Located(migrations[version](database), "migrating to format version ", version + 1));
+    for (int64_t version = found == 0 ? kOldestStoreFormat : found + 1; version <= newest;
+         ++version) {
+      KJ_RETURN_IF_ERROR(Located(migrations.at(version - kOldestStoreFormat)(database),
+                                 "migrating to format version ", version));
     }
     return database.Execute(absl::StrCat("PRAGMA application_id = ", kApplicationId,
-                                         "; PRAGMA user_version = ", migrations.size()));
+                                         "; PRAGMA user_version = ", newest));
   });
 }
 

@@ -4,15 +4,19 @@
 #include <vector>
 
 #include "judge_store/sqlite/database.h"
+#include "judge_store/store.h"
 
 namespace kjudge {
 
-// Takes a store from one format version to the next: entry i makes version i + 1.
+// Takes a store to the next format version. The first makes kOldestStoreFormat from nothing.
 using Migration = std::function<absl::Status(Database&)>;
 
-// Any change to the tables or to the encoding in facts.cc, a new record type included, is a new
-// kStoreFormat, entry at the end and sample in tests/data. Released entries never change.
+// One for each version up to kStoreFormat. Released ones never change.
 std::vector<Migration> StoreMigrations();
+
+inline int64_t FormatAfter(const std::vector<Migration>& migrations) {
+  return kOldestStoreFormat - 1 + std::ssize(migrations);
+}
 
 // Applies the missing ones in one transaction, so that a failure leaves the old version whole.
 absl::Status Migrate(Database& database, const std::vector<Migration>& migrations);

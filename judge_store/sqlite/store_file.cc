@@ -53,11 +53,9 @@ absl::Status InspectStoreFile(const std::string& path, int64_t newest_version) {
   KJ_ASSIGN_OR_RETURN(const int64_t version, database.QueryInteger("PRAGMA user_version"));
   if (application != kApplicationId || version < 1)
     return damaged("it is not marked as a kjudge store");
-  if (version > newest_version) {
-    return Error(absl::StatusCode::kFailedPrecondition, "the store ", path, " has format version ",
-                 version, ", from a newer kjudge; this one reads up to version ", newest_version,
-                 ". It was left untouched: upgrade kjudge, or use another --data-dir");
-  }
+  if (const absl::Status known = CheckFormat("the store " + path, version, newest_version);
+      !known.ok())
+    return Error(known.code(), known.message(), ", or use another --data-dir");
   // The check seeks in the index for every row, which a large store's pages would not all be cached
   // for.
   KJ_RETURN_IF_ERROR(database.Execute("PRAGMA mmap_size = 2000000000"));
@@ -139,7 +137,7 @@ absl::StatusOr<Database> OpenStoreFile(const std::string& path,
   KJ_RETURN_IF_ERROR(CheckLocalDisk(directory));
   if (!std::filesystem::exists(path, error) && !error)
     KJ_RETURN_IF_ERROR(CreateStoreFile(path, directory, migrations));
-  const absl::Status inspected = InspectStoreFile(path, std::ssize(migrations));
+  const absl::Status inspected = InspectStoreFile(path, FormatAfter(migrations));
   if (absl::IsDataLoss(inspected)) {
     return Error(inspected.code(), inspected.message(),
                  ". It was left untouched: restore a copy, or move it away to start afresh");

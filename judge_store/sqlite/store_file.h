@@ -9,7 +9,7 @@
 namespace kjudge {
 
 // Opens the store at `path` for writing, at the newest format, creating it if there is none.
-// A file that is damaged, foreign or from a newer version is refused before anything is written.
+// A file that is damaged, foreign or of an unknown format is refused before anything is written.
 absl::StatusOr<Database> OpenStoreFile(const std::string& path,
                                        const std::vector<Migration>& migrations);
 

@@ -9,6 +9,9 @@
 
 namespace kjudge {
 
+// Any two numbers will do for the log.
+enum class RecordType : uint8_t { kBan = 5, kPin = 6 };
+
 using Log = std::vector<std::string>;
 
 inline RecordWrite Put(const std::string& key, std::optional<std::string> value,

@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <array>
+#include <set>
 #include <sstream>
 
+#include "absl/strings/str_replace.h"
 #include "judge_store/archive/import.h"
 #include "judge_store/postgres/postgres_store.h"
 #include "judge_store/sqlite/sqlite_store.h"
@@ -12,7 +16,7 @@
 namespace kjudge {
 namespace {
 
-// What the samples in tests/data hold: one fact of each type, with no field at its default.
+// What the samples in tests/data hold: facts of every type.
 const KernelInfo& SampleKernel() {
   static const KernelInfo kKernel{
       {"cpu", "neg", {DType::kF32, DType::kBF16}, "simd", 0xFEDC'BA98'7654'3210},
@@ -39,7 +43,7 @@ Measurement SampleMeasurement() {
           9,    1,  2,   true, Failure::kHang, "node-1", "why"};
 }
 
-// From version 2. The hash is in the sample's measurements and picks, so it must not change.
+// The hash is in the sample's measurements and picks, so it must not change.
 void ExpectSharingSample(const SharingIndex& sharing) {
   const ImplId variant{"cpu", "team.scan", {DType::kF16}, "python", 0x3F46'F58B'48C8'7C94};
   const std::vector<DeclaredVariant> variants = {{"serial", 7}, {"tree", 8}};
@@ -65,7 +69,7 @@ void ExpectSharingSample(const SharingIndex& sharing) {
   EXPECT_EQ(entry->picks.at(key), (JobPick{"run-42", key, variant, "tree", {"another spelling"}}));
 }
 
-// From version 3. A found kernel's hash is in its measurements, so it must not change either.
+// A found kernel's hash is in its measurements, so it must not change either.
 void ExpectFoundSample(const Index& index) {
   const std::span<const Observation> observations =
       index.Observations(SampleCatalogue().class_name(), "neg f32:8");
@@ -75,6 +79,28 @@ void ExpectFoundSample(const Index& index) {
   EXPECT_EQ(observations[0].value, expected);
   EXPECT_EQ(SampleCatalogue().Resolve(*observations[0].kernel, expected.found_name),
             FoundKernelInfo(SampleKernel(), "tile8"));
+}
+
+// An imported kernel's hash must not change, or a second import would repeat it.
+void ExpectTablesSample(const Index& index) {
+  const std::string old = "unknown/old/imported";
+  const std::string product = "matmul f16:8x8 f16:8x8";
+  const std::string host = "import:stream-57bc3786";
+  const ImplId kernel = ImportedKernels({"unknown", "old", "imported"}, index)
+                            .Declare("matmul", DTypes(3, DType::kF16), "Default", "");
+  const UntimedPick& pick = *index.UntimedPicks(old, product).at(0);
+  EXPECT_EQ(std::tie(pick.kernel, pick.reference, pick.host), std::tuple(kernel, 0, host));
+  EXPECT_NE(index.table<RetimeOrder>().Find({SampleCatalogue().class_name(), "team.scan f16:9"}),
+            nullptr);
+  const TunableLine* line =
+      index.table<TunableLine>().Find({old, "GemmTunableOp_Half_NN", "nn_8_8_8", "", 0, host});
+  ASSERT_NE(line, nullptr);
+  EXPECT_EQ(std::tie(line->result, line->position), std::tuple("Default,inf", 1));
+  std::vector<std::tuple<std::string, std::optional<ImplId>, int64_t>> counts;
+  for (const Usage& usage : index.table<Usage>().facts())
+    counts.emplace_back(usage.problem, usage.kernel, usage.count);
+  EXPECT_EQ(counts,
+            (decltype(counts){{"matmul f16:4x4 f16:4x4", std::nullopt, 2}, {product, kernel, 1}}));
 }
 
 // From version 4.
@@ -91,7 +117,24 @@ void ExpectVerdictsSample(const Index& index) {
   EXPECT_NE(index.standings().DoubtOn(SampleKernel().id, "node-3"), nullptr);
 }
 
-void ExpectWholeSample(const Ledger& ledger, int version) {
+// The sample has each record type of its version and no other, and each is still written alike.
+void ExpectEveryRecordType(Ledger& ledger, int version) {
+  std::set<int> declared;
+  for (const RecordKind& kind : kRecordKinds) {
+    if (kind.first_format <= version) declared.insert(kind.number);
+  }
+  std::set<int> stored;
+  const auto note = [&stored](const Record& record, int64_t /*revision*/) {
+    stored.insert(static_cast<int>(record.type));
+    EXPECT_EQ(Encode(Decode(record).value()), record);
+    return absl::OkStatus();
+  };
+  EXPECT_OK(ledger.WithStore([&note](Store& store) { return store.Snapshot(note).status(); }));
+  EXPECT_EQ(stored, declared) << "a new record type needs a new kStoreFormat, with its own sample";
+}
+
+void ExpectWholeSample(Ledger& ledger, int version) {
+  ExpectEveryRecordType(ledger, version);
   const Ledger::View view = ledger.Read();
   const std::string device_class = "cpu/model-1/avx2/1024k/3sm/1.2";
   const StoredCatalogue* stored = view.index.FindCatalogue(device_class, SampleCatalogue().id());
@@ -110,8 +153,9 @@ void ExpectWholeSample(const Ledger& ledger, int version) {
   EXPECT_EQ(standings.Of(SampleKernel().id)->outdated_classes.contains(device_class), version < 4);
   EXPECT_TRUE(standings.IsBanned("neg", "simd/neg-t2"));
   EXPECT_EQ(standings.pins.at("neg f32:8"), "simd/neg-t2");
-  if (version >= 2) ExpectSharingSample(view.index.sharing());
-  if (version >= 3) ExpectFoundSample(view.index);
+  ExpectSharingSample(view.index.sharing());
+  ExpectFoundSample(view.index);
+  ExpectTablesSample(view.index);
   if (version >= 4) ExpectVerdictsSample(view.index);
 }
 
@@ -120,16 +164,26 @@ std::string SampleFile(const std::string& kind, int version, const std::string& 
       .value();
 }
 
-// PostgreSQL and export files begin with it.
-constexpr int kFirstSharedFormat = 3;
+// Every version has a sample export. One that changes no table needs no dumps.
+constexpr std::array kDumpedFormats = {3, 4};
 
 TEST(StoreFormat, BothDatabasesAreAtTheCurrentVersion) {
-  EXPECT_EQ(StoreMigrations().size(), kStoreFormat);
+  EXPECT_EQ(FormatAfter(StoreMigrations()), kStoreFormat);
   EXPECT_EQ(SchemaSteps().back().format, kStoreFormat);
 }
 
+// An older daemon would call a store damaged that had a type unknown to it under its own version.
+TEST(StoreFormat, NoRecordTypeJoinsAnExistingVersion) {
+  const auto count_up_to = [](int version) {
+    return std::ranges::count_if(
+        kRecordKinds, [version](const RecordKind& kind) { return kind.first_format <= version; });
+  };
+  EXPECT_EQ(count_up_to(3), 15);
+  EXPECT_EQ(count_up_to(4), 18);
+}
+
 TEST(StoreFormat, EveryVersionsSampleOpensWhole) {
-  for (int version = 1; version <= kStoreFormat; ++version) {
+  for (const int version : kDumpedFormats) {
     const TemporaryDirectory directory;
     const std::string path = directory / kStoreFileName;
     ASSERT_OK(Database::Open(path, Database::Mode::kCreate)
@@ -139,7 +193,7 @@ TEST(StoreFormat, EveryVersionsSampleOpensWhole) {
 }
 
 TEST(StoreFormat, EveryVersionsPostgresSampleOpensWholeAndTakesWrites) {
-  for (int version = kFirstSharedFormat; version <= kStoreFormat; ++version) {
+  for (const int version : kDumpedFormats) {
     PostgresProcess server;
     ASSERT_OK(server.Start());
     ASSERT_OK(server.Execute(SampleFile("postgres", version, ".sql")));
@@ -151,7 +205,7 @@ TEST(StoreFormat, EveryVersionsPostgresSampleOpensWholeAndTakesWrites) {
 }
 
 TEST(StoreFormat, EveryVersionsExportImportsWhole) {
-  for (int version = kFirstSharedFormat; version <= kStoreFormat; ++version) {
+  for (int version = kOldestStoreFormat; version <= kStoreFormat; ++version) {
     const TemporaryDirectory directory;
     const std::unique_ptr<Ledger> ledger =
         Ledger::Open(OpenSqliteStore(directory / kStoreFileName).value(), {}).value();
@@ -165,33 +219,33 @@ TEST(StoreFormat, EveryVersionsExportImportsWhole) {
   }
 }
 
-// From version 3. An imported kernel's hash must not change, or a second import would repeat it.
-TEST(StoreFormat, UntimedPicksRetimeOrdersTunableLinesAndCountsOpenWhole) {
-  const TemporaryDirectory directory;
-  const std::unique_ptr<Ledger> ledger =
-      Ledger::Open(OpenSqliteStore(directory / kStoreFileName).value(), {}).value();
-  std::istringstream file(SampleFile("export", 3, "-tables.jsonl"));
-  ASSERT_EQ(ImportExport(file, *ledger, [] { return false; }).value().imported, 5);
-  const Ledger::View view = ledger->Read();
-  const std::string old = "unknown/old/imported";
-  const std::string product = "matmul f16:8x8 f16:8x8";
-  const std::string host = "import:stream-57bc3786";
-  const ImplId kernel = ImportedKernels({"unknown", "old", "imported"}, view.index)
-                            .Declare("matmul", DTypes(3, DType::kF16), "Default", "");
-  const UntimedPick& pick = *view.index.UntimedPicks(old, product).at(0);
-  EXPECT_EQ(std::tie(pick.kernel, pick.reference, pick.host), std::tuple(kernel, 0, host));
-  EXPECT_NE(
-      view.index.table<RetimeOrder>().Find({SampleCatalogue().class_name(), "team.scan f16:9"}),
-      nullptr);
-  const TunableLine* line =
-      view.index.table<TunableLine>().Find({old, "GemmTunableOp_Half_NN", "nn_8_8_8", "", 0, host});
-  ASSERT_NE(line, nullptr);
-  EXPECT_EQ(std::tie(line->result, line->position), std::tuple("Default,inf", 1));
-  std::vector<std::tuple<std::string, std::optional<ImplId>, int64_t>> counts;
-  for (const Usage& usage : view.index.table<Usage>().facts())
-    counts.emplace_back(usage.problem, usage.kernel, usage.count);
-  EXPECT_EQ(counts,
-            (decltype(counts){{"matmul f16:4x4 f16:4x4", std::nullopt, 2}, {product, kernel, 1}}));
+TEST(StoreFormat, UnreleasedVersionsAreRefusedAndLeftUntouched) {
+  PostgresProcess server;
+  ASSERT_OK(server.Start());
+  ASSERT_OK(server.Execute(SampleFile("postgres", 3, ".sql")));
+  for (const int version : {1, 2}) {
+    const std::string cause =
+        absl::StrCat("format version ", version, ", which was never released");
+    const TemporaryDirectory directory;
+    const std::string path = directory / "old.sqlite";
+    ASSERT_OK(Database::Open(path, Database::Mode::kCreate)
+                  ->Execute(absl::StrCat(SampleFile("store", 3, ".sql"),
+                                         "PRAGMA user_version = ", version)));
+    const std::string before = ReadFile(path).value();
+    EXPECT_ERROR(OpenSqliteStore(path), kFailedPrecondition, cause);
+    EXPECT_TRUE(ReadFile(path).value() == before);
+
+    ASSERT_OK(server.Execute(absl::StrCat("UPDATE kjudge_head SET format = ", version)));
+    EXPECT_ERROR(OpenPostgresStore(server.url()), kFailedPrecondition, cause);
+    EXPECT_EQ(server.QueryInteger("SELECT format FROM kjudge_head").value(), version);
+
+    const std::unique_ptr<Ledger> ledger =
+        Ledger::Open(OpenSqliteStore(directory / kStoreFileName).value(), {}).value();
+    std::istringstream file(absl::StrReplaceAll(
+        SampleFile("export", 3, ".jsonl"), {{"export\":3", absl::StrCat("export\":", version)}}));
+    EXPECT_INVALID(ImportExport(file, *ledger, [] { return false; }), cause);
+    EXPECT_EQ(ledger->Read().index.revision(), 0);
+  }
 }
 
 }  // namespace
