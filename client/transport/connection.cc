@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "absl/strings/match.h"
 #include "client/transport/tls_diagnosis.h"
 #include "kernels/base/host.h"
 #include "kernels/base/limits.h"
@@ -68,8 +67,7 @@ std::chrono::system_clock::time_point DeadlineIn(std::chrono::milliseconds timeo
 }
 
 bool IsStoreAway(const absl::Status& status) {
-  return absl::IsUnavailable(status) &&
-         absl::StrContains(status.message(), "the store is unavailable");
+  return absl::IsUnavailable(status) && HasDetail<v1::StoreOutage>(status);
 }
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ClientOptions& options) {

@@ -1,13 +1,12 @@
 #include "judge_store/postgres/link.h"
 
+#include "judge_store/outage.h"
 #include "kernels/base/hash.h"
 
 namespace kjudge {
 namespace {
 
-absl::Status Outage(const absl::Status& cause) {
-  return Error(absl::StatusCode::kUnavailable, "the store is unavailable: ", cause.message());
-}
+absl::Status Outage(const absl::Status& cause) { return StoreOutageError(cause.message()); }
 
 }  // namespace
 

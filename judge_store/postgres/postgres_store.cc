@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "judge_store/outage.h"
 #include "judge_store/postgres/link.h"
 #include "judge_store/postgres/url.h"
 #include "kernels/base/hash.h"
@@ -184,7 +185,7 @@ class PostgresStore final : public Store {
     bool visited = false;
     KJ_RETURN_IF_ERROR(link_.Use([&](Session& session) -> absl::Status {
       if (visited) {  // Reading again would show the visitor records twice.
-        outcome = absl::UnavailableError("the store is unavailable: a read of it was cut short");
+        outcome = StoreOutageError("a read of it was cut short");
         return absl::OkStatus();
       }
       KJ_ASSIGN_OR_RETURN(std::vector<Rows> results, session.Run(begin));

@@ -1,5 +1,7 @@
 #include "client/local/op.h"
 #include "client/transport/connection.h"
+#include "judge_store/outage.h"
+#include "proto/grpc_status.h"
 #include "tests/support/client_helpers.h"
 #include "tests/support/daemon_process.h"
 #include "tests/support/matchers.h"
@@ -88,6 +90,19 @@ TEST_F(FailoverTest, JobPickThatCannotBeStoredFollowsTheClientsRule) {
   options.on_unreachable = OnUnreachable::kStrict;
   EXPECT_THAT(PickOfOp(first_.Connect(options)), testing::HasSubstr("the store is unavailable"));
   EXPECT_THAT(first_.Connect().Status().value().store_error, testing::HasSubstr("unavailable"));
+}
+
+TEST(StoreOutage, IsToldByItsDetailAndNotItsWords) {
+  const grpc::Status sent = ToGrpc(StoreOutageError(std::string(5000, '\xff')));
+  EXPECT_TRUE(IsStoreAway(FromGrpc(sent)));
+  // Headers hold 8 KiB. A byte of the message may take three, and the details are in base 64.
+  EXPECT_LT((3 * sent.error_message().size()) + (4 * sent.error_details().size() / 3), 7000);
+  const auto unavailable = [](const std::string& message, const std::string& details) {
+    return FromGrpc({grpc::StatusCode::UNAVAILABLE, message, details});
+  };
+  EXPECT_TRUE(IsStoreAway(unavailable("in other words", sent.error_details())));
+  EXPECT_FALSE(IsStoreAway(unavailable("the store is unavailable", "")));
+  EXPECT_FALSE(IsStoreAway(unavailable("the store is unavailable", "\xff")));
 }
 
 }  // namespace

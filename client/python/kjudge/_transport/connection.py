@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection as Frames
 from typing import Generic, TypeVar
 
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from kjudge._base import fork, memory_files
 from kjudge._transport import relay
@@ -44,8 +44,17 @@ _CANCELLED = 1
 _UNAVAILABLE = 14
 
 
-def status_error(code: int, message: str, address: Address) -> Error:
-    if code == _UNAVAILABLE and "the store is unavailable" in message:
+def _tells_of_outage(details: bytes) -> bool:
+    try:
+        rich = dispatch_pb2.StatusDetails.FromString(details)
+    except DecodeError:  # Not the daemon's, but perhaps a proxy's.
+        return False
+    name = dispatch_pb2.StoreOutage.DESCRIPTOR.full_name
+    return any(detail.type_url == f"type.googleapis.com/{name}" for detail in rich.details)
+
+
+def status_error(code: int, message: str, address: Address, details: bytes = b"") -> Error:
+    if code == _UNAVAILABLE and _tells_of_outage(details):
         return StoreAway(message)
     if code in (_CANCELLED, _UNAVAILABLE):
         return away_error(address)
@@ -79,8 +88,10 @@ class Call(Generic[Response]):
             raise away_error(self.address)
         if frame[:1] == relay.MESSAGE:
             return self._response.FromString(frame[1:])
-        if frame[1] != 0:
-            raise status_error(frame[1], frame[2:].decode(), self.address)
+        code, length = relay.STATUS.unpack_from(frame, 1)
+        if code != 0:
+            rest = frame[1 + relay.STATUS.size :]
+            raise status_error(code, rest[:length].decode(), self.address, rest[length:])
         return None
 
     def interrupt(self) -> None:

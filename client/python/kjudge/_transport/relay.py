@@ -3,20 +3,23 @@
 gRPC's threads and locks do not survive fork, and data loaders fork all the time. So the training
 process never loads gRPC. Over standard input it first sends a file with the daemons' addresses and
 the credentials, and then for each call "DAEMON WAIT METHOD" and a socket. On that socket go frames:
-MESSAGE for each request and then END; MESSAGE for each response and then END with the status.
-Closing the socket cancels the call, and closing standard input ends the relay.
+MESSAGE for each request and then END; MESSAGE for each response and then END with the status, as
+STATUS, its message and its details. Closing the socket cancels the call, and closing standard input
+ends the relay.
 """
 
 import contextlib
 import json
 import os
 import socket
+import struct
 import threading
 from multiprocessing.connection import Connection
 from typing import Any
 
 MESSAGE = b"m"
 END = b"e"
+STATUS = struct.Struct("<BI")  # The code, and the length of the message.
 
 _OPTIONS = {
     "grpc.max_receive_message_length": 64 << 20,
@@ -38,7 +41,9 @@ def _send_responses(call: Any, client: Connection) -> None:
         with contextlib.suppress(grpc.RpcError):
             for response in call:
                 client.send_bytes(MESSAGE + response)
-        client.send_bytes(END + bytes([call.code().value[0]]) + (call.details() or "").encode())
+        message = (call.details() or "").encode()
+        details = dict(call.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+        client.send_bytes(END + STATUS.pack(call.code().value[0], len(message)) + message + details)
 
 
 def _serve(channel: Any, wait: bool, method: str, client: Connection) -> None:

@@ -362,6 +362,27 @@ class SetPinRequest(_message.Message):
     problem: _types_pb2.Problem
     def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., kernel: _Optional[str] = ...) -> None: ...
 
+class StatusDetails(_message.Message):
+    __slots__ = ["code", "details", "message"]
+    class Detail(_message.Message):
+        __slots__ = ["type_url", "value"]
+        TYPE_URL_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        type_url: str
+        value: bytes
+        def __init__(self, type_url: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    details: _containers.RepeatedCompositeFieldContainer[StatusDetails.Detail]
+    message: bytes
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[bytes] = ..., details: _Optional[_Iterable[_Union[StatusDetails.Detail, _Mapping]]] = ...) -> None: ...
+
+class StoreOutage(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
 class SupportsRequest(_message.Message):
     __slots__ = ["dtypes", "op"]
     DTYPES_FIELD_NUMBER: _ClassVar[int]
