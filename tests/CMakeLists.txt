@@ -54,6 +54,7 @@ add_subdirectory(fuzz)
 # Free of gRPC and OpenMP, inside which ThreadSanitizer reports falsely.
 kjudge_test(kjudge-unit-tests
   SOURCES
+    unit/choose_test.cc
     unit/device_ranking_test.cc
     unit/device_state_test.cc
     unit/export_test.cc

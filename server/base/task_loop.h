@@ -6,6 +6,7 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 namespace kjudge {
 
@@ -27,6 +28,9 @@ class TaskLoop {
     }
     wake_.notify_one();
   }
+
+  // Returns when the waiting tasks are done. Later ones are never run.
+  void Finish() { thread_ = {}; }
 
   size_t backlog() const {
     const std::lock_guard lock(mutex_);

@@ -49,7 +49,8 @@ Changes ChangesFor(Daemon& daemon, const v1::ReportRequest& request, v1::ReportR
 Changes ChangesFor(Daemon& daemon, const v1::SetPinRequest& request, v1::Acknowledgement& response);
 Changes ChangesFor(Daemon& daemon, const v1::SetBanRequest& request, v1::Acknowledgement& response);
 
-void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request, Coordinator::Done done);
+void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request,
+                   const Coordinator::Done& done);
 
 // Calls `done` later, unless it returns an error.
 absl::Status StartCheck(Daemon& daemon, const v1::CheckRequest& request,

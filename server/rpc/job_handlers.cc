@@ -66,7 +66,8 @@ absl::Status Handle(Daemon& daemon, const v1::ListJobsRequest& /*request*/,
   return absl::OkStatus();
 }
 
-void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request, Coordinator::Done done) {
+void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request,
+                   const Coordinator::Done& done) {
   std::vector<VariantResult> results;
   for (const v1::EndLeaseRequest::Result& message : request.results()) {
     absl::StatusOr<VariantResult> result = FromProto(message);
@@ -76,7 +77,7 @@ void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request, Coordinat
     }
     results.push_back(*std::move(result));
   }
-  daemon.coordinator().EndLease(request.fence(), std::move(results), std::move(done));
+  daemon.coordinator().EndLease(request.fence(), std::move(results), done);
 }
 
 grpc::ServerWriteReactor<v1::GetJobResponse>* OpenJobStream(Daemon& daemon, TaskPool& pool,

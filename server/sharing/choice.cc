@@ -11,12 +11,12 @@
 namespace kjudge {
 namespace {
 
-// Plans under the index's lock, and writes after letting go of it.
-template <typename PlanChanges>
-absl::Status PlanAndWrite(Ledger& ledger, absl::Status (Ledger::*write)(std::vector<Change>),
-                          const PlanChanges& plan) {
-  KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, plan(ledger.Read().index));
-  return changes.empty() ? absl::OkStatus() : (ledger.*write)(std::move(changes));
+using Planned = absl::StatusOr<std::vector<Change>>;
+
+bool IsNothing(const Planned& changes) { return changes.ok() && changes->empty(); }
+
+absl::Status WriteIfAny(Ledger& ledger, Planned changes) {
+  return !changes.ok() || changes->empty() ? changes.status() : ledger.Write(*std::move(changes));
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ absl::Status Choice::Declare(const Index& index) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Choice::Standing> Choice::Rank() {
+absl::StatusOr<Choice::Standing> Choice::Consider() const {
   if (contest_) {
     KJ_RETURN_IF_ERROR(CheckJobVariants(ledger_->Read().index, ask_.job, declared_.declaration));
   }
@@ -76,54 +76,76 @@ absl::StatusOr<Choice::Standing> Choice::Rank() {
   return standing;
 }
 
-absl::StatusOr<Choice::Standing> Choice::Consider() {
-  if (std::exchange(introduced_, true)) return Rank();
-  KJ_ASSIGN_OR_RETURN(Standing standing, Rank());
-  const int threads = requirements_.threads;
-  if (!contest_ || ask_.declaration) {
-    KJ_RETURN_IF_ERROR(RetryConflicts([this] { return OpenJob(); }));
-    KJ_RETURN_IF_ERROR(FollowJobsBudget());
-  }
-  if (ask_.declaration) {
-    absl::Status stored = PlanAndWrite(*ledger_, &Ledger::WriteOrHold, [&](const Index& index) {
-      return DeclarationChanges(index, declared_);
-    });
-    if (absl::IsInvalidArgument(stored)) return stored;
-  }
-  if (requirements_.threads != threads) return Rank();
-  return standing;
-}
-
-absl::Status Choice::OpenJob() {
-  if (ask_.job.name.empty()) return absl::OkStatus();
-  return PlanAndWrite(*ledger_, &Ledger::Write, [&](const Index& index) {
-    return OpenJobChanges(index, ask_.job.name, requirements_.threads, std::time(nullptr));
-  });
-}
-
-// A rank on another daemon may have opened the job first, with another budget.
-absl::Status Choice::FollowJobsBudget() {
+bool Choice::IsEnrolled() const {
+  if (IsOnlooker()) return true;
   const Ledger::View view = ledger_->Read();
   const JobEntry* entry = view.index.sharing().FindJob(ask_.job.name);
-  if (entry == nullptr || entry->job.threads == requirements_.threads) return absl::OkStatus();
-  requirements_.threads = entry->job.threads;
-  return contest_ ? Declare(view.index) : absl::OkStatus();
+  const bool has_job =
+      entry == nullptr ? ask_.job.name.empty() : entry->job.threads == requirements_.threads;
+  return has_job && (!contest_ || IsNothing(DeclarationChanges(view.index, declared_)));
 }
 
-absl::StatusOr<Answer> Choice::Conclude(Standing standing) {
-  constexpr size_t kCandidatesSent = 8;
-  KJ_RETURN_IF_ERROR(RetryConflicts([&]() -> absl::Status {
-    absl::Status settled = Settle(standing);
-    if (absl::IsAborted(settled)) {
-      KJ_ASSIGN_OR_RETURN(standing, Rank());
+absl::Status Choice::Enrol() {
+  if (IsOnlooker()) return absl::OkStatus();
+  KJ_RETURN_IF_ERROR(RetryConflicts([this] { return OpenJob(); }));
+  Planned changes;
+  {
+    const Ledger::View view = ledger_->Read();
+    // Another rank may have opened the job first, with another budget.
+    const JobEntry* entry = view.index.sharing().FindJob(ask_.job.name);
+    if (entry != nullptr && entry->job.threads != requirements_.threads) {
+      requirements_.threads = entry->job.threads;
+      if (contest_) KJ_RETURN_IF_ERROR(Declare(view.index));
     }
-    return settled;
+    if (!contest_) return absl::OkStatus();
+    changes = DeclarationChanges(view.index, declared_);
+  }
+  const absl::Status stored = !changes.ok() || changes->empty()
+                                  ? changes.status()
+                                  : ledger_->WriteOrHold(*std::move(changes));
+  return absl::IsInvalidArgument(stored) ? stored : absl::OkStatus();
+}
+
+absl::Status Choice::OpenJob() const {
+  if (ask_.job.name.empty()) return absl::OkStatus();
+  Planned changes = OpenJobChanges(ledger_->Read().index, ask_.job.name, requirements_.threads,
+                                   std::time(nullptr));
+  return WriteIfAny(*ledger_, std::move(changes));
+}
+
+absl::Status Choice::Settle(Standing& standing) const {
+  if (contest_ && !dispatcher_->IsCurrent(standing.answer)) {
+    KJ_ASSIGN_OR_RETURN(standing, Consider());  // With what the last lease found.
+  }
+  return standing.decided ? absl::OkStatus() : PutTrustedFirst(standing.answer.list.candidates);
+}
+
+bool Choice::HasPickToStore(const Standing& settled) const {
+  return BindsJob(settled.answer) && !IsNothing(ChangesToStore(settled.answer));
+}
+
+absl::StatusOr<Answer> Choice::StoreAndAnswer(Standing settled) const {
+  KJ_RETURN_IF_ERROR(RetryConflicts([&]() -> absl::Status {
+    KJ_RETURN_IF_ERROR(Settle(settled));
+    const absl::Status stored =
+        BindsJob(settled.answer) ? StorePick(settled.answer) : absl::OkStatus();
+    if (absl::IsAborted(stored)) {
+      KJ_ASSIGN_OR_RETURN(settled, Consider());
+    }
+    // For a pick that stands there is at most a new spelling to store.
+    return settled.decided && absl::IsUnavailable(stored) ? absl::OkStatus() : stored;
   }));
-  Answer& answer = standing.answer;
+  return AnswerFrom(std::move(settled));
+}
+
+absl::StatusOr<Answer> Choice::AnswerFrom(Standing settled) const {
+  constexpr size_t kCandidatesSent = 8;
+  Answer& answer = settled.answer;
+  if (BindsJob(answer)) KJ_RETURN_IF_ERROR(CheckThreadBudget(answer.list.candidates[0]));
   if (answer.job_key && !dispatcher_->IsCurrent(answer)) {
     // So that the pick's own write does not outdate the answer. If a ban has come meanwhile, the
     // old revision is kept, and the caller asks again.
-    KJ_ASSIGN_OR_RETURN(Standing stored, Rank());
+    KJ_ASSIGN_OR_RETURN(Standing stored, Consider());
     if (stored.decided) answer = std::move(stored.answer);
   }
   answer.list.candidates.resize(std::min(answer.list.candidates.size(), kCandidatesSent));
@@ -131,18 +153,11 @@ absl::StatusOr<Answer> Choice::Conclude(Standing standing) {
   return std::move(answer);
 }
 
-absl::Status Choice::Settle(Standing& standing) {
-  Answer& answer = standing.answer;
-  std::vector<Candidate>& candidates = answer.list.candidates;
-  if (!standing.decided) KJ_RETURN_IF_ERROR(PutTrustedFirst(candidates));
+bool Choice::BindsJob(const Answer& answer) const {
+  const Candidate& pick = answer.list.candidates[0];
   // An onlooker's question must not fix an untuned variant on the ranks.
-  const bool premature = contest_ && !ask_.declaration && !candidates[0].cleared() &&
-                         !IsImported(candidates[0].impl_id);
-  if (!answer.job_key || premature || ask_.provisional) return absl::OkStatus();
-  absl::Status stored = StorePick(*answer.job_key, answer);
-  // For a pick that stands there is at most a new spelling to store.
-  if (!standing.decided || !absl::IsUnavailable(stored)) KJ_RETURN_IF_ERROR(stored);
-  return CheckThreadBudget(candidates[0]);
+  const bool premature = IsOnlooker() && !pick.cleared() && !IsImported(pick.impl_id);
+  return answer.job_key && !premature && !ask_.provisional;
 }
 
 // When tuning is unfinished, a pin, a ban or a prediction can leave an unchecked variant first.
@@ -179,13 +194,17 @@ absl::Status Choice::CheckThreadBudget(const Candidate& pick) const {
   return absl::OkStatus();
 }
 
-absl::Status Choice::StorePick(const JobPickKey& key, const Answer& answer) {
+Planned Choice::ChangesToStore(const Answer& answer) const {
   const Candidate& pick = answer.list.candidates[0];
+  return PickChanges(
+      ledger_->Read().index,
+      {ask_.job.name, answer.job_key.value_or(JobPickKey{}), pick.impl_id, pick.name},
+      answer.job_pick.get(), ask_.spelling, contest_ ? &declared_.declaration : nullptr);
+}
+
+absl::Status Choice::StorePick(const Answer& answer) const {
   KJ_RETURN_IF_ERROR(OpenJob());  // It may have been deleted during the wait.
-  return PlanAndWrite(*ledger_, &Ledger::Write, [&](const Index& index) {
-    return PickChanges(index, {ask_.job.name, key, pick.impl_id, pick.name}, answer.job_pick.get(),
-                       ask_.spelling, contest_ ? &declared_.declaration : nullptr);
-  });
+  return WriteIfAny(*ledger_, ChangesToStore(answer));
 }
 
 }  // namespace kjudge

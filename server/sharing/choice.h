@@ -27,8 +27,8 @@ struct Ask {
   bool provisional = false;
 };
 
-// One ask on its way to a pick: what it reads from the ledger, and what it stores. If another
-// daemon stores a job's pick between the two, the ask takes that one.
+// One ask on its way to a pick: what it reads from the ledger, and what it stores. If another ask
+// stores a job's pick between the two, this one takes that. Once enrolled, it never changes.
 class Choice {
  public:
   // Where an ask stands.
@@ -37,13 +37,20 @@ class Choice {
     bool decided = false;  // The job's pick stands, and is first.
   };
 
-  // Stores nothing.
+  // These read memory only. An error refuses the ask.
   static absl::StatusOr<Choice> Open(Ask ask, const Dispatcher& dispatcher, Ledger& ledger);
+  // Whether the store has its job and its declaration.
+  bool IsEnrolled() const;
+  absl::StatusOr<Standing> Consider() const;
+  // Puts first the best candidate that can be trusted.
+  absl::Status Settle(Standing& standing) const;
+  bool HasPickToStore(const Standing& settled) const;
+  // For a standing with nothing left to store.
+  absl::StatusOr<Answer> AnswerFrom(Standing settled) const;
 
-  // An error refuses the ask. The first call that passes stores the job and the declaration.
-  absl::StatusOr<Standing> Consider();
-  // Takes the best candidate that can be trusted, and stores it if there is a job.
-  absl::StatusOr<Answer> Conclude(Standing standing);
+  // These wait for the store.
+  absl::Status Enrol();
+  absl::StatusOr<Answer> StoreAndAnswer(Standing settled) const;
 
   const Ask& ask() const { return ask_; }
   // Null for a built-in op.
@@ -55,14 +62,15 @@ class Choice {
   Choice(Ask ask, const Dispatcher& dispatcher, Ledger& ledger)
       : ask_(std::move(ask)), dispatcher_(&dispatcher), ledger_(&ledger) {}
 
+  // It asks about an external op that others have declared.
+  bool IsOnlooker() const { return contest_ && !ask_.declaration; }
   absl::Status Declare(const Index& index);
-  absl::Status OpenJob();
-  absl::Status FollowJobsBudget();
-  absl::StatusOr<Standing> Rank();
-  absl::Status Settle(Standing& standing);
+  absl::Status OpenJob() const;
   absl::Status PutTrustedFirst(std::vector<Candidate>& candidates) const;
   absl::Status CheckThreadBudget(const Candidate& pick) const;
-  absl::Status StorePick(const JobPickKey& key, const Answer& answer);
+  bool BindsJob(const Answer& answer) const;
+  absl::StatusOr<std::vector<Change>> ChangesToStore(const Answer& answer) const;
+  absl::Status StorePick(const Answer& answer) const;
 
   Ask ask_;
   const Dispatcher* dispatcher_;
@@ -70,7 +78,6 @@ class Choice {
   Requirements requirements_;
   StoredDeclaration declared_;
   std::optional<Contest> contest_;
-  bool introduced_ = false;
 };
 
 }  // namespace kjudge

@@ -1,20 +1,24 @@
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <map>
 #include <memory>
 
-#include "server/base/task_loop.h"
+#include "server/sharing/clerk.h"
 #include "server/sharing/job_keeper.h"
 #include "server/sharing/lease_office.h"
+#include "server/sharing/wait.h"
 #include "server/tuning/tuner.h"
 
 namespace kjudge {
 
 // Has each problem tuned once, by a device of the daemon's or by a client under a lease, and gives
-// everyone who waited the same pick. All its work is on one thread, and waiters hold none.
+// everyone who waited the same pick. A call is enrolled, waits, and has its pick stored. The first
+// and the last are the clerk's work, and are skipped when the store has it all already, so the
+// coordinator's own thread never waits for the store. Callers that wait hold no thread.
 // Thread-safe; every method returns at once. The devices must be stopped before it is destroyed.
-class Coordinator {
+class Coordinator final : private Wait::Host {
  public:
   static constexpr size_t kMaxWaiters = 16'384;
 
@@ -28,15 +32,16 @@ class Coordinator {
   using Done = std::function<void(const absl::Status&)>;
 
   explicit Coordinator(const Parts& parts);
+  ~Coordinator() override;
 
-  void Choose(Ask ask, std::shared_ptr<Chooser> chooser);
+  void Choose(Ask ask, const std::shared_ptr<Chooser>& chooser);
   // The chooser's call is over. If it held a lease, that is lost.
   void Leave(std::shared_ptr<Chooser> chooser);
-  void RenewLease(uint64_t fence, std::string variant, Done done);
-  void EndLease(uint64_t fence, std::vector<VariantResult> results, Done done);
+  void RenewLease(uint64_t fence, std::string variant, const Done& done);
+  void EndLease(uint64_t fence, std::vector<VariantResult> results, const Done& done);
 
   JobKeeper::Attendance Attend(const std::string& job) { return jobs_.Attend(job); }
-  void DeleteJob(std::string job, Done done);
+  void DeleteJob(std::string job, const Done& done);
 
   // Dismisses every chooser, now and later, and blames no variant.
   void Stop();
@@ -46,33 +51,31 @@ class Coordinator {
 
  private:
   using Clock = TaskLoop::Clock;
-  class DeviceWork;
+  using Waits = std::list<std::shared_ptr<Wait>>;
 
+  // `work` calls `done`, unless it returns an error.
   void Request(std::function<absl::Status()> work, Done done);
   absl::Status Admit(Ask ask, const std::shared_ptr<Chooser>& chooser);
-  Clock::time_point OnTimer();
+  void BeginWait(const AskerPtr& asker);
+  void WakeBy(Clock::time_point time) override { next_review_ = std::min(next_review_, time); }
+  void Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing) override;
 
-  void Review(const WaiterPtr& waiter);
-  // Whether the waiter has to go on waiting.
-  absl::StatusOr<bool> AwaitsLease(const WaiterPtr& waiter, const Choice::Standing& standing);
-  absl::StatusOr<bool> AwaitsDevice(const WaiterPtr& waiter, const RankedList& list);
-  void ReviewUnblocked();
-  void WatchOtherDaemons();
-  void Dismiss(const WaiterPtr& waiter, const absl::StatusOr<Answer>& answer);
+  Clock::time_point OnTimer();
+  void TellAll(void (Wait::*event)());
 
   Parts parts_;
   JobKeeper jobs_;
 
   // Only the loop's thread uses these.
   LeaseOffice leases_;
-  std::list<WaiterPtr> waiters_;  // In order of arrival.
-  std::map<const Chooser*, WaiterPtr> by_chooser_;
+  Waits waits_;  // In order of arrival.
+  std::map<const Chooser*, Waits::iterator> by_chooser_;
   bool stopping_ = false;
   Clock::time_point next_review_ = Clock::time_point::max();
-  Clock::time_point next_sweep_;
   uint64_t reviewed_generation_ = 0;
   Clock::time_point next_look_;
 
+  Clerk clerk_;
   TaskLoop loop_;
 };
 

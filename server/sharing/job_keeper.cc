@@ -1,6 +1,7 @@
 #include "server/sharing/job_keeper.h"
 
 #include <algorithm>
+#include <ctime>
 
 #include "kernels/base/status.h"
 #include "server/base/log.h"
@@ -29,6 +30,12 @@ std::chrono::milliseconds JobKeeper::period() const {
                                              std::chrono::minutes(1));
 }
 
+std::chrono::steady_clock::time_point JobKeeper::SweepIfDue() {
+  if (std::chrono::steady_clock::now() < next_sweep_) return next_sweep_;
+  Sweep(std::time(nullptr));
+  return next_sweep_ = std::chrono::steady_clock::now() + period();
+}
+
 void JobKeeper::Sweep(int64_t unix_seconds) {
   const int64_t precision = std::min<int64_t>(time_to_live_.count() / 10, 3600);
   const std::set<std::string> attended = TakeAttended();
@@ -47,9 +54,22 @@ void JobKeeper::Sweep(int64_t unix_seconds) {
   }
   // One at a time, since each may lose to another daemon's write. The next sweep tries again.
   for (Change& use : uses) ledger_.WriteAsync({std::move(use)}, [](const absl::Status&) {});
-  for (auto& [name, changes] : expired) {
-    if (ledger_.Write(std::move(changes)).ok()) LogInfo(absl::StrCat("job ", name, " has expired"));
-  }
+  for (auto& [name, changes] : expired) Expire(name, std::move(changes));
+}
+
+void JobKeeper::Expire(const std::string& job, std::vector<Change> changes) {
+  std::unique_lock lock(mutex_);
+  if (attended_.contains(job)) return;  // A rank has just come.
+  expiring_ = job;
+  lock.unlock();
+  if (ledger_.Write(std::move(changes)).ok()) LogInfo(absl::StrCat("job ", job, " has expired"));
+  lock.lock();
+  expiring_.clear();
+}
+
+bool JobKeeper::IsExpiring(const std::string& job) {
+  const std::lock_guard lock(mutex_);
+  return !job.empty() && job == expiring_;
 }
 
 absl::Status JobKeeper::Delete(const std::string& job) {

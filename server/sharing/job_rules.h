@@ -34,7 +34,7 @@ absl::StatusOr<std::vector<Change>> PickChanges(const Index& index, JobPick pick
 Change JobUseChange(const JobEntry& entry, int64_t unix_seconds);
 std::vector<Change> DeleteJobChanges(const JobEntry& entry);
 
-// Repeats `attempt` while it is ABORTED. Each time, some other daemon's write has gone through.
+// Repeats `attempt` while it is ABORTED. Each time, some other write has gone through.
 absl::Status RetryConflicts(absl::FunctionRef<absl::Status()> attempt);
 
 // Why a stored pick is about to be replaced; empty while it stands.

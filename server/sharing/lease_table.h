@@ -28,6 +28,7 @@ class LeaseTable {
 
   // For a claim with nothing in its way.
   uint64_t Grant(Claim claim, Time now, std::chrono::nanoseconds term);
+  void SetTerm(uint64_t fence, std::chrono::nanoseconds term) { leases_.at(fence).term = term; }
   // Starts the term again, and that of each lease that this one is within.
   void Renew(uint64_t fence, Time now);
   bool HasLapsed(uint64_t fence, Time now) const;

@@ -1,0 +1,85 @@
+#include "server/sharing/lease_records.h"
+
+#include "kernels/base/host.h"
+#include "kernels/base/status.h"
+#include "server/base/log.h"
+#include "server/sharing/lease_results.h"
+
+namespace kjudge {
+
+LeaseRecords::Turn LeaseRecords::Acquire(uint64_t fence, const std::string& key,
+                                         const AskerPtr& holder) {
+  const Contest& contest = *holder->choice.contest();
+  std::optional<StoreLease> lease = StoreLease::Acquire(ledger_, key, term_);
+  if (!lease) return Turn::kAnotherDaemons;
+  if (const std::optional<std::string>& running = lease->lapsed_note()) {
+    losses_.NoteLapse(key);
+    if (const auto variant = contest.Variant(*running); variant.ok()) {
+      LogWarning(absl::StrCat("a client of another daemon lost its lease on ", contest.problem,
+                              " while running ", *running));
+      // Its start is unknown, so it counts as lost together with any other of the last term.
+      Blame(holder->choice, **variant, Failure::kHang, Clock::now() - (2 * term_));
+    }
+  }
+  held_.emplace(fence, Held{*std::move(lease), key, holder, Clock::now()});
+  const bool after_loss =
+      losses_.HasLapsed(key) || ledger_.Read().index.sharing().HasLostLeaseOn(
+                                    contest.catalogue->class_name(), contest.problem);
+  return after_loss ? Turn::kOursAfterALoss : Turn::kOurs;
+}
+
+bool LeaseRecords::Renew(uint64_t fence, std::chrono::milliseconds term,
+                         const std::string& running) {
+  return held_.at(fence).lease.Renew(term, running);
+}
+
+absl::Status LeaseRecords::Report(uint64_t fence, const LeaseOrder& order,
+                                  std::vector<VariantResult> results) {
+  const Held& held = held_.at(fence);
+  const Contest& contest = *held.holder->choice.contest();
+  const std::string& host = held.holder->choice.ask().host;
+  bool timed = false;
+  std::vector<ImplId> reported;
+  for (const VariantResult& result : results) {
+    KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, contest.Variant(result.name));
+    reported.push_back(variant->id);
+    timed |= result.found.samples > 0;
+  }
+  KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, ResultChanges(contest, ledger_.Read().index,
+                                                                 order, host, std::move(results)));
+  losses_.Forget(held.key);
+  for (const ImplId& variant : reported) losses_.Forget(variant);
+  // Held in memory if need be, or every rank would tune in turn.
+  ledger_.WriteOrHold(std::move(changes)).IgnoreError();
+  if (timed) {
+    ++runs_;
+    LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
+  }
+  return absl::OkStatus();
+}
+
+void LeaseRecords::Lose(uint64_t fence, const KernelInfo* running, Failure how,
+                        std::chrono::milliseconds rest) {
+  Held& held = held_.at(fence);
+  const Choice& choice = held.holder->choice;
+  if (how == Failure::kHang) losses_.NoteLapse(held.key);
+  // A daemon that has taken it over has blamed the variant already.
+  const bool blamed = running != nullptr && held.lease.Renew(term_);
+  if (blamed) Blame(choice, *running, how, held.granted);
+  LogWarning(absl::StrCat("a client on ", choice.ask().host, " lost its lease on ",
+                          choice.contest()->problem,
+                          blamed ? " while running " + running->name : ""));
+  if (blamed && rest.count() > 0 && held.lease.Renew(rest)) held.lease.Abandon();
+}
+
+void LeaseRecords::Blame(const Choice& choice, const KernelInfo& variant, Failure how,
+                         Clock::time_point granted) {
+  const bool lost_before = losses_.NoteLoss(variant.id, granted, Clock::now());
+  if (lost_before) losses_.Forget(variant.id);  // The store has it from here on.
+  const std::string& host = choice.ask().host;
+  std::vector<Change> changes = choice.contest()->LossChanges(
+      ledger_.Read().index, variant, host.empty() ? HostName() : host, how, lost_before);
+  ledger_.WriteOrHold(std::move(changes)).IgnoreError();
+}
+
+}  // namespace kjudge

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+
+#include "judge_store/store_lease.h"
+#include "proto/convert_sharing.h"
+#include "server/sharing/loss_history.h"
+#include "server/sharing/wait.h"
+
+namespace kjudge {
+
+// The store's side of this daemon's leases, by their fences here: it keeps other daemons off the
+// same problem, stores results, and holds a lost lease against a variant. Its methods wait for the
+// store, so only the clerk may use it, except for `runs`.
+class LeaseRecords {
+ public:
+  enum class Turn : uint8_t { kAnotherDaemons, kOurs, kOursAfterALoss };
+
+  LeaseRecords(Ledger& ledger, std::chrono::milliseconds term) : ledger_(ledger), term_(term) {}
+
+  // Once it is ours, the index has what the last holder stored.
+  Turn Acquire(uint64_t fence, const std::string& key, const AskerPtr& holder);
+  // False if another daemon has taken it over. `running` is a variant's name, or empty.
+  bool Renew(uint64_t fence, std::chrono::milliseconds term, const std::string& running);
+  absl::Status Report(uint64_t fence, const LeaseOrder& order, std::vector<VariantResult> results);
+  // `running` may be null. With a `rest`, the lease is kept from other daemons for so long.
+  void Lose(uint64_t fence, const KernelInfo* running, Failure how, std::chrono::milliseconds rest);
+  void Release(uint64_t fence) { held_.erase(fence); }
+
+  int64_t runs() const { return runs_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Held {
+    StoreLease lease;
+    std::string key;
+    AskerPtr holder;
+    Clock::time_point granted;
+  };
+
+  void Blame(const Choice& choice, const KernelInfo& variant, Failure how,
+             Clock::time_point granted);
+
+  Ledger& ledger_;
+  std::chrono::milliseconds term_;
+  LossHistory losses_;
+  std::map<uint64_t, Held> held_;
+  std::atomic<int64_t> runs_ = 0;
+};
+
+}  // namespace kjudge

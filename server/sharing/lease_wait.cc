@@ -1,0 +1,226 @@
+#include "server/sharing/lease_wait.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "kernels/base/status.h"
+
+namespace kjudge {
+namespace {
+
+absl::Status LapsedError() {
+  return absl::AbortedError("the lease lapsed, and another caller has taken over");
+}
+
+}  // namespace
+
+LeaseWait::LeaseWait(AskerPtr asker, Host& host, LeaseOffice& office)
+    : Wait(std::move(asker), host),
+      office_(office),
+      claim_{.device = choice().ask().device_uuid, .within = choice().ask().within_lease},
+      can_tune_(choice().ask().can_tune) {}
+
+absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
+  const bool has_good_pick =
+      standing.decided && (!can_tune_ || standing.answer.list.candidates[0].cleared());
+  if (has_good_pick || !IsInTime()) return Next::kPick;
+  // Only a newcomer retakes: those that waited for a timing are what disturbed it.
+  errand_ = state_ == State::kArrived && can_tune_ ? Errand::kRetakeAsWell : Errand::kFillGaps;
+  if (standing.decided) errand_ = Errand::kCheckPick;
+  claim_.contest = contest().Key(errand_);
+  state_ = State::kWaiting;
+  if (const absl::StatusOr<LeaseWait*> outer = Holding(office_, claim_.within); outer.ok()) {
+    // Waiting here is not its holder's fault.
+    office_.table().Renew(claim_.within, Clock::now());
+    office_.clerk().Post((*outer)->Renewal());
+  } else {
+    claim_.within = 0;  // A fence that is yet to come would make a cycle.
+  }
+  KJ_ASSIGN_OR_RETURN(const LeaseOrder order, Plan(standing));
+  if (order.empty()) return Next::kPick;
+  if (IsBlocked()) return Next::kReviewLater;
+  Acquire();
+  return Next::kAwaitReply;
+}
+
+absl::StatusOr<LeaseOrder> LeaseWait::Plan(const Standing& standing) const {
+  return contest().Plan(office_.ledger().Read().index, standing.answer.list, errand_);
+}
+
+// A lease that is in the way and has lapsed is taken from its holder.
+bool LeaseWait::IsBlocked() {
+  LeaseTable& table = office_.table();
+  table.DropRested(Clock::now());
+  for (;;) {
+    const uint64_t fence = can_tune_ ? table.InTheWayOf(claim_) : table.HolderOf(claim_.contest);
+    if (fence == 0) return office_.WasJustElsewhere(claim_.contest);
+    LeaseWait* holder = Holding(office_, fence).value_or(nullptr);
+    // A slow store is not the holder's fault.
+    if (holder == nullptr || holder->tenure_.renewals_in_store > 0 ||
+        !table.HasLapsed(fence, Clock::now()))
+      return true;
+    holder->Lose(Failure::kHang);
+    holder->End(LapsedError());
+  }
+}
+
+void LeaseWait::OnLeaseEnded() {
+  if (office_.table().HolderOf(claim_.contest) == 0) Review();
+}
+
+void LeaseWait::Acquire() {
+  state_ = State::kAcquiring;
+  tenure_.fence = office_.Reserve(claim_, *this);
+  office_.clerk().Do([&records = office_.records(), fence = tenure_.fence, key = claim_.contest,
+                      holder = asker()] { return records.Acquire(fence, key, holder); },
+                     [self = Share(this)](LeaseRecords::Turn turn) { self->OnAcquired(turn); });
+}
+
+void LeaseWait::OnAcquired(LeaseRecords::Turn turn) {
+  if (state_ != State::kAcquiring) return;
+  const bool elsewhere = turn == LeaseRecords::Turn::kAnotherDaemons;
+  office_.NoteElsewhere(claim_.contest, elsewhere);
+  if (elsewhere) {
+    StepDown();
+    return;
+  }
+  // The last holder's results, and a pick that it stored, have only now been read.
+  absl::StatusOr<Standing> standing = choice().Consider();
+  absl::StatusOr<LeaseOrder> order = standing.ok() ? Plan(*standing) : standing.status();
+  if (standing.ok() && standing->decided && errand_ != Errand::kCheckPick) {
+    StepDown();
+  } else if (!order.ok()) {
+    End(order.status());
+  } else if (order->empty() || !can_tune_) {
+    End(std::move(standing));
+  } else {
+    Grant(*std::move(order), turn == LeaseRecords::Turn::kOursAfterALoss);
+  }
+}
+
+void LeaseWait::Grant(LeaseOrder order, bool after_loss) {
+  // A lease may have been lost only because the work is slow, so its successor gets longer.
+  constexpr int kTermsAfterALoss = 10;
+  state_ = State::kHolding;
+  tenure_.order = std::move(order);
+  tenure_.order.fence = tenure_.fence;
+  tenure_.term = office_.term() * (after_loss ? kTermsAfterALoss : 1);
+  office_.table().SetTerm(tenure_.fence, tenure_.term);
+  office_.table().Renew(tenure_.fence, Clock::now());
+  SetTuningWithinOuter(true);
+  if (after_loss || claim_.within != 0) office_.clerk().Post(Renewal());
+  asker()->chooser->OnLease(tenure_.order);
+}
+
+absl::StatusOr<LeaseWait*> LeaseWait::Holding(const LeaseOffice& office, uint64_t fence) {
+  LeaseWait* holder = office.HolderOf(fence);
+  if (holder != nullptr && holder->state_ == State::kHolding) return holder;
+  return Error(absl::StatusCode::kAborted, "lease ", fence,
+               " is over, so nothing was changed; ask for the pick again");
+}
+
+std::function<bool()> LeaseWait::Renewal() const {
+  std::vector<std::tuple<uint64_t, std::chrono::milliseconds, std::string>> chain;
+  std::chrono::milliseconds term{0};
+  for (const LeaseWait* at = this; at != nullptr; at = office_.HolderOf(at->claim_.within)) {
+    term = std::max(term, at->tenure_.term);
+    const KernelInfo* suspect = at->tenure_.suspect();
+    chain.emplace_back(at->tenure_.fence, term, suspect == nullptr ? "" : suspect->name);
+  }
+  return [&records = office_.records(), chain = std::move(chain), own = tenure_.fence] {
+    bool kept = true;
+    for (const auto& [fence, length, running] : chain) {
+      if (!records.Renew(fence, length, running) && fence == own) kept = false;
+    }
+    return kept;
+  };
+}
+
+void LeaseWait::SetTuningWithinOuter(bool tuning) {
+  if (LeaseWait* outer = office_.HolderOf(claim_.within)) outer->tenure_.tuning_within = tuning;
+}
+
+absl::Status LeaseWait::Renew(const std::string& variant, const Done& done) {
+  KJ_ASSIGN_OR_RETURN(tenure_.running, variant.empty() ? nullptr : contest().Variant(variant));
+  tenure_.tuning_within = false;
+  ++tenure_.renewals_in_store;
+  office_.table().Renew(tenure_.fence, Clock::now());
+  office_.clerk().Do(Renewal(), [self = Share(this), fence = tenure_.fence, done](bool kept) {
+    if (self->tenure_.fence == fence) {
+      --self->tenure_.renewals_in_store;
+      self->office_.table().Renew(fence, Clock::now());
+      if (!kept) self->End(LapsedError());
+    }
+    done(kept ? absl::OkStatus() : LapsedError());
+  });
+  return absl::OkStatus();
+}
+
+void LeaseWait::Report(std::vector<VariantResult> results, const Done& done) {
+  state_ = State::kReporting;
+  tenure_.running = nullptr;
+  SetTuningWithinOuter(false);
+  const bool gives_up = results.empty();
+  const bool failed = std::ranges::any_of(
+      results, [](const VariantResult& result) { return result.found.failure != Failure::kNone; });
+  // One lease for each call, whatever it left unreported; but a failed check is followed by more.
+  const bool tunes_again = failed && (tenure_.order.check_only || tenure_.order.entrants.empty());
+  auto store = [&records = office_.records(), renew = Renewal(), order = tenure_.order,
+                results = std::move(results), gives_up]() mutable {
+    if (!renew()) return LapsedError();
+    return gives_up ? absl::OkStatus() : records.Report(order.fence, order, std::move(results));
+  };
+  office_.clerk().Do(std::move(store), [=, self = Share(this)](const absl::Status& stored) {
+    self->OnReported(stored, gives_up, tunes_again);
+    // By then the lease is free on every daemon, and the job has its pick.
+    self->office_.clerk().Post([done, stored] { done(stored); });
+  });
+}
+
+void LeaseWait::OnReported(const absl::Status& stored, bool gives_up, bool tunes_again) {
+  if (state_ != State::kReporting) return;
+  if (absl::IsAborted(stored)) {
+    End(stored);
+  } else if (!stored.ok()) {
+    state_ = State::kHolding;  // The results were refused, and it may send others.
+  } else if (gives_up) {
+    End(absl::AbortedError("the lease was given up"));
+  } else {
+    can_tune_ = tunes_again;
+    StepDown();
+  }
+}
+
+void LeaseWait::OnCallerGone() {
+  if (state_ == State::kHolding) Lose(Failure::kCrash);
+  Wait::OnCallerGone();
+}
+
+// A successor asks the store through the clerk, and so finds the blame stored.
+void LeaseWait::Lose(Failure how) {
+  // A launcher ends the other ranks when one dies. A successor that went down with them would
+  // have an innocent variant blamed.
+  constexpr std::chrono::milliseconds kRestAfterACrash{2000};
+  const KernelInfo* suspect = tenure_.suspect();
+  std::chrono::milliseconds rest{0};
+  if (suspect != nullptr && how == Failure::kCrash) {
+    rest = std::min(kRestAfterACrash, office_.term());
+    office_.table().Rest(claim_, Clock::now(), rest);
+  }
+  office_.clerk().Post([=, &records = office_.records(), fence = tenure_.fence] {
+    records.Lose(fence, suspect, how, rest);
+  });
+}
+
+void LeaseWait::StepDown() {
+  office_.Release(std::exchange(tenure_, {}).fence);
+  state_ = State::kWaiting;
+  Review();
+}
+
+bool LeaseWait::Close() {
+  office_.Release(std::exchange(tenure_, {}).fence);
+  return std::exchange(state_, State::kOver) != State::kOver;
+}
+
+}  // namespace kjudge

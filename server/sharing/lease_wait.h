@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "server/sharing/lease_office.h"
+#include "server/sharing/wait.h"
+
+namespace kjudge {
+
+// A wait for an external op to be tuned: by another client, or by this one under a lease. Whatever
+// it needs of the store is done by the clerk, whose reply is its next event.
+class LeaseWait final : public Wait {
+ public:
+  using Done = std::function<void(const absl::Status&)>;
+
+  LeaseWait(AskerPtr asker, Host& host, LeaseOffice& office);
+
+  // The holder of that lease, if it may renew or end it. Otherwise ABORTED.
+  static absl::StatusOr<LeaseWait*> Holding(const LeaseOffice& office, uint64_t fence);
+  // Each calls `done` once the store has been told, unless it returns an error.
+  absl::Status Renew(const std::string& variant, const Done& done);
+  void Report(std::vector<VariantResult> results, const Done& done);
+
+  void OnLeaseEnded() override;
+  void OnCallerGone() override;
+
+ private:
+  enum class State : uint8_t {
+    kArrived,
+    kWaiting,    // Another has the problem or the device, here or on another daemon.
+    kAcquiring,  // Both are reserved here, and the store is being asked.
+    kHolding,    // The client is tuning.
+    kReporting,  // Its results are being stored.
+    kOver,
+  };
+
+  bool IsReviewable() const override {
+    return state_ == State::kArrived || state_ == State::kWaiting;
+  }
+  absl::StatusOr<Next> Advance(const Standing& standing) override;
+  bool Close() override;
+
+  const Contest& contest() const { return *choice().contest(); }
+  absl::StatusOr<LeaseOrder> Plan(const Standing& standing) const;
+  bool IsBlocked();
+  void Acquire();
+  void OnAcquired(LeaseRecords::Turn turn);
+  void Grant(LeaseOrder order, bool after_loss);
+  // Work for the clerk: renews this lease and those that it is within, and returns whether this one
+  // is still ours.
+  std::function<bool()> Renewal() const;
+  void SetTuningWithinOuter(bool tuning);
+  void OnReported(const absl::Status& stored, bool gives_up, bool tunes_again);
+  void Lose(Failure how);
+  // Gives the lease back, and waits as any other does.
+  void StepDown();
+
+  LeaseOffice& office_;
+  State state_ = State::kArrived;
+  LeaseTable::Claim claim_;
+  bool can_tune_;
+  Errand errand_ = Errand::kRetakeAsWell;
+
+  // From kAcquiring to kReporting.
+  struct Tenure {
+    uint64_t fence = 0;
+    LeaseOrder order;
+    std::chrono::milliseconds term{0};
+    const KernelInfo* running = nullptr;  // The variant that the client named last.
+    bool tuning_within = false;           // That variant is tuning an op of its own.
+    int renewals_in_store = 0;
+
+    // What a loss would be held against.
+    const KernelInfo* suspect() const { return tuning_within ? nullptr : running; }
+  } tenure_;
+};
+
+}  // namespace kjudge

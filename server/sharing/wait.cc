@@ -1,0 +1,33 @@
+#include "server/sharing/wait.h"
+
+#include <algorithm>
+
+namespace kjudge {
+
+void Wait::Review() {
+  constexpr std::chrono::seconds kHeartbeat{1};
+  if (!IsReviewable() || asker_->chooser->abandoned()) return;
+  absl::StatusOr<Standing> standing = choice().Consider();
+  const absl::StatusOr<Next> next = standing.ok() ? Advance(*standing) : standing.status();
+  if (!next.ok()) {
+    End(next.status());
+  } else if (*next == Next::kPick) {
+    End(std::move(standing));
+  } else if (*next == Next::kReviewLater) {
+    if (const Clock::time_point now = Clock::now(); now >= next_review_) {
+      asker_->chooser->OnWaiting();
+      next_review_ = now + kHeartbeat;
+      if (now < asker_->deadline) next_review_ = std::min(next_review_, asker_->deadline);
+    }
+    host_.WakeBy(next_review_);
+  }
+}
+
+void Wait::OnTimer() { Clock::now() >= next_review_ ? Review() : host_.WakeBy(next_review_); }
+
+void Wait::End(absl::StatusOr<Standing> standing) {
+  const std::shared_ptr<Wait> self = shared_from_this();  // The host lets go of it.
+  if (Close()) host_.Conclude(asker_, std::move(standing));
+}
+
+}  // namespace kjudge
