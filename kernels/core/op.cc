@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "kernels/base/text.h"
+#include "kernels/core/op_fusion.h"
 #include "kernels/core/ops/attention.h"
 #include "kernels/core/ops/conv2d.h"
 #include "kernels/core/ops/elementwise.h"
@@ -90,6 +91,11 @@ absl::StatusOr<const OpDefinition*> FindOp(absl::string_view name) {
   for (const OpDefinition& op : BuiltInOps()) known.emplace_back(op.name);
   return Invalid("unknown op ", Quoted(name), Suggestion(name, known), "; the ops are ",
                  absl::StrJoin(known, " "), ", and external ops, whose names have a dot");
+}
+
+const OpDefinition& IdentityOp() {
+  static const OpDefinition* const kOp = FindOp(CopyOp().name).value();
+  return *kOp;
 }
 
 }  // namespace kjudge

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/base/limits.h"
+#include "kernels/core/op_fusion.h"
 #include "kernels/ranking/fusion/cast_rules.h"
 #include "tests/support/matchers.h"
 #include "tests/unit/plan_world.h"
@@ -38,6 +39,17 @@ constexpr const char* kWidenedWeights =
     "x = f32:2x4; w = bf16:4x3; c = cast w to=f32; y = matmul x c";
 constexpr const char* kWidenCost = "cast bf16:4x3 to=f32";
 constexpr const char* kNarrowProduct = "matmul f32:2x4 bf16:4x3";
+
+TEST(CastRules, FollowFromEachOpsDefinition) {
+  std::vector<std::string> keep_their_casts;
+  for (const OpDefinition& op : BuiltInOps()) {
+    if (!AbsorbsCasts(op)) keep_their_casts.emplace_back(op.name);
+    EXPECT_EQ(IsCast(op), op.name == "cast") << op.name;
+  }
+  EXPECT_EQ(absl::StrJoin(keep_their_casts, " "),
+            "linear softmax layer_norm rms_norm attention conv2d cast copy where");
+  EXPECT_EQ(IdentityOp().name, "copy");
+}
 
 TEST(CastRules, LosslessPairsAreExactlyThese) {
   const std::map<std::string, std::string> wider = {

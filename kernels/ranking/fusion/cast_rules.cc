@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "absl/strings/match.h"
-
 namespace kjudge {
 namespace {
 
@@ -34,17 +32,6 @@ bool CanSkipMiddle(DType from, DType middle, DType to) {
   const bool saturates = !IsFloat(from) && IsFloat(middle) && !IsFloat(to) && to != DType::kBool &&
                          !IsLossless(from, to);
   return IsLossless(from, middle) && !saturates;
-}
-
-bool FuelFusesInto(absl::string_view op) {
-  constexpr absl::string_view kOps =
-      " add sub mul div maximum minimum pow rem"
-      " relu neg sqr sqrt rsqrt recip abs tanh exp log sin cos sigmoid silu gelu gelu_tanh erf"
-      " step floor ceil round sign"
-      " eq ne lt le gt ge"
-      " sum mean max min reduce_sum_to reduce_max_to"
-      " matmul ";
-  return absl::StrContains(kOps, absl::StrCat(" ", op, " "));
 }
 
 }  // namespace kjudge

@@ -13,7 +13,4 @@ bool WidensRange(DType from, DType to);
 // Whether a cast from `from` to `to` gives what casting through `middle` does, for every value.
 bool CanSkipMiddle(DType from, DType middle, DType to);
 
-// Whether Fuel's dispatcher fuses casts into this op.
-bool FuelFusesInto(absl::string_view op);
-
 }  // namespace kjudge

@@ -21,7 +21,7 @@ Draft::Draft(const Graph& graph, const KernelOracle& oracle) : graph_(graph), or
   for (const GraphValue& written : graph) {
     DraftValue value{.inputs = written.inputs, .operand = written.operand};
     if (written.problem) {
-      value.op = written.problem->op();
+      value.op = &written.problem->definition();
       value.attributes = written.problem->attributes();
     }
     for (const size_t input : written.inputs) values_[input].consumers.insert(values_.size());
@@ -31,7 +31,8 @@ Draft::Draft(const Graph& graph, const KernelOracle& oracle) : graph_(graph), or
 
 std::optional<CheckedProblem> Draft::ProblemWith(size_t node, const ValueIndices& inputs,
                                                  const Retyping& retyping) const {
-  Problem problem{.op = values_[node].op, .attributes = values_[node].attributes};
+  Problem problem{.op = std::string(values_[node].op->name),
+                  .attributes = values_[node].attributes};
   for (const size_t input : inputs) {
     Operand& operand = problem.inputs.emplace_back(values_[input].operand);
     if (const auto found = retyping.find(input); found != retyping.end())
@@ -75,11 +76,12 @@ const Candidate* Draft::PickFor(const std::optional<CheckedProblem>& problem) {
 }
 
 bool Draft::CanCopy(const Operand& operand) {
-  return PickFor(IfValid({.op = "copy", .inputs = {operand}})) != nullptr;
+  return PickFor(IfValid({.op = std::string(IdentityOp().name), .inputs = {operand}})) != nullptr;
 }
 
 const RankedList& Draft::ListOf(size_t node) {
-  Problem problem{.op = values_[node].op, .attributes = values_[node].attributes};
+  Problem problem{.op = std::string(values_[node].op->name),
+                  .attributes = values_[node].attributes};
   for (const size_t input : values_[node].inputs) problem.inputs.push_back(values_[input].operand);
   return Ranked(CheckedProblem::From(std::move(problem)).value());
 }
@@ -93,7 +95,7 @@ void Draft::Rewire(size_t node, ValueIndices inputs, const std::string& reason) 
     released.pop_back();
     DraftValue& value = values_[index];
     if (!value.is_cast() || !value.consumers.empty()) continue;
-    value.op.clear();
+    value.op = nullptr;
     value.dropped = reason;
     values_[value.inputs[0]].consumers.erase(index);
     released.push_back(value.inputs[0]);
@@ -101,7 +103,7 @@ void Draft::Rewire(size_t node, ValueIndices inputs, const std::string& reason) 
 }
 
 void Draft::ReplaceWithCopy(size_t cast, size_t source, const std::string& reason) {
-  values_[cast].op = "copy";
+  values_[cast].op = &IdentityOp();
   values_[cast].attributes.clear();
   values_[cast].stands_for_cast = true;
   Rewire(cast, {source}, reason);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "kernels/core/op_fusion.h"
 #include "kernels/ranking/plan.h"
 
 namespace kjudge {
@@ -17,7 +18,7 @@ using ValueIndices = std::vector<size_t>;
 using Retyping = std::map<size_t, DType>;
 
 struct DraftValue {
-  std::string op;  // Empty for an input, and once dropped.
+  const OpDefinition* op = nullptr;  // Null for an input, and once dropped.
   Attributes attributes;
   ValueIndices inputs;
   Operand operand;
@@ -25,8 +26,8 @@ struct DraftValue {
   bool stands_for_cast = false;  // A copy, in place of a redundant cast that was an output.
   std::string dropped;           // Why, if it was.
 
-  bool is_node() const { return !op.empty(); }
-  bool is_cast() const { return op == "cast"; }
+  bool is_node() const { return op != nullptr; }
+  bool is_cast() const { return is_node() && IsCast(*op); }
   DType dtype() const { return operand.dtype; }
 };
 

@@ -1,3 +1,4 @@
+#include "kernels/core/op_fusion.h"
 #include "kernels/ranking/fusion/cast_rules.h"
 #include "kernels/ranking/fusion/rewrites.h"
 
@@ -17,7 +18,7 @@ bool MayRelax(const Draft& draft, size_t cast) {
 bool WouldRun(Draft& draft, const CheckedProblem& problem) {
   // A cast that has become an identity is dropped in its turn, or is at worst a copy.
   const Operand& first = problem.inputs()[0];
-  const bool identity = problem.op() == "cast" && first.dtype == problem.output().dtype;
+  const bool identity = IsCast(problem.definition()) && first.dtype == problem.output().dtype;
   return (identity && draft.CanCopy(first)) || draft.PickFor(problem) != nullptr;
 }
 
@@ -55,7 +56,7 @@ bool RelaxOnce(Draft& draft, size_t node) {
 }  // namespace
 
 void RelaxInputs(Draft& draft, size_t node) {
-  if (!draft[node].is_node() || !FuelFusesInto(draft[node].op)) return;
+  if (!draft[node].is_node() || !AbsorbsCasts(*draft[node].op)) return;
   // Dropping the last cast of a chain makes the node the consumer of the one before.
   while (RelaxOnce(draft, node)) {
   }
