@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "kernels/base/host.h"
 #include "kernels/base/lines.h"
 
@@ -14,16 +15,24 @@
 namespace kjudge {
 namespace {
 
+// Of pasted no-break spaces too, which would make an absolute path a relative one.
+absl::string_view Trimmed(absl::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  while (absl::ConsumePrefix(&text, "\u00A0") || absl::ConsumeSuffix(&text, "\u00A0"))
+    text = absl::StripAsciiWhitespace(text);
+  return text;
+}
+
 // A comment starts after a space or a closing quote.
 absl::StatusOr<absl::string_view> BeforeComment(absl::string_view written) {
-  const absl::string_view text = absl::StripAsciiWhitespace(written);
+  const absl::string_view text = Trimmed(written);
   if (!absl::StartsWith(text, "\"") && !absl::StartsWith(text, "'")) {
     const size_t comment = std::min(written.find(" #"), written.find("\t#"));
-    return absl::StripAsciiWhitespace(written.substr(0, comment));
+    return Trimmed(written.substr(0, comment));
   }
   const size_t close = text.find(text[0], 1);
   if (close == absl::string_view::npos) return Invalid("the quote is not closed");
-  const absl::string_view rest = absl::StripAsciiWhitespace(text.substr(close + 1));
+  const absl::string_view rest = Trimmed(text.substr(close + 1));
   if (!rest.empty() && rest[0] != '#') return Invalid("there is text after the closing quote");
   return text.substr(0, close + 1);
 }
@@ -38,7 +47,7 @@ absl::StatusOr<std::vector<std::string>> ParseValues(absl::string_view written) 
   if (!is_list) reader.arrayBounds('\n', '\n');  // Or commas and spaces would split a URL.
   std::istringstream line(absl::StrCat("key = ", text));
   std::vector<std::string> values = reader.from_config(line).at(0).inputs;
-  if (is_list) std::ranges::for_each(values, [](auto& item) { absl::StripAsciiWhitespace(&item); });
+  if (is_list) std::ranges::for_each(values, [](auto& item) { item = std::string(Trimmed(item)); });
   std::erase(values, "");
   if (values.empty()) return Invalid("the value is empty");
   return values;
@@ -47,7 +56,7 @@ absl::StatusOr<std::vector<std::string>> ParseValues(absl::string_view written) 
 absl::StatusOr<std::string> ParseKey(absl::string_view line) {
   constexpr size_t kLongestKey = 32;
   const size_t equals = line.find('=');
-  std::string key = absl::AsciiStrToLower(absl::StripAsciiWhitespace(line.substr(0, equals)));
+  std::string key = absl::AsciiStrToLower(Trimmed(line.substr(0, equals)));
   std::ranges::replace(key, '_', '-');
   const auto fits = [](char c) { return absl::ascii_isalnum(c) || c == '-'; };
   if (equals == absl::string_view::npos || key.empty() || key.size() > kLongestKey ||

@@ -167,11 +167,12 @@ def test_a_config_file_sets_what_no_flag_does(daemon):
         ('"a # b, c"# A comment.', "a # b, c"),
         ("'a \"b\" \\c'", 'a "b" \\c'),
         ("[a]b", "[a]b"),
+        ("\u00a0a\u00a0", "a"),
         ("[ 'a, b' , ]", "a, b"),
         ("2\u00d73\u00a04", "2\u00d73\u00a04"),
     ],
 )
-def test_a_config_file_keeps_every_character_of_a_value(daemon, written, meant):
+def test_a_config_file_keeps_every_character_inside_a_value(daemon, written, meant):
     config = daemon.directory / "kjudged.conf"
     config.write_text(f"worker = {written}\n", encoding="utf-8")
     (daemon.directory / meant).symlink_to(BIN / "kjudge-worker")
