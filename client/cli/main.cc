@@ -85,4 +85,9 @@ int RunCommandLine(int argc, char** argv) {
 }  // namespace
 }  // namespace kjudge
 
-int main(int argc, char** argv) { return kjudge::RunCommandLine(argc, argv); }
+int main(int argc, char** argv) try {
+  return kjudge::RunCommandLine(argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << "kjudge: " << error.what() << "\n";
+  return 1;
+}
