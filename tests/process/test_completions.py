@@ -99,3 +99,9 @@ def test_tab_completes_commands_flags_and_files(share, tmp_path, shell):
     assert "<<--json explain --deterministic -f workload.txt>>" in type_into(
         command, keys, tmp_path
     )
+
+
+def test_actions_are_offered_and_then_their_commands_flags(share):
+    lines = ["kjudge certs ", "kjudge certs renew ", "kjudge certs add pki alice --role "]
+    printed = call(*SHELLS["bash"], share, *lines).stdout.splitlines()
+    assert printed == ["init add renew", "", "read write admin"]
