@@ -27,13 +27,12 @@ class DispatchService final
     Unary* reactor = context->DefaultReactor();
     const auto started =
         metrics_ == nullptr ? CallMetrics::Clock::time_point() : CallMetrics::Clock::now();
-    EncodedRanking ranking;
-    const absl::Status status = RankBytes(*in, *out, ranking);
+    std::optional<Answer> pick;
+    const absl::Status status = RankBytes(*in, *out, pick);
     if (metrics_ != nullptr) metrics_->CountCall(rank_, started, status.code());
     reactor->Finish(ToGrpc(status));
     // Afterwards, so that the caller does not wait for it.
-    if (ranking.is_a_pick)
-      daemon_.demand().CountPick(ranking.answer, ranking.answer.list.candidates[0]);
+    if (pick) daemon_.demand().CountPick(*pick, pick->list.candidates[0]);
     return reactor;
   }
   Unary* Supports(Context* context, const v1::SupportsRequest* in,
@@ -163,7 +162,7 @@ class DispatchService final
   using Finish = Reception::Finish;
 
   absl::Status RankBytes(const grpc::ByteBuffer& in, grpc::ByteBuffer& out,
-                         EncodedRanking& ranking) {
+                         std::optional<Answer>& pick) {
     CallArena arena;
     auto* request = arena.Make<v1::RankRequest>();
     grpc::Slice bytes;
@@ -171,9 +170,11 @@ class DispatchService final
         !request->ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()))) {
       return Invalid("the request is not a kjudge.v1.RankRequest");
     }
-    KJ_RETURN_IF_ERROR(Handle(daemon_, *request, ranking));
-    if (metrics_ != nullptr) metrics_->CountPick(ranking.answer.list.candidates[0].evidence);
-    const grpc::Slice slice(ranking.reply);
+    auto* response = arena.Make<v1::RankResponse>();
+    KJ_RETURN_IF_ERROR(Handle(daemon_, *request, *response, pick));
+    if (metrics_ != nullptr)
+      metrics_->CountPick(static_cast<Evidence>(response->list().candidates(0).evidence()));
+    const grpc::Slice slice(response->SerializeAsString());
     out = grpc::ByteBuffer(&slice, 1);
     return absl::OkStatus();
   }

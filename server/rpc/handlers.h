@@ -20,12 +20,9 @@ absl::StatusOr<std::chrono::nanoseconds> DurationFromProto(absl::string_view wha
 // These read memory only.
 absl::Status Handle(Daemon& daemon, const v1::ListJobsRequest& request,
                     v1::ListJobsResponse& response);
-struct EncodedRanking {
-  std::string reply;
-  Answer answer;
-  bool is_a_pick = false;  // That telemetry counts.
-};
-absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, EncodedRanking& ranking);
+// Sets `pick` if the answer is one that telemetry counts.
+absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, v1::RankResponse& response,
+                    std::optional<Answer>& pick);
 absl::Status Handle(Daemon& daemon, const v1::CountPicksRequest& request,
                     v1::CountPicksResponse& response);
 absl::Status Handle(Daemon& daemon, const v1::RankBatchRequest& request,

@@ -9,7 +9,6 @@
 #include "kernels/core/ops/external.h"
 #include "proto/convert.h"
 #include "proto/convert_sharing.h"
-#include "proto/rank_reply.h"
 #include "server/dispatch/declared_targets.h"
 #include "server/rpc/handlers.h"
 
@@ -105,22 +104,15 @@ void ToProto(const Answer& answer, const Daemon& daemon, v1::RankResponse* messa
   message->set_neighbours_key(answer.neighbours_key);
 }
 
-absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, EncodedRanking& ranking) {
+absl::Status Handle(Daemon& daemon, const v1::RankRequest& request, v1::RankResponse& response,
+                    std::optional<Answer>& pick) {
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
   Question question;
   KJ_RETURN_IF_ERROR(question.Read(request));
-  KJ_ASSIGN_OR_RETURN(ranking.answer, question.About(problem, daemon));
-  const Answer& answer = ranking.answer;
+  KJ_ASSIGN_OR_RETURN(Answer answer, question.About(problem, daemon));
   if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
-  ranking.is_a_pick = question.IsForAPick();
-  if (question.detail == Detail::kRetained) {
-    ranking.reply = EncodeRetainedReply(answer.list, {daemon.instance(), answer.generation,
-                                                      answer.watch_key, answer.neighbours_key});
-  } else {
-    v1::RankResponse response;
-    ToProto(answer, daemon, &response);
-    ranking.reply = response.SerializeAsString();
-  }
+  ToProto(answer, daemon, &response);
+  if (question.IsForAPick()) pick = std::move(answer);
   return absl::OkStatus();
 }
 

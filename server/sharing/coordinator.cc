@@ -54,7 +54,7 @@ absl::Status Coordinator::Admit(Ask ask, const std::shared_ptr<Chooser>& chooser
   const auto asker = std::make_shared<Asker>(Asker{std::move(choice), chooser});
   asker->attendance = jobs_.Attend(asker->choice.ask().job.name);
   asker->deadline = Clock::now() + asker->choice.ask().wait;
-  // Otherwise one rank might get the expiring job's pick, and the next a new one.
+  // A job's expiry is waited for, or one rank might get its old pick and the next a new one.
   if (!jobs_.IsExpiring(asker->choice.ask().job.name) && asker->choice.IsEnrolled()) {
     BeginWait(asker);
     return absl::OkStatus();
@@ -113,9 +113,9 @@ void Coordinator::Stop() {
 }
 
 void Coordinator::RenewLease(uint64_t fence, std::string variant, const Done& done) {
-  auto renew = [this, fence, variant = std::move(variant), done]() -> absl::Status {
-    KJ_ASSIGN_OR_RETURN(LeaseWait * holder, LeaseWait::Holding(leases_, fence));
-    return holder->Renew(variant, done);
+  auto renew = [this, fence, variant = std::move(variant), done] {
+    const absl::StatusOr<LeaseWait*> holder = LeaseWait::Holding(leases_, fence);
+    return holder.ok() ? (*holder)->Renew(variant, done) : holder.status();
   };
   Request(std::move(renew), done);
 }

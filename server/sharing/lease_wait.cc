@@ -38,7 +38,12 @@ absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
   }
   KJ_ASSIGN_OR_RETURN(const LeaseOrder order, Plan(standing));
   if (order.empty()) return Next::kPick;
-  if (IsBlocked()) return Next::kReviewLater;
+  if (const uint64_t fence = LeaseInTheWay(); fence != 0) {
+    const LeaseWait* ahead = office_.HolderOf(fence);
+    return ahead != nullptr && ahead->IsStuckAcquiring() ? Next::kReviewSilently
+                                                         : Next::kReviewLater;
+  }
+  if (office_.WasJustElsewhere(claim_.contest)) return Next::kReviewLater;
   Acquire();
   return Next::kAwaitReply;
 }
@@ -47,21 +52,24 @@ absl::StatusOr<LeaseOrder> LeaseWait::Plan(const Standing& standing) const {
   return contest().Plan(office_.ledger().Read().index, standing.answer.list, errand_);
 }
 
-// A lease that is in the way and has lapsed is taken from its holder.
-bool LeaseWait::IsBlocked() {
+uint64_t LeaseWait::LeaseInTheWay() {
   LeaseTable& table = office_.table();
   table.DropRested(Clock::now());
   for (;;) {
     const uint64_t fence = can_tune_ ? table.InTheWayOf(claim_) : table.HolderOf(claim_.contest);
-    if (fence == 0) return office_.WasJustElsewhere(claim_.contest);
     LeaseWait* holder = Holding(office_, fence).value_or(nullptr);
     // A slow store is not the holder's fault.
     if (holder == nullptr || holder->tenure_.renewals_in_store > 0 ||
         !table.HasLapsed(fence, Clock::now()))
-      return true;
+      return fence;
     holder->Lose(Failure::kHang);
     holder->End(LapsedError());
   }
+}
+
+bool LeaseWait::IsStuckAcquiring() const {
+  constexpr std::chrono::seconds kUsualAtMost{1};
+  return state_ == State::kAcquiring && Clock::now() - tenure_.reserved >= kUsualAtMost;
 }
 
 void LeaseWait::OnLeaseEnded() {
@@ -70,7 +78,7 @@ void LeaseWait::OnLeaseEnded() {
 
 void LeaseWait::Acquire() {
   state_ = State::kAcquiring;
-  tenure_.fence = office_.Reserve(claim_, *this);
+  tenure_ = {.fence = office_.Reserve(claim_, *this), .reserved = Clock::now()};
   office_.clerk().Do([&records = office_.records(), fence = tenure_.fence, key = claim_.contest,
                       holder = asker()] { return records.Acquire(fence, key, holder); },
                      [self = Share(this)](LeaseRecords::Turn turn) { self->OnAcquired(turn); });

@@ -44,7 +44,9 @@ class LeaseWait final : public Wait {
 
   const Contest& contest() const { return *choice().contest(); }
   absl::StatusOr<LeaseOrder> Plan(const Standing& standing) const;
-  bool IsBlocked();
+  // A fence, or 0 for none. A lease that has lapsed is taken from its holder.
+  uint64_t LeaseInTheWay();
+  bool IsStuckAcquiring() const;
   void Acquire();
   void OnAcquired(LeaseRecords::Turn turn);
   void Grant(LeaseOrder order, bool after_loss);
@@ -66,6 +68,7 @@ class LeaseWait final : public Wait {
   // From kAcquiring to kReporting.
   struct Tenure {
     uint64_t fence = 0;
+    Clock::time_point reserved;
     LeaseOrder order;
     std::chrono::milliseconds term{0};
     const KernelInfo* running = nullptr;  // The variant that the client named last.

@@ -13,9 +13,9 @@ void Wait::Review() {
     End(next.status());
   } else if (*next == Next::kPick) {
     End(std::move(standing));
-  } else if (*next == Next::kReviewLater) {
+  } else if (*next != Next::kAwaitReply) {
     if (const Clock::time_point now = Clock::now(); now >= next_review_) {
-      asker_->chooser->OnWaiting();
+      if (*next == Next::kReviewLater) asker_->chooser->OnWaiting();
       next_review_ = now + kHeartbeat;
       if (now < asker_->deadline) next_review_ = std::min(next_review_, asker_->deadline);
     }

@@ -56,8 +56,9 @@ class Wait : public std::enable_shared_from_this<Wait> {
 
  protected:
   enum class Next : uint8_t {
-    kReviewLater,  // Meanwhile the caller is told that it is waiting.
-    kAwaitReply,   // Of the store.
+    kReviewLater,     // Meanwhile the caller is told that it is waiting.
+    kReviewSilently,  // It is behind a store that hangs, so its own timeout is to apply.
+    kAwaitReply,      // Of the store.
     kPick,
   };
 

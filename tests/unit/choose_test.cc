@@ -233,6 +233,8 @@ TEST_F(ChooseTest, ACallerThatGoesWhileTheStoreIsAskedLeavesTheLeaseToTheNext) {
   const auto first = Asks("", 2, kPatience);
   ASSERT_TRUE(leases_.HoldsACall());
   const auto second = Asks("", 2, kPatience);
+  // Nobody is tuning, so it is left to time out as the first does, and not after it.
+  EXPECT_FALSE(Comes(second->second_heartbeat, std::chrono::milliseconds(1500)));
   Dies(first);
   EXPECT_THAT(first->Pick(), testing::HasSubstr("the caller is gone"));
   EXPECT_EQ(Asks("other", 1)->Pick(), "slow");
