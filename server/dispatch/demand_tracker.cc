@@ -31,6 +31,7 @@ std::optional<std::string> PlacedClass(const CachedPick& cached, const Dispatche
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the queue.
 void DemandTracker::QueueTuning(const Answer& answer, int64_t calls) {
   if (parts_.queue == nullptr) return;
   const RankedList& list = answer.list;
@@ -74,6 +75,7 @@ void DemandTracker::QueueTuningOfImports() {
   }
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the counts.
 void DemandTracker::CountPick(const Answer& answer, const Candidate& pick) {
   const auto* target = std::ranges::find(answer.targets, pick.device, &Target::name);
   if (parts_.meter != nullptr && target != answer.targets.end())
