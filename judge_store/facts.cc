@@ -82,7 +82,7 @@ void RecordTraits<KeyedMeasurement>::Value(auto& io, KeyedMeasurement& f) {
 }
 
 // The first check's records have no value.
-void RecordTraits<EdgeCheck>::Value(auto& io, EdgeCheck& f) {
+void EdgeCheck::Value(auto& io, EdgeCheck& f) {
   if (io.HasTail(f.check_version != 1)) {
     io(f.check_version);
   } else if constexpr (kReads<decltype(io)>) {
@@ -90,7 +90,7 @@ void RecordTraits<EdgeCheck>::Value(auto& io, EdgeCheck& f) {
   }
 }
 
-void RecordTraits<StoredDeclaration>::Value(auto& io, StoredDeclaration& f) {
+void StoredDeclaration::Value(auto& io, StoredDeclaration& f) {
   Declaration& d = f.declaration;
   io(d.device_class, d.dtypes, d.source, d.threads, d.variants);
   if constexpr (kReads<decltype(io)>) {
@@ -99,7 +99,7 @@ void RecordTraits<StoredDeclaration>::Value(auto& io, StoredDeclaration& f) {
   }
 }
 
-void RecordTraits<StoredCatalogue>::Value(auto& io, StoredCatalogue& f) {
+void StoredCatalogue::Value(auto& io, StoredCatalogue& f) {
   if constexpr (kReads<decltype(io)>) {
     DeviceClass device_class;
     DeviceRates rates;
@@ -112,10 +112,6 @@ void RecordTraits<StoredCatalogue>::Value(auto& io, StoredCatalogue& f) {
   } else {
     io(f.from_worker, f.catalogue->device_class(), f.catalogue->rates(), f.catalogue->kernels());
   }
-}
-
-bool LostLease::operator<(const LostLease& other) const {
-  return RecordTraits<LostLease>::Key(*this) < RecordTraits<LostLease>::Key(other);
 }
 
 Record Encode(const Change& change) {

@@ -19,6 +19,9 @@
 // Every record type. To add one, declare it here, list it in Fact, and raise kStoreFormat.
 namespace kjudge {
 
+// A class keeps the newest of its workers' catalogues, and as many of its clients'.
+inline constexpr size_t kMaxCatalogues = 16;
+
 struct StoredCatalogue {
   std::string device_class;
   uint64_t id = 0;
@@ -28,11 +31,7 @@ struct StoredCatalogue {
   static StoredCatalogue Of(const std::shared_ptr<const Catalogue>& catalogue, bool from_worker) {
     return {catalogue->class_name(), catalogue->id(), from_worker, catalogue};
   }
-};
-// A class keeps the newest of its workers' catalogues, and as many of its clients'.
-inline constexpr size_t kMaxCatalogues = 16;
-template <>
-struct RecordTraits<StoredCatalogue> {
+
   static constexpr RecordKind kKind{1, "catalogue", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.device_class, f.id); }
   static void Value(auto& io, StoredCatalogue& f);
@@ -55,9 +54,7 @@ struct EdgeCheck {
   std::string device_class;
   ImplId kernel;
   uint8_t check_version = kCheckVersion;
-};
-template <>
-struct RecordTraits<EdgeCheck> {
+
   static constexpr RecordKind kKind{3, "edge_check", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.device_class, f.kernel); }
   static void Value(auto& io, EdgeCheck& f);
@@ -68,9 +65,7 @@ struct Quarantine {
   ImplId kernel;
   std::string host;
   std::string reason;
-};
-template <>
-struct RecordTraits<Quarantine> {
+
   static constexpr RecordKind kKind{4, "quarantine", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.kernel, f.host); }
   static void Value(auto& io, auto& f) { io(f.reason); }
@@ -80,9 +75,7 @@ struct RecordTraits<Quarantine> {
 struct Ban {
   std::string op;
   std::string name;
-};
-template <>
-struct RecordTraits<Ban> {
+
   static constexpr RecordKind kKind{5, "ban", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.op, f.name); }
   static void Value(auto& /*io*/, auto& /*f*/) {}
@@ -92,9 +85,7 @@ struct RecordTraits<Ban> {
 struct Pin {
   std::string problem;  // A ProblemKey.
   std::string name;
-};
-template <>
-struct RecordTraits<Pin> {
+
   static constexpr RecordKind kKind{6, "pin", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.problem); }
   static void Value(auto& io, auto& f) { io(f.name); }
@@ -105,9 +96,7 @@ struct StoredDeclaration {
   Declaration declaration;
   uint64_t id = 0;                             // Its catalogue's.
   std::shared_ptr<const Catalogue> catalogue;  // Not stored: it follows from the declaration.
-};
-template <>
-struct RecordTraits<StoredDeclaration> {
+
   static constexpr RecordKind kKind{7, "declaration", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.declaration.op, f.id); }
   static void Value(auto& io, StoredDeclaration& f);
@@ -120,14 +109,11 @@ struct LostLease {
   std::string problem;
   ImplId kernel;
 
-  bool operator<(const LostLease& other) const;
-};
-template <>
-struct RecordTraits<LostLease> {
   static constexpr RecordKind kKind{8, "lost_lease", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.device_class, f.problem, f.kernel); }
   static void Value(auto& /*io*/, auto& /*f*/) {}
   static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+  bool operator<(const LostLease& other) const { return Key(*this) < Key(other); }
 };
 
 // It expires with its variants and picks, after --job-ttl without use.
@@ -136,9 +122,7 @@ struct Job {
   int threads = 0;
   int64_t created_unix_seconds = 0;
   int64_t used_unix_seconds = 0;
-};
-template <>
-struct RecordTraits<Job> {
+
   static constexpr RecordKind kKind{9, "job", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.name); }
   static void Value(auto& io, auto& f) {
@@ -153,9 +137,7 @@ struct JobVariants {
   uint64_t epoch = 0;
   std::string op;
   std::vector<DeclaredVariant> variants;
-};
-template <>
-struct RecordTraits<JobVariants> {
+
   static constexpr RecordKind kKind{10, "job_variants", 3, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.job, f.epoch, f.op); }
   static void Value(auto& io, auto& f) { io(f.variants); }
@@ -185,9 +167,7 @@ struct RecordTraits<UntimedPick> {
 struct RetimeOrder {
   std::string device_class;
   std::string problem;
-};
-template <>
-struct RecordTraits<RetimeOrder> {
+
   static constexpr RecordKind kKind{13, "retime_order", 3, Indexing::kTable,
                                     /*evict_above=*/1'000'000};
   static auto Key(auto& f) { return std::tie(f.device_class, f.problem); }
@@ -203,9 +183,7 @@ struct TunableLine {
   std::string result;      // The rest of the line.
   int64_t position = 0;    // Among its class's.
   std::string host;        // Its file.
-};
-template <>
-struct RecordTraits<TunableLine> {
+
   static constexpr RecordKind kKind{14, "tunable_line", 3, Indexing::kTable};
   static auto Key(auto& f) { return std::tie(f.device_class, f.op, f.parameters, f.host); }
   static void Value(auto& io, auto& f) { io(f.result, f.position); }
@@ -220,9 +198,7 @@ struct Usage {
   std::optional<ImplId> kernel;  // None for imported demand.
   int64_t count = 0;
   std::string host;
-};
-template <>
-struct RecordTraits<Usage> {
+
   static constexpr RecordKind kKind{15, "usage", 3, Indexing::kTable, /*evict_above=*/100'000};
   static auto Key(auto& f) { return std::tie(f.counter, f.device_class, f.problem, f.kernel); }
   static void Value(auto& io, auto& f) { io(f.count, f.host); }
@@ -250,9 +226,7 @@ struct RecordTraits<Incumbent> {
 struct Acquittal {
   ImplId kernel;
   std::string host;
-};
-template <>
-struct RecordTraits<Acquittal> {
+
   static constexpr RecordKind kKind{18, "acquittal", 4, Indexing::kArranged};
   static auto Key(auto& f) { return std::tie(f.kernel, f.host); }
   static void Value(auto& /*io*/, auto& /*f*/) {}

@@ -30,14 +30,14 @@ struct StaleRankings {
   const std::string* predictions_of_op = nullptr;
 };
 
-// Each record type specialises this with:
+// Each record type has these static members, or a specialisation does for a struct of kernels/core:
 //   kKind            its RecordKind
 //   Key(fact)        a tie of the fields that tell it from others of its type
 //   Value(io, fact)  reads or writes the other fields, as in bytes.h
 //   Invalidates(fact)
 // The first three are the stored format.
 template <typename Fact>
-struct RecordTraits;
+struct RecordTraits : Fact {};
 
 template <typename Fact>
 concept TableFact = RecordTraits<Fact>::kKind.indexing == Indexing::kTable;
