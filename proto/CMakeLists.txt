@@ -35,8 +35,8 @@ target_link_libraries(kjudge_worker_pb PUBLIC kjudge_types_pb)
 
 # Free of gRPC, so that workers need none.
 kjudge_folder(kjudge_transport transport PUBLIC kjudge_base)
-add_library(kjudge_proto convert_catalogue.cc convert_list.cc convert_problem.cc
-  convert_sharing.cc rank_reply.cc worker_channel.cc)
+file(GLOB conversions CONFIGURE_DEPENDS *.cc)
+add_library(kjudge_proto ${conversions})
 target_link_libraries(kjudge_proto
   PUBLIC kjudge_buffers_pb kjudge_core kjudge_transport kjudge_worker_pb)
 kjudge_lint_together(kjudge_proto_lint kjudge_transport kjudge_proto)

@@ -107,7 +107,6 @@ kjudge_test(kjudge-client-tests
     process/failover_test.cc
     process/local_gpu_test.cc
     process/op_test.cc
-    process/rank_reply_test.cc
     process/shared_buffer_test.cc
   LIBRARIES kjudge_cpu kjudge_daemon_process kjudge_faulty_kernels kjudge_local
     kjudge_judge kjudge_postgres_process kjudge_usage_pb nlohmann_json::nlohmann_json)

@@ -27,11 +27,12 @@ class DispatchService final
     Unary* reactor = context->DefaultReactor();
     const auto started =
         metrics_ == nullptr ? CallMetrics::Clock::time_point() : CallMetrics::Clock::now();
+    CallArena arena;
     std::optional<Answer> pick;
-    const absl::Status status = RankBytes(*in, *out, pick);
+    const absl::Status status = RankBytes(*in, *out, arena, pick);
     if (metrics_ != nullptr) metrics_->CountCall(rank_, started, status.code());
     reactor->Finish(ToGrpc(status));
-    // Afterwards, so that the caller does not wait for it.
+    // Afterwards, as is freeing the arena, so that the caller does not wait for it.
     if (pick) daemon_.demand().CountPick(*pick, pick->list.candidates[0]);
     return reactor;
   }
@@ -161,9 +162,8 @@ class DispatchService final
  private:
   using Finish = Reception::Finish;
 
-  absl::Status RankBytes(const grpc::ByteBuffer& in, grpc::ByteBuffer& out,
+  absl::Status RankBytes(const grpc::ByteBuffer& in, grpc::ByteBuffer& out, CallArena& arena,
                          std::optional<Answer>& pick) {
-    CallArena arena;
     auto* request = arena.Make<v1::RankRequest>();
     grpc::Slice bytes;
     if (!(in.TrySingleSlice(&bytes).ok() || in.DumpToSingleSlice(&bytes).ok()) ||
@@ -174,7 +174,8 @@ class DispatchService final
     KJ_RETURN_IF_ERROR(Handle(daemon_, *request, *response, pick));
     if (metrics_ != nullptr)
       metrics_->CountPick(static_cast<Evidence>(response->list().candidates(0).evidence()));
-    const grpc::Slice slice(response->SerializeAsString());
+    const grpc::Slice slice(response->ByteSizeLong());
+    response->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
     out = grpc::ByteBuffer(&slice, 1);
     return absl::OkStatus();
   }
