@@ -90,10 +90,9 @@ absl::StatusOr<LocalKernel> LocalExecutor::FirstUsable(const Query& query, const
     if (!kernel.empty() && candidate.name != kernel) continue;
     const std::optional<Kernel> linked =
         ResolveKernel(device.registry(), candidate.impl_id, candidate.name);
-    std::string refusal = linked ? "" : "this program is not linked with its revision";
-    if (linked) refusal = registration_->WhyWrong(candidate.impl_id);
-    if (linked && refusal.empty() && !candidate.verified) {
-      KJ_ASSIGN_OR_RETURN(refusal, registration_->Check(*linked, query.problem()));
+    std::string refusal = "this program is not linked with its revision";
+    if (linked) {
+      KJ_ASSIGN_OR_RETURN(refusal, registration_->WhyUnusable(*linked, candidate, query));
     }
     if (linked && refusal.empty()) {
       absl::StatusOr<BoundKernel> bound = BoundKernel::Bind(device, *linked, query.problem());

@@ -171,7 +171,12 @@ absl::StatusOr<Verdict> OpCheck::Judge(const OpVariant& variant) {
     return Verdict{.failure = Failure::kError, .reason = outcome.status.ToString()};
   if (!outcome.damage.empty()) return WrongBecause(outcome.damage);
   if (std::ranges::equal(output(), expected_)) return Verdict{};
-  if (!yardstick_) return CompareBytes();
+  if (!yardstick_) {
+    const Verdict exact = CompareBytes();
+    if (exact.passed()) return exact;
+    KJ_ASSIGN_OR_RETURN(const bool is_rounding, IsQuantisedOtherwise());
+    return is_rounding ? Verdict{} : exact;
+  }
   const std::vector<double> actual = FloatsIn(output(), dtype_);
   if (std::string found = FindSpecialValue(actual); !found.empty()) return WrongBecause(found);
   return CompareFloats(actual);
@@ -223,6 +228,28 @@ absl::StatusOr<Verdict> OpCheck::CompareFloats(const std::vector<double>& actual
       if (fine_yardstick_) fine_yardstick_->NoteMovement(moved);
     }
   }
+}
+
+// Quantised floats may be one step apart, where a nudge moves the reference's own.
+absl::StatusOr<bool> OpCheck::IsQuantisedOtherwise() {
+  constexpr int kMostNudges = 8;
+  if (!options_.output_dtype || (dtype_ != DType::kI8 && dtype_ != DType::kU8)) return false;
+  std::vector<size_t> unexplained;
+  Wide largest = 0;
+  for (int64_t i = 0; i < std::ssize(expected_); ++i) {
+    const Wide wanted = LoadElement(dtype_, expected_.data(), i);
+    const Wide steps = std::abs(LoadElement(dtype_, output().data(), i) - wanted);
+    if (steps > 1) return false;
+    if (steps > 0) unexplained.push_back(i);
+    largest = std::max(largest, wanted);
+  }
+  if (largest <= 1) return false;  // Flags are decisions, and a step between them is no rounding.
+  for (int draw = 0; draw < kMostNudges && !unexplained.empty(); ++draw) {
+    KJ_ASSIGN_OR_RETURN(const Outcome outcome, Run(*reference_, draw));
+    if (outcome.status.ok())
+      std::erase_if(unexplained, [this](size_t i) { return output()[i] != expected_[i]; });
+  }
+  return unexplained.empty();
 }
 
 // Integers must be equal, unless the caller allows an error. -1 cannot be told from unwritten.

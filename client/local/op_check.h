@@ -58,6 +58,7 @@ class OpCheck {
   std::string FindSpecialValue(std::span<const double> actual) const;
   absl::StatusOr<Verdict> CompareFloats(const std::vector<double>& actual);
   Verdict CompareBytes() const;
+  absl::StatusOr<bool> IsQuantisedOtherwise();
   std::span<std::byte> output() const { return output_->bytes(); }
 
   const Device& device_;

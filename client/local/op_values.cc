@@ -40,6 +40,22 @@ bool HasConstantBytes(const Operand& input, const void* buffer) {
   });
 }
 
+// As the embeddings of a warm-up's tokens have. A mask's rows have only two values.
+template <typename Load>
+bool HasOneRow(const Operand& input, const void* buffer, const Load& load) {
+  const int64_t width = input.strides.back() == 0 ? 1 : input.shape.back();
+  std::vector<double> row;
+  int64_t seen = 0;
+  const bool alike = ForEachElement(input, [&](int64_t at) {
+    const double value = load(buffer, at);
+    if (seen < width) row.push_back(value);
+    return value == row[seen++ % width] && std::isfinite(value);
+  });
+  if (!alike || seen == width) return false;
+  std::ranges::sort(row);
+  return std::ranges::unique(row).begin() - row.begin() > 2;
+}
+
 // The low half of a wider float is random bits, so even and odd elements are counted apart.
 bool ReadsAsOrdinary(std::span<const std::byte> output, DType dtype) {
   const double limit = dtype == DType::kF16 ? 0x1p12 : 0x1p40;
@@ -67,14 +83,22 @@ bool ReadsAsOrdinary(std::span<const std::byte> output, DType dtype) {
 bool IsBlank(const Operand& input, const void* buffer) {
   const int64_t count = ElementCount(input.shape);
   if (count == 0 || BitsOf(input.dtype) < 8) return false;
-  if (UnitOf(input.dtype) == 0) return count > 1 && HasConstantBytes(input, buffer);
+  // A position or a length of 0. A flag may well be off.
+  if (UnitOf(input.dtype) == 0 && count == 1) {
+    const int64_t size = BytesOf(input.dtype);
+    const auto* element = static_cast<const std::byte*>(buffer) + (input.offset * size);
+    return input.dtype != DType::kBool &&
+           IsFilledWith({element, static_cast<size_t>(size)}, std::byte{0});
+  }
+  if (UnitOf(input.dtype) == 0) return HasConstantBytes(input, buffer);
   return WithFloatLoader(input.dtype, [&](const auto& load) {
     // Minus infinity is a mask's.
     if (!ForEachElement(input, [&](int64_t at) { return load(buffer, at) < HUGE_VAL; }))
       return true;
     const double first = load(buffer, input.offset);
     if (count == 1) return first == 0 || std::isinf(first);
-    return ForEachElement(input, [&](int64_t at) { return load(buffer, at) == first; });
+    return ForEachElement(input, [&](int64_t at) { return load(buffer, at) == first; }) ||
+           HasOneRow(input, buffer, load);
   });
 }
 

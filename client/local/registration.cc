@@ -1,5 +1,7 @@
 #include "client/local/registration.h"
 
+#include <algorithm>
+
 #include "client/picks/picker.h"
 #include "client/transport/connection.h"
 #include "kernels/base/host.h"
@@ -42,6 +44,23 @@ absl::Status LocalExecutor::Registration::Register() {
 Placement LocalExecutor::Registration::placement() const {
   const std::lock_guard lock(mutex_);
   return placement_;
+}
+
+absl::StatusOr<std::string> LocalExecutor::Registration::WhyUnusable(const Kernel& kernel,
+                                                                     const Candidate& candidate,
+                                                                     const Query& query) {
+  std::string refusal = WhyWrong(candidate.impl_id);
+  if (refusal.empty() && !candidate.verified) {
+    KJ_ASSIGN_OR_RETURN(refusal, Check(kernel, query.problem()));
+  }
+  const bool is_resident = std::ranges::any_of(query.problem().inputs(), [](const Operand& input) {
+    return !input.device.empty() && input.device != "cpu";
+  });
+  const bool may_be_enqueued = is_resident || device_->device_class().backend == "cuda";
+  // Tuning has checked a measured one on this very problem.
+  if (!refusal.empty() || !may_be_enqueued || candidate.evidence == Evidence::kMeasured)
+    return refusal;
+  return Rehearse(kernel, query);
 }
 
 absl::StatusOr<std::string> LocalExecutor::Registration::Check(const Kernel& kernel,
@@ -92,9 +111,27 @@ absl::Status LocalExecutor::Registration::CheckRun(const Kernel& kernel, const Q
                                                    std::span<const void* const> inputs,
                                                    const void* output,
                                                    std::chrono::nanoseconds run_time) {
-  constexpr size_t kMostRemembered = 65'536;
   KJ_ASSIGN_OR_RETURN(Verdict verdict,
                       CheckFirstRun(*device_, kernel, query.problem(), inputs, output, run_time));
+  return NoteRun(kernel, query, std::move(verdict));
+}
+
+absl::StatusOr<std::string> LocalExecutor::Registration::Rehearse(const Kernel& kernel,
+                                                                  const Query& query) {
+  constexpr int64_t kMostBytes = 4 << 20;
+  if (query.problem().TensorBytes() > kMostBytes || HasRunWell(kernel.info.id, query.key()))
+    return "";
+  const absl::StatusOr<Verdict> verdict = VerifyOn(*device_, kernel, query.problem());
+  KJ_RETURN_IF_ERROR(device_->health());
+  // A full card blames no kernel, and one that declines is passed over when it is bound.
+  if (!verdict.ok() || verdict->declined) return "";
+  NoteRun(kernel, query, *verdict).IgnoreError();
+  return WhyWrong(kernel.info.id);
+}
+
+absl::Status LocalExecutor::Registration::NoteRun(const Kernel& kernel, const Query& query,
+                                                  Verdict verdict) {
+  constexpr size_t kMostRemembered = 65'536;
   if (verdict.passed()) {
     const std::lock_guard lock(mutex_);
     if (ran_well_.size() >= kMostRemembered) ran_well_.clear();

@@ -22,9 +22,9 @@ class LocalExecutor::Registration {
   absl::Status Register();
   Placement placement() const;
 
-  // Empty if the kernel passed its edge shapes; else why not. A worker checks it where one has it,
-  // so that a crash costs no client. Otherwise this process does, and reports.
-  absl::StatusOr<std::string> Check(const Kernel& kernel, const CheckedProblem& problem);
+  // Empty if the kernel has passed every check that can be made before its first run.
+  absl::StatusOr<std::string> WhyUnusable(const Kernel& kernel, const Candidate& candidate,
+                                          const Query& query);
 
   // Checks a sample of a run's outputs. A wrong one is reported, and is DATA_LOSS.
   absl::Status CheckRun(const Kernel& kernel, const Query& query,
@@ -39,8 +39,14 @@ class LocalExecutor::Registration {
   const std::string& name() const { return name_; }
 
  private:
+  // Empty if the kernel passed its edge shapes; else why not. A worker checks it where one has it,
+  // so that a crash costs no client. Otherwise this process does, and reports.
+  absl::StatusOr<std::string> Check(const Kernel& kernel, const CheckedProblem& problem);
+  // A run on the caller's own stream cannot be waited for, so one on seeded inputs stands in.
+  absl::StatusOr<std::string> Rehearse(const Kernel& kernel, const Query& query);
   absl::StatusOr<std::string> CheckHere(const Kernel& kernel, const CheckedProblem& problem,
                                         const std::string& suspect_problem) const;
+  absl::Status NoteRun(const Kernel& kernel, const Query& query, Verdict verdict);
   void Report(const ImplId& kernel, const Verdict& verdict) const;
 
   Client client_;

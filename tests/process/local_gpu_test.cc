@@ -50,6 +50,13 @@ TEST_F(LocalGpu, ADeviceThatTheProgramLostBlamesNoKernel) {
                    "testgpu:0");
 }
 
+TEST_F(LocalGpu, AKernelForMemoryOnTheCardIsTriedOnItsProblemBeforeItIsHandedOut) {
+  const LocalExecutor executor =
+      LocalExecutor::Create(client_, TestGpuBackend().open(0).value()).value();
+  ASSERT_OK(executor.Prepare(QueryOf("neg f32:8400@testgpu:0")));
+  EXPECT_ERROR(executor.Prepare(QueryOf("neg f32:8500@testgpu:0")), kNotFound, "wrong result");
+}
+
 TEST_F(LocalGpu, AnUnknownDeviceIsRefused) {
   EXPECT_ERROR(LocalExecutor::Create(client_, "tpu"), kNotFound, "tpu");
   EXPECT_ERROR(LocalExecutor::Create(client_, "cuda:99"), kNotFound, "cuda");

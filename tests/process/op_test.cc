@@ -135,6 +135,40 @@ TEST_F(OpTest, AWarmUpOnZerosStillTellsRightFromWrong) {
   EXPECT_EQ(std::tie(pick.name, pick.verified), std::tuple("fast", true));
 }
 
+TEST_F(OpTest, AWarmUpOnIdenticalRowsStillTellsRightFromWrong) {
+  const auto twice = [](auto inputs, size_t i) { return 2 * At<float>(inputs[0], i); };
+  const auto first_row = [=](auto inputs, size_t i) { return twice(inputs, i % 4); };
+  const Op op = OpOf({Filling<float>("slow", 5, twice), Filling<float>("wrong", 0, first_row)});
+  const std::vector<float> x = {1, 2, 3, 4, 1, 2, 3, 4};
+  EXPECT_EQ(op.Pick(QueryOf("test.double f32:2x4"), std::array{BytesIn(x)}, 32)->name, "slow");
+}
+
+TEST_F(OpTest, APositionOfZeroIsAWarmUp) {
+  const auto from = [](auto inputs, size_t i) { return 0.3F * (At<int32_t>(inputs[0], 0) + i); };
+  const auto from_zero = [](auto, size_t i) { return 0.3F * i; };
+  const Op op = OpOf({Filling<float>("slow", 5, from), Filling<float>("wrong", 0, from_zero)});
+  const std::vector<int32_t> position = {0};
+  const Candidate pick =
+      op.Pick(QueryOf("test.double i32:1"), std::array{BytesIn(position)}, 256).value();
+  EXPECT_EQ(std::tie(pick.name, pick.verified), std::tuple("slow", false));
+}
+
+TEST_F(OpTest, QuantisedOutputsMayDifferByAStepOnlyOnABoundary) {
+  const auto quantise = [](float (*round)(float)) {
+    return [round](auto inputs, size_t i) {
+      return static_cast<int8_t>(round(At<float>(inputs[0], i)));
+    };
+  };
+  const Op op = Op::Create(daemon_.Connect(), "test.quantise",
+                           {Filling<int8_t>("slow", 20, quantise(std::round)),
+                            Filling<int8_t>("to_even", 5, quantise(std::rint)),
+                            Filling<int8_t>("wrong", 0, quantise(std::floor))},
+                           {.output_dtype = DType::kI8})
+                    .value();
+  const std::vector<float> x = {2.5, 7.8, 40.1, 10.5};
+  EXPECT_EQ(op.Pick(QueryOf("test.quantise f32:4"), std::array{BytesIn(x)}, 4)->name, "to_even");
+}
+
 TEST_F(OpTest, ConstantIndicesKeepTheDefaultUntilARealCallAndFixNothingForAJob) {
   const auto halve = [](auto inputs, size_t i) {
     return static_cast<float>(At<int32_t>(inputs[0], i)) / 2;

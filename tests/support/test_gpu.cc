@@ -146,7 +146,7 @@ class TestGpu final : public Device {
       while (negated == 7000 && access(fuse.c_str(), F_OK) == 0)
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
       // A real card's fault shows only when its work is waited for.
-      if (lost_) return absl::OkStatus();
+      if (lost_ || negated == 8500) return absl::OkStatus();
       now_ += SaturatingRound(slowness * (kCallNs + (problem.inference().flops / kFlopsPerNs)));
       std::vector<const void*> buffers;
       for (size_t i = 0; i < arguments.inputs.size(); ++i) {

@@ -10,7 +10,7 @@ namespace kjudge {
 // product's finds "test/gpu@tile8", "@tile16" (the fastest) and "@tile32" (which declines).
 //
 // neg loses the device on 5,000 elements, and on 6,000 if it can delete $KJUDGE_TEST_FUSE. On 7,000
-// it waits until that file is gone, and on 8,000 it declines.
+// it waits until that file is gone, on 8,000 it declines, and on 8,500 it writes nothing.
 struct TestGpuOptions {
   int cards = 1;
   int64_t memory_bytes = 256 << 20;
