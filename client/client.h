@@ -91,9 +91,12 @@ using OutputBuffer = std::span<std::byte>;
 class Connection;
 class Picker;
 
+// Whether an UNAVAILABLE is a daemon's own answer about its database.
+bool IsStoreAway(const absl::Status& status);
+
 // A connection to a daemon, which is restored by itself when the daemon returns. Thread-safe, and
 // copies share it. It does not survive fork. UNAVAILABLE means that the daemon is away, or,
-// if the message says so, its store. UNAUTHENTICATED and PERMISSION_DENIED name what is wrong with
+// if IsStoreAway, its store. UNAUTHENTICATED and PERMISSION_DENIED name what is wrong with
 // the client's TLS, credentials or role.
 class Client {
  public:

@@ -23,9 +23,6 @@ namespace kjudge {
 // At most a year away, so that nothing overflows.
 std::chrono::system_clock::time_point DeadlineIn(std::chrono::milliseconds timeout);
 
-// Whether an UNAVAILABLE is a daemon's own answer about its database.
-bool IsStoreAway(const absl::Status& status);
-
 // The channels to a list of daemons, with the client's deadlines and retries. It stays with one
 // daemon until that fails, and then with the next that answers. Thread-safe.
 class Connection {

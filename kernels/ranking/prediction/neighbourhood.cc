@@ -10,7 +10,7 @@ namespace kjudge {
 namespace {
 
 // The covariance of two problems' relative times: a rough part, a smooth part, a trend and noise.
-// docs/prediction.md says how these were chosen.
+// docs/prediction-method.md says how these were chosen.
 constexpr float kRoughLength = 20;
 constexpr float kSmoothLength = 8;
 constexpr float kTrendVariance = 0.006F;
