@@ -239,3 +239,18 @@ def test_a_late_reply_cannot_undo_an_invalidation():
     ]:
         cache.put(key, Pick((), 0, revision, watch_key))
     assert set(cache.fresh) == {"current", "unrelated"}
+
+
+def test_a_refused_run_leaves_the_client_working(client):
+    small, n = np.ones(4, "f4"), 100_000
+    with pytest.raises(kjudge.Error):
+        client.run("add", np.ones((n, 1), "f4"), np.ones(n, "f4"))
+    np.testing.assert_array_equal(client.run("neg", small), -small)
+
+
+def test_a_masked_array_is_refused(client):
+    masked = np.ma.array([1, 2, 100], "f4", mask=[0, 0, 1])
+    with pytest.raises(kjudge.InvalidArgument, match="mask"):
+        client.run("sum", masked)
+    with pytest.raises(kjudge.InvalidArgument, match="mask"):
+        client.run("neg", masked.data, out=masked)

@@ -19,7 +19,7 @@ from kjudge._picks.candidate import dtype_name
 from kjudge._transport.address import Address
 from kjudge._transport.connection import Connection
 from kjudge._transport.failover import away_error
-from kjudge.errors import Error, InvalidArgument, Unreachable
+from kjudge.errors import Error, InvalidArgument
 from kjudge.v1 import buffers_pb2, dispatch_pb2, types_pb2
 
 _ALIGNMENT = 256
@@ -59,7 +59,13 @@ def _new_like(example: Any, output: Operand) -> Any:
     return np.empty(output.shape, name)
 
 
+def _refuse_a_mask(tensor: Any) -> None:
+    if isinstance(tensor, np.ma.MaskedArray):
+        raise InvalidArgument("kernels would ignore a masked array's mask; pass its filled()")
+
+
 def _check_out(out: Any, output: Operand) -> None:
+    _refuse_a_mask(out)
     fits = arrays.is_tensor(out) and arrays.DTYPES.get(arrays.library_dtype(out)) == output.dtype
     if not fits or tuple(out.shape) != output.shape:
         got = arrays.operand_of(out) if arrays.is_tensor(out) else type(out).__name__
@@ -106,6 +112,7 @@ class Runner:
 
     def prepare(self, tensor: Any) -> Input:
         """Keeps the tensor's strides, unless most of what they step over would be sent too."""
+        _refuse_a_mask(tensor)
         usable = arrays.is_plain(tensor) and not arrays.device_of(tensor)
         if usable and isinstance(tensor, np.ndarray):
             usable = tensor.dtype.isnative and tensor.flags.aligned
@@ -129,8 +136,13 @@ class Runner:
 
         def attempt(address: Address) -> Any:
             with self.channel:
-                if self.channel.connect(address):
-                    return self._run_shared(inputs, start, out, like)
+                try:
+                    if self.channel.connect(address):
+                        return self._run_shared(inputs, start, out, like)
+                except BaseException:
+                    # The daemon may refuse its size, or a worker may yet write there.
+                    self._staging = None
+                    raise
             if not address.is_listening():
                 raise away_error(address)
             return self._run_copied(address, inputs, start, out, like)
@@ -184,11 +196,7 @@ class Runner:
         if direct:
             offset = arrays.address_of(out) - direct.start
         run.outputs.append(self.channel.extent(direct or staging, offset))
-        try:
-            self.channel.exchange(buffers_pb2.BufferRequest(run=run))
-        except Unreachable:
-            self._staging = None  # A daemon that is only stopped may yet write there.
-            raise
+        self.channel.exchange(buffers_pb2.BufferRequest(run=run))
         return out if direct else _deliver(staging.start + offset, output, out, like)
 
     def _run_copied(
