@@ -12,7 +12,20 @@ from secured import Secured
 import kjudge
 
 # One file or two for each part, chosen for what they cover in a second.
-QUICK = "api cli client_vectors docs heat jobs layout leases op python_client run triton".split()
+QUICK = [
+    "api",
+    "cli",
+    "client_vectors",
+    "docs",
+    "heat",
+    "jobs",
+    "layout",
+    "leases",
+    "op",
+    "python_client",
+    "run",
+    "triton",
+]
 
 
 def pytest_configure():

@@ -170,6 +170,33 @@ def test_a_trial_that_runs_out_of_memory_records_nothing_and_takes_the_default(s
     assert serving.json("status")["measurements"] == before
 
 
+@pytest.mark.parametrize("error", [MemoryError("no room"), OSError(28, "no room")])
+def test_a_passing_shortage_is_not_held_against_a_variant(serving, op_name, error):
+    once = [error]
+
+    def fast(x):
+        if once:
+            raise once.pop()
+        return x * 2
+
+    def pick(job):
+        with kjudge.Client(serving.address, job=op_name + job) as client:
+            variants = {"default": slowly(double), "fast": fast}
+            return kjudge.Op(op_name, variants, client=client).pick(np.arange(4.0)).name
+
+    with pytest.warns(kjudge.KjudgeWarning, match="fast is left out for now.*no room"):
+        assert pick("monday") == "default"
+    assert pick("tuesday") == "fast"
+
+
+def test_a_variants_error_cannot_steer_a_terminal(make_op):
+    def loud(x):
+        raise ValueError("\x1b[2J")
+
+    with pytest.warns(kjudge.KjudgeWarning, match=r"ValueError: \\x1b\[2J"):
+        make_op(default=double, loud=loud).pick(np.arange(4.0))
+
+
 @pytest.mark.parametrize("library", [np, torch])
 def test_in_place_variants_act_once_and_see_real_strides_and_aliases(make_op, library):
     def add(target, source, alias):

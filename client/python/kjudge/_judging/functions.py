@@ -68,7 +68,12 @@ class Functions(Subject):
             try:
                 outcome = self._run(name)
             except Exception as error:
-                findings[name] = self.blame(error)
+                finding = self.blame(error)
+                if torch_state.is_out_of_memory(error) or isinstance(error, OSError):
+                    # It gets no verdict, so the next process tries it again.
+                    self.warnings.append(f"{name} is left out for now: {error!r}")
+                else:
+                    findings[name] = finding
                 continue
             try:
                 seen = 0 if unchecked else error_of(name, outcome)

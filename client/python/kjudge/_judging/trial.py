@@ -103,7 +103,9 @@ def _time(
 
 
 def _printable(reason: str) -> str:
-    return " ".join(reason.split()).encode("ascii", "backslashreplace").decode()[:1000]
+    return "".join(
+        c if " " <= c <= "~" else ascii(c)[1:-1] for c in " ".join(reason.split())[:1000]
+    )[:1000]
 
 
 def _result(name: str, finding: Finding, heat: Heat) -> Result:
