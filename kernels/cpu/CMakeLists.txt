@@ -1,30 +1,6 @@
-# Each of these includes itself once for each instruction set.
-set(simd_sources
-  simd/attention_math.cc
-  simd/binary_math.cc
-  simd/conv_math.cc
-  simd/dot_math.cc
-  simd/gemm_math.cc
-  simd/move_math.cc
-  simd/reduce_math.cc
-  simd/row_math.cc
-  simd/slab_math.cc
-  simd/tile_math.cc
-  simd/unary_math.cc
-  simd/woven_math.cc
-  simd/target.cc)
-
-add_library(kjudge_cpu
-  calibrate.cc
-  cpu_device.cc
-  cpu_info.cc
-  epilogue.cc
-  gemm.cc
-  map_kernels.cc
-  map_plan.cc
-  packed_gemm.cc
-  workspace.cc
-  ${simd_sources})
+# Each file in simd/ includes itself once for each instruction set.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(kjudge_cpu ${sources})
 # A kernel's code must depend only on what its revision is made from.
 if(KJUDGE_KERNELS_APART)
   set_target_properties(kjudge_cpu PROPERTIES UNITY_BUILD OFF)

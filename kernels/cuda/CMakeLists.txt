@@ -13,16 +13,9 @@ include(Nvcc)
 
 # The device and the planning of our own kernels. It leaves the CUDA runtime and the kernels' bodies
 # to whatever links it, so the tests can run it against an emulator of both.
-add_library(kjudge_cuda_host OBJECT
-  calibrate.cc
-  context.cc
-  cuda_device.cc
-  memory.cc
-  own/launcher.cc
-  own/map_kernels.cc
-  own/planning.cc
-  staging.cc
-  timer.cc)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc own/*.cc)
+list(REMOVE_ITEM sources cuda_backend.cc module.cc)
+add_library(kjudge_cuda_host OBJECT ${sources})
 set_property(TARGET kjudge_cuda_host PROPERTY
   KJUDGE_DEVICE_COMPILER nvcc ${CUDAToolkit_VERSION} ${KJUDGE_NVCC_FLAGS})
 kjudge_kernel_sources(kjudge_cuda_host
@@ -49,16 +42,8 @@ set_target_properties(kjudge_cuda_module PROPERTIES
 set_target_properties(kjudge_cuda_host kjudge_cuda_module PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_sources(kjudge_cuda_module PRIVATE module.cc)
-kjudge_nvcc_sources(kjudge_cuda_module
-  own/attention.cu
-  own/conv.cu
-  own/elementwise.cu
-  own/few_rows.cu
-  own/finish.cu
-  own/moves.cu
-  own/probes.cu
-  own/reduce.cu
-  own/rows.cu)
+file(GLOB bodies CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" own/*.cu)
+kjudge_nvcc_sources(kjudge_cuda_module ${bodies})
 
 # It adds its sources, as libraries/NAME.cc, and its links to kjudge_cuda_module.
 include(libraries/CMakeLists.txt OPTIONAL RESULT_VARIABLE libraries)

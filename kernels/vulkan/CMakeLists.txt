@@ -11,32 +11,12 @@ if(NOT KJUDGE_GLSLC OR NOT KJUDGE_VULKAN_HEADERS)
 endif()
 message(STATUS "Vulkan backend: built with ${KJUDGE_GLSLC}")
 
-add_library(kjudge_vulkan STATIC
-  adapter.cc
-  api.cc
-  cache_file.cc
-  calibrate.cc
-  command_queue.cc
-  fold.cc
-  instance.cc
-  logical_device.cc
-  memory_pool.cc
-  options.cc
-  pass.cc
-  pipelines.cc
-  product.cc
-  variant.cc
-  vulkan_backend.cc
-  vulkan_device.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(kjudge_vulkan STATIC ${sources})
 target_include_directories(kjudge_vulkan SYSTEM PRIVATE "${KJUDGE_VULKAN_HEADERS}")
 target_link_libraries(kjudge_vulkan PUBLIC kjudge_runtime PRIVATE ${CMAKE_DL_LIBS})
-kjudge_kernel_sources(kjudge_vulkan
-  glsl_attention.cc
-  glsl_conv.cc
-  glsl_maps.cc
-  glsl_matmul.cc
-  glsl_reductions.cc
-  glsl_rows.cc)
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" glsl_*.cc)
+kjudge_kernel_sources(kjudge_vulkan ${kernels})
 
 # Compiles shaders/FILE.comp with and without narrow storage, and defines kNAMEShader in
 # shaders/FILE.spirv.h. Drivers optimise once they know the specialisation constants.

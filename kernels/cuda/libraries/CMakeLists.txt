@@ -1,11 +1,7 @@
 # Included by the parent folder. Like kjudge_cuda_host, this leaves cuBLAS to whatever links it.
-add_library(kjudge_cuda_libraries OBJECT
-  libraries/alignment.cc
-  libraries/configuration.cc
-  libraries/cublas_common.cc
-  libraries/gemm_launch.cc
-  libraries/gemm_plan.cc
-  libraries/lt_product.cc)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" libraries/*.cc)
+list(FILTER sources EXCLUDE REGEX cudnn)
+add_library(kjudge_cuda_libraries OBJECT ${sources})
 kjudge_kernel_sources(kjudge_cuda_libraries
   libraries/cublas_kernels.cc
   libraries/lt_kernels.cc
@@ -28,12 +24,8 @@ if(cudnn_version VERSION_GREATER_EQUAL 9.12)
   message(STATUS "cuDNN kernels: built with the headers of ${cudnn_version}")
   set_property(TARGET kjudge_cuda_libraries PROPERTY KJUDGE_HAS_CUDNN ON)
   target_include_directories(kjudge_cuda_libraries SYSTEM PUBLIC "${KJUDGE_CUDNN_HEADERS}")
-  target_sources(kjudge_cuda_libraries PRIVATE
-    libraries/cudnn_api.cc
-    libraries/cudnn_descriptor.cc
-    libraries/cudnn_graph.cc
-    libraries/cudnn_planner.cc
-    libraries/cudnn_variants.cc)
+  file(GLOB sources CONFIGURE_DEPENDS libraries/cudnn_*.cc)
+  target_sources(kjudge_cuda_libraries PRIVATE ${sources})
   kjudge_kernel_sources(kjudge_cuda_libraries libraries/cudnn_kernels.cc)
 else()
   message(STATUS "cuDNN kernels: left out; they need KJUDGE_CUDNN on, and cuDNN 9.12 or later")
