@@ -1,7 +1,6 @@
 #include <cmath>
 
 #include "kernels/base/limits.h"
-#include "kernels/base/text.h"
 #include "proto/convert.h"
 
 namespace kjudge {

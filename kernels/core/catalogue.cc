@@ -8,7 +8,6 @@
 #include "kernels/base/limits.h"
 #include "kernels/base/text.h"
 #include "kernels/core/found_kernel.h"
-#include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
 
 namespace kjudge {

@@ -9,7 +9,6 @@
 #include "absl/strings/strip.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/text.h"
-#include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
 
 namespace kjudge {

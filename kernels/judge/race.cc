@@ -26,38 +26,29 @@ double Quantile(std::vector<double> values, double fraction) {
 
 double MedianOf(std::vector<double> values) { return Quantile(std::move(values), 0.5); }
 
-class Distribution {
- public:
-  Distribution(const std::vector<double>& times, double spread)
-      : count_(static_cast<double>(times.size())),
-        best_(std::ranges::min(times)),
-        median_(MedianOf(times)),
-        spread_(spread) {}
-
-  double count() const { return count_; }
-  double best() const { return best_; }
-  double median() const { return median_; }
-  // The standard error of the median, were the noise normal.
-  double uncertainty() const { return 0.93 * spread_ / std::sqrt(count_); }
-
- private:
-  double count_;
-  double best_;
-  double median_;
-  double spread_;
+struct Distribution {
+  double count;
+  double best;
+  double median;
+  double uncertainty;  // The standard error of the median, were the noise normal.
 };
+
+Distribution DistributionOf(const std::vector<double>& times, double spread) {
+  const auto count = static_cast<double>(times.size());
+  return {count, std::ranges::min(times), MedianOf(times), 0.93 * spread / std::sqrt(count)};
+}
 
 // Judged by its best sample, since noise only ever adds time.
 bool IsDistant(const Distribution& rival, const Distribution& leader) {
-  const double ratio = rival.best() / leader.median();
-  return ratio > 3.5 || (rival.count() >= 2 && ratio > 1.8) || (rival.count() >= 4 && ratio > 1.25);
+  const double ratio = rival.best / leader.median;
+  return ratio > 3.5 || (rival.count >= 2 && ratio > 1.8) || (rival.count >= 4 && ratio > 1.25);
 }
 
 // Either the gap is real, or it is known so well that a wrong choice would cost under 1%.
 bool IsSettled(const Distribution& rival, const Distribution& leader) {
-  if (rival.count() < Race::kLeastSamples || leader.count() < Race::kLeastSamples) return false;
-  const double doubt = std::hypot(rival.uncertainty(), leader.uncertainty());
-  return rival.median() - leader.median() + (0.01 * leader.median()) > 3.5 * doubt;
+  if (rival.count < Race::kLeastSamples || leader.count < Race::kLeastSamples) return false;
+  const double doubt = std::hypot(rival.uncertainty, leader.uncertainty);
+  return rival.median - leader.median + (0.01 * leader.median) > 3.5 * doubt;
 }
 
 }  // namespace
@@ -129,17 +120,18 @@ void Race::PlanRound() {
   std::vector<std::pair<size_t, Distribution>> field;
   for (size_t i = 0; i < contenders_.size(); ++i) {
     if (!contenders_[i].disqualified)
-      field.emplace_back(i, Distribution(Paced(contenders_[i], TotalOf), SpreadOf(contenders_[i])));
+      field.emplace_back(i,
+                         DistributionOf(Paced(contenders_[i], TotalOf), SpreadOf(contenders_[i])));
   }
   if (field.empty()) return;
   const auto& [leader, lead] =
-      *std::ranges::min_element(field, {}, [](const auto& entry) { return entry.second.median(); });
-  const bool spent = lead.count() >= kFewestSamples &&
-                     spent_ns_ > kAllowanceNs + (kAllowanceCalls * lead.median());
+      *std::ranges::min_element(field, {}, [](const auto& entry) { return entry.second.median; });
+  const bool spent =
+      lead.count >= kFewestSamples && spent_ns_ > kAllowanceNs + (kAllowanceCalls * lead.median);
   for (const auto& [index, times] : field) {
     const Contender& contender = contenders_[index];
     const bool retake = contender.clean.empty() && contender.contended.size() <= kMaxRetakes;
-    const bool open = index == leader ? times.count() < kLeastSamples
+    const bool open = index == leader ? times.count < kLeastSamples
                                       : !IsDistant(times, lead) && !IsSettled(times, lead);
     if (retake || (open && !spent)) plan_.push_back(index);
   }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -41,5 +43,23 @@ using RankOrder = absl::InlinedVector<const RankEntry*, 16>;
 // Keeps, in order and per device, the winner, the best of each backend and the Pareto frontier
 // over time, precision and workspace, at most 32; then fills to eight with the next fastest.
 void Retain(RankOrder& order);
+
+// To bring the inputs to the site. Data on another device goes through host memory.
+int64_t InboundTransferNs(const RankInput& input, const Site& site);
+
+// The memory that the site must still find for the tensors of a run.
+int64_t UnplacedBytes(const RankInput& input, const Site& site);
+
+// Prices the unmeasured ones of a site's admitted entries from the measurements of other problems,
+// where those say more than an estimate.
+void Predict(const RankInput& input, const Site& site, std::span<RankEntry* const> entries);
+
+Provenance ProvenanceOf(const RankEntry& entry);
+
+// Why the first of a non-empty order is first.
+std::string DescribeDecision(const RankInput& input, const RankOrder& order);
+
+// Why there is no candidate, and what is available.
+std::string DescribeNoKernel(const RankInput& input, const std::vector<Rejection>& rejected);
 
 }  // namespace kjudge

@@ -1,11 +1,10 @@
-#include "kernels/ranking/explain.h"
-
 #include <algorithm>
 #include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "kernels/base/text.h"
+#include "kernels/ranking/entry.h"
 
 namespace kjudge {
 namespace {

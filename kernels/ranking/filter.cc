@@ -3,7 +3,6 @@
 #include "kernels/base/text.h"
 #include "kernels/core/found_kernel.h"
 #include "kernels/ranking/entry.h"
-#include "kernels/ranking/transfer.h"
 
 namespace kjudge {
 namespace {

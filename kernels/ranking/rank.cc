@@ -7,10 +7,7 @@
 
 #include "kernels/core/found_kernel.h"
 #include "kernels/ranking/entry.h"
-#include "kernels/ranking/explain.h"
-#include "kernels/ranking/prediction/predict.h"
 #include "kernels/ranking/price.h"
-#include "kernels/ranking/transfer.h"
 
 namespace kjudge {
 namespace {

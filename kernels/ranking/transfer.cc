@@ -1,6 +1,5 @@
-#include "kernels/ranking/transfer.h"
-
 #include "absl/strings/strip.h"
+#include "kernels/ranking/entry.h"
 #include "kernels/ranking/price.h"
 
 namespace kjudge {
@@ -8,6 +7,12 @@ namespace {
 
 bool IsDevice(absl::string_view device, absl::string_view name) {
   return device == name || device == absl::StripSuffix(name, ":0");
+}
+
+// Whether data on `device` is where the site computes. "cuda" alone is the first card for an
+// operand, and any card for a site that stands for a class.
+bool IsAt(absl::string_view device, const Site& site) {
+  return IsDevice(device, site.device) || NamesDevice(site.device, device);
 }
 
 const DeviceRates* LinkOf(const Site& site) {
@@ -26,10 +31,6 @@ const DeviceRates* LinkOf(absl::string_view device, const RankInput& input) {
 }
 
 }  // namespace
-
-bool IsAt(absl::string_view device, const Site& site) {
-  return IsDevice(device, site.device) || NamesDevice(site.device, device);
-}
 
 int64_t InboundTransferNs(const RankInput& input, const Site& site) {
   int64_t total = 0;

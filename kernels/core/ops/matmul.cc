@@ -4,7 +4,6 @@
 #include <array>
 
 #include "absl/strings/str_join.h"
-#include "kernels/base/checked_math.h"
 #include "kernels/base/text.h"
 
 namespace kjudge {

@@ -1,6 +1,5 @@
 #include "kernels/ranking/fusion/draft.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "kernels/core/spelling.h"

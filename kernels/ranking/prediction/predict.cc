@@ -1,9 +1,8 @@
-#include "kernels/ranking/prediction/predict.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/core/spelling.h"
+#include "kernels/ranking/entry.h"
 #include "kernels/ranking/prediction/forecast.h"
 
 namespace kjudge {
