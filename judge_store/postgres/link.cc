@@ -4,16 +4,11 @@
 #include "kernels/base/hash.h"
 
 namespace kjudge {
-namespace {
-
-absl::Status Outage(const absl::Status& cause) { return StoreOutageError(cause.message()); }
-
-}  // namespace
 
 Link::Link(Connect connect, absl::StatusOr<std::unique_ptr<Session>> first)
     : connect_(std::move(connect)),
       session_(first.ok() ? std::move(*first) : nullptr),
-      outage_(Outage(first.status())),
+      outage_(StoreOutageError(first.status().message())),
       thread_([this](const std::stop_token& stop) { Reconnect(stop); }) {}
 
 Session* Link::session() {
@@ -36,10 +31,10 @@ absl::Status Link::UseOnce(absl::FunctionRef<absl::Status(Session&)> work) {
   if (status.ok() || absl::IsAborted(status) || absl::IsResourceExhausted(status)) return status;
   lock.lock();
   session_.reset();
-  outage_ = Outage(status);
+  outage_ = StoreOutageError(status.message());
   changed_.notify_all();
   changed_.wait_for(lock, kPromptly, [this, before = attempts_] { return attempts_ != before; });
-  return Outage(status);
+  return StoreOutageError(status.message());
 }
 
 void Link::Reconnect(const std::stop_token& stop) {
@@ -59,7 +54,7 @@ void Link::Reconnect(const std::stop_token& stop) {
       pause = kFirstPause;
       continue;
     }
-    outage_ = Outage(opened.status());
+    outage_ = StoreOutageError(opened.status().message());
     // At random, so that a cluster's daemons do not all return at one moment.
     const std::chrono::milliseconds extra(RandomId() % pause.count());
     changed_.wait_for(lock, stop, (pause + extra) / 2, [] { return false; });

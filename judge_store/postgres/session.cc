@@ -100,7 +100,7 @@ bool DescribesAnOutage(absl::string_view message) {
   return any_away;
 }
 
-void Rows::Clear::operator()(pg_result* result) const { PQclear(result); }
+Rows::Rows(pg_result* result) : result_(result, PQclear) {}
 
 int Rows::size() const { return PQntuples(result_.get()); }
 
@@ -122,9 +122,7 @@ int64_t Rows::Integer(int row, int column) const {
   return static_cast<int64_t>(bits);
 }
 
-void Session::Finish::operator()(pg_conn* connection) const { PQfinish(connection); }
-
-Session::Session(pg_conn* connection) : connection_(connection) {
+Session::Session(pg_conn* connection) : connection_(connection, PQfinish) {
   // A cancelled wait for the standby ends in success, with only this plain warning.
   const auto receive = [](void* self, const PGresult* notice) {
     if (FieldOf(notice, PG_DIAG_SOURCE_FUNCTION) == "SyncRepWaitForLSN")

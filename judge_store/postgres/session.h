@@ -16,7 +16,7 @@ namespace kjudge {
 // The rows that one statement returned.
 class Rows {
  public:
-  explicit Rows(pg_result* result) : result_(result) {}
+  explicit Rows(pg_result* result);
 
   int size() const;
   bool IsNull(int row, int column) const;
@@ -24,11 +24,7 @@ class Rows {
   absl::string_view Bytes(int row, int column) const;
 
  private:
-  struct Clear {
-    void operator()(pg_result* result) const;
-  };
-
-  std::unique_ptr<pg_result, Clear> result_;
+  std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
 };
 
 // One connection to PostgreSQL, which never waits without a limit. Its errors are UNAVAILABLE if
@@ -53,10 +49,6 @@ class Session {
   int socket() const;
 
  private:
-  struct Finish {
-    void operator()(pg_conn* connection) const;
-  };
-
   explicit Session(pg_conn* connection);
 
   absl::Status Configure();
@@ -64,7 +56,7 @@ class Session {
   absl::Status AwaitResult(std::chrono::steady_clock::time_point deadline);
   absl::Status Broken() const;
 
-  std::unique_ptr<pg_conn, Finish> connection_;
+  std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   std::string unreplicated_;  // The server's warning that a commit did not wait for its standby.
 };
 

@@ -4,7 +4,6 @@
 
 #include <map>
 #include <memory>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"

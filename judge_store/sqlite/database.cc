@@ -36,7 +36,7 @@ absl::Status SqliteError(sqlite3* connection) {
 
 }  // namespace
 
-void Statement::Finalize::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+Statement::Statement(sqlite3_stmt* statement) : statement_(statement, sqlite3_finalize) {}
 
 void Statement::Reset() { sqlite3_reset(statement_.get()); }
 
@@ -74,7 +74,7 @@ absl::string_view Statement::Bytes(int column) const {
                          : absl::string_view(data, sqlite3_column_bytes(statement_.get(), column));
 }
 
-void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
+Database::Database(sqlite3* connection) : connection_(connection, sqlite3_close_v2) {}
 
 absl::StatusOr<Database> Database::Open(const std::string& path, Mode mode) {
   std::error_code ignored;

@@ -36,18 +36,15 @@ class Statement {
 
  private:
   friend class Database;
-  struct Finalize {
-    void operator()(sqlite3_stmt* statement) const;
-  };
 
-  explicit Statement(sqlite3_stmt* statement) : statement_(statement) {}
+  explicit Statement(sqlite3_stmt* statement);
 
   void Reset();
   void Bind(int index, int64_t value);
   void Bind(int index, const std::string& blob) { Bind(index, &blob); }
   void Bind(int index, const std::string* blob_or_null);
 
-  std::unique_ptr<sqlite3_stmt, Finalize> statement_;
+  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
 };
 
 // One SQLite connection. Its errors name the file, with DATA_LOSS for damage and
@@ -74,13 +71,9 @@ class Database {
   bool HasMoved() const;
 
  private:
-  struct Close {
-    void operator()(sqlite3* connection) const;
-  };
+  explicit Database(sqlite3* connection);
 
-  explicit Database(sqlite3* connection) : connection_(connection) {}
-
-  std::unique_ptr<sqlite3, Close> connection_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 
 }  // namespace kjudge

@@ -3,7 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "judge_store/sqlite/memory_leases.h"
+#include <map>
+
 #include "judge_store/sqlite/store_file.h"
 
 namespace kjudge {
@@ -75,20 +76,41 @@ class SqliteStore final : public Store {
     });
   }
 
+  // One daemon owns this store, so leases are in memory. They end with it, and none outlives its
+  // holder.
   absl::StatusOr<LeaseGrant> AcquireLease(const std::string& key,
                                           std::chrono::milliseconds term) override {
-    return leases_.Acquire(key, term);
+    const auto [at, added] = leases_.try_emplace(key);
+    Lease& lease = at->second;
+    if (!added && Clock::now() < lease.expires) return LeaseGrant{};
+    LeaseGrant grant{.fence = ++last_fence_};
+    if (!added) grant.lapsed_note = std::move(lease.note);
+    lease = {grant.fence, Clock::now() + term};
+    return grant;
   }
   absl::Status RenewLease(const std::string& key, uint64_t fence, std::chrono::milliseconds term,
                           const std::string& note) override {
-    return leases_.Renew(key, fence, term, note);
+    const auto at = leases_.find(key);
+    if (at == leases_.end() || at->second.fence != fence)
+      return absl::AbortedError("the lease was taken over");
+    at->second = {fence, Clock::now() + term, note};
+    return absl::OkStatus();
   }
   absl::Status ReleaseLease(const std::string& key, uint64_t fence) override {
-    leases_.Release(key, fence);
+    const auto at = leases_.find(key);
+    if (at != leases_.end() && at->second.fence == fence) leases_.erase(at);
     return absl::OkStatus();
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Lease {
+    uint64_t fence = 0;
+    Clock::time_point expires;
+    std::string note;
+  };
+
   // Runs `read` on one consistent state, and returns the place at its end.
   absl::StatusOr<Cursor> Read(absl::FunctionRef<absl::Status(const Cursor&)> read) {
     KJ_RETURN_IF_ERROR(Connect());
@@ -150,7 +172,8 @@ class SqliteStore final : public Store {
   SqliteOptions options_;
   std::unique_ptr<Database> database_;
   ino_t log_inode_ = 0;
-  MemoryLeases leases_;
+  std::map<std::string, Lease> leases_;
+  uint64_t last_fence_ = 0;
 };
 
 }  // namespace
