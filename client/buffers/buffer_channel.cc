@@ -66,7 +66,12 @@ std::optional<absl::StatusOr<Candidate>> BufferChannel::Run(v1::BufferRequest& r
   KJ_ASSIGN_OR_RETURN(const auto turn, TakeTurn(deadline));
   if (link_ == nullptr) link_ = OpenSocketLink(*connection_);
   if (link_ == nullptr || !link_->passes_descriptors()) return std::nullopt;
-  return RunConnected(request, inputs, output, deadline);
+  v1::BufferRequest::Run& run = *request.mutable_run();
+  for (const InputBuffer input : inputs)
+    KJ_RETURN_IF_ERROR(Locate(input, deadline, run.add_inputs()));
+  KJ_RETURN_IF_ERROR(Locate(output, deadline, run.add_outputs()));
+  KJ_ASSIGN_OR_RETURN(const v1::BufferReply reply, Exchange(request, deadline));
+  return FromProto(reply.kernel());
 }
 
 BufferChannel::Buffer* BufferChannel::Holding(InputBuffer bytes) {
@@ -100,17 +105,6 @@ absl::Status BufferChannel::Locate(InputBuffer bytes, Deadline deadline,
   extent->set_offset(bytes.data() - buffer.memory.data());
   extent->set_bytes(std::ssize(bytes));
   return absl::OkStatus();
-}
-
-absl::StatusOr<Candidate> BufferChannel::RunConnected(v1::BufferRequest& request,
-                                                      std::span<const InputBuffer> inputs,
-                                                      OutputBuffer output, Deadline deadline) {
-  v1::BufferRequest::Run& run = *request.mutable_run();
-  for (const InputBuffer input : inputs)
-    KJ_RETURN_IF_ERROR(Locate(input, deadline, run.add_inputs()));
-  KJ_RETURN_IF_ERROR(Locate(output, deadline, run.add_outputs()));
-  KJ_ASSIGN_OR_RETURN(const v1::BufferReply reply, Exchange(request, deadline));
-  return FromProto(reply.kernel());
 }
 
 absl::StatusOr<v1::BufferReply> BufferChannel::Exchange(const v1::BufferRequest& request,

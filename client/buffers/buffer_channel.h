@@ -57,11 +57,7 @@ class BufferChannel : public std::enable_shared_from_this<BufferChannel> {
   absl::Status Locate(InputBuffer bytes, Deadline deadline, Extent* extent);
   absl::StatusOr<v1::BufferReply> Exchange(const v1::BufferRequest& request, Deadline deadline,
                                            std::span<const int> attached = {});
-  absl::StatusOr<Candidate> RunConnected(v1::BufferRequest& request,
-                                         std::span<const InputBuffer> inputs, OutputBuffer output,
-                                         Deadline deadline);
 
-  absl::Status ConnectAnyhow();
   absl::Status Locate(const DeviceBuffer& buffer, int64_t offset, int64_t bytes,
                       Extent* extent) const;
   // One of `from` and `to` is empty.

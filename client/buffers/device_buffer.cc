@@ -27,14 +27,6 @@ void DeviceBuffer::Free::operator()(const Held* held) const {
   if (held->link == channel->links_ended_) channel->Release(held->handle);
 }
 
-absl::Status BufferChannel::ConnectAnyhow() {
-  // It waits for a daemon that is starting, which has its socket before it answers.
-  KJ_RETURN_IF_ERROR(connection_->Call(&Connection::Stub::Echo, v1::EchoRequest()).status());
-  link_ = OpenSocketLink(*connection_);
-  if (link_ == nullptr) link_ = OpenStreamLink(*connection_);
-  return absl::OkStatus();
-}
-
 absl::StatusOr<DeviceBuffer> BufferChannel::Allocate(const std::string& device, int64_t bytes) {
   KJ_RETURN_IF_ERROR(CheckDeviceName(device));
   v1::BufferRequest request;
@@ -45,7 +37,10 @@ absl::StatusOr<DeviceBuffer> BufferChannel::Allocate(const std::string& device, 
   absl::StatusOr<v1::BufferReply> reply;
   if (link_ != nullptr) reply = Exchange(request, deadline);
   if (link_ == nullptr) {  // Perhaps it was to a daemon that has restarted since.
-    KJ_RETURN_IF_ERROR(ConnectAnyhow());
+    // It waits for a daemon that is starting, which has its socket before it answers.
+    KJ_RETURN_IF_ERROR(connection_->Call(&Connection::Stub::Echo, v1::EchoRequest()).status());
+    link_ = OpenSocketLink(*connection_);
+    if (link_ == nullptr) link_ = OpenStreamLink(*connection_);
     reply = Exchange(request, deadline);
   }
   KJ_RETURN_IF_ERROR(reply.status());

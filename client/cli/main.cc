@@ -27,16 +27,9 @@ absl::Status Perform(const Action& action, const SharedFlags& flags) {
 }
 
 int ExitStatusOf(const absl::Status& status) {
-  switch (status.code()) {
-    case absl::StatusCode::kOk:
-      return 0;
-    case absl::StatusCode::kInvalidArgument:
-      return 2;
-    case absl::StatusCode::kUnavailable:
-      return IsStoreAway(status) ? 1 : 3;
-    default:
-      return 1;
-  }
+  if (status.ok()) return 0;
+  if (absl::IsInvalidArgument(status)) return 2;
+  return absl::IsUnavailable(status) && !IsStoreAway(status) ? 3 : 1;
 }
 
 int ComplainOfCommand(const CLI::App& app) {

@@ -1,27 +1,18 @@
-#include "client/picks/hit_reporter.h"
-
-#include <condition_variable>
-
+#include "client/picks/picker.h"
 #include "proto/convert.h"
 
 namespace kjudge {
 
-HitReporter::HitReporter(std::shared_ptr<Connection> connection, PickCache& cache)
-    : connection_(std::move(connection)),
-      cache_(cache),
-      thread_([this](const std::stop_token& stop) {
-        constexpr std::chrono::seconds kPeriod{5};
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any stopped;
-        for (bool last = false; !last;) {
-          stopped.wait_for(lock, stop, kPeriod, [] { return false; });
-          last = stop.stop_requested();
-          if (last || cache_.watching()) Report();  // Otherwise the counts wait for a daemon.
-        }
-      }) {}
+void Picker::KeepReportingHits(const std::stop_token& stop) {
+  constexpr std::chrono::seconds kPeriod{5};
+  for (bool last = false; !last;) {
+    SleepUnlessStopped(kPeriod, stop);
+    last = stop.stop_requested();
+    if (last || cache_.watching()) ReportHits();  // Otherwise the counts wait for a daemon.
+  }
+}
 
-void HitReporter::Report() const {
+void Picker::ReportHits() {
   constexpr int kCountsPerCall = 1000;
   constexpr std::chrono::seconds kTimeout{1};
   const std::vector<PickCache::Hits> all = cache_.TakeHits();

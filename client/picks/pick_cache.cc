@@ -1,6 +1,5 @@
 #include "client/picks/pick_cache.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace kjudge {

@@ -49,7 +49,7 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, const External
   }
   std::call_once(watch_started_, [this] {
     watch_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
-    reporter_.emplace(connection_, cache_);
+    reporter_ = std::jthread([this](const std::stop_token& stop) { KeepReportingHits(stop); });
   });
   PickCache::List stale = cache_.FindAny(key);
   const auto give_stale = [&] {
@@ -71,14 +71,11 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, const External
   CallArena arena;
   auto* response = arena.Make<v1::RankResponse>();
   const absl::Status status = Ask(query, job, external, id == kForRun, patience, *response);
-  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
+  // Picks that a job already runs outlast a certificate that expires under it.
+  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+      (absl::IsUnauthenticated(status) && stale != nullptr)) {
     away_until_ = Clock::now() + kLeaveAlone;
     if (stale != nullptr) return give_stale();
-  }
-  // Picks that a job already runs outlast a certificate that expires under it.
-  if (absl::IsUnauthenticated(status) && stale != nullptr) {
-    away_until_ = Clock::now() + kLeaveAlone;
-    return give_stale();
   }
   if (absl::IsNotFound(status)) cache_.Forget(key);
   KJ_RETURN_IF_ERROR(status);
@@ -135,16 +132,18 @@ absl::StatusOr<RankedList> Picker::FromLock(const Query& query, uint64_t epoch,
                                     .verified = true}}};
 }
 
-void Picker::Watch(const std::stop_token& stop) {
-  using std::chrono::milliseconds;
+void Picker::SleepUnlessStopped(std::chrono::milliseconds time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
-  std::condition_variable_any stopped;
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+}
+
+void Picker::Watch(const std::stop_token& stop) {
   for (size_t skipped = 0; !stop.stop_requested();) {
     const absl::Status ended = Follow(skipped, stop);
     cache_.Disconnect();
     const bool refused = !absl::IsUnavailable(ended) && !absl::IsCancelled(ended);
-    stopped.wait_for(lock, stop, milliseconds(refused ? 2000 : 50), [] { return false; });
+    SleepUnlessStopped(std::chrono::milliseconds(refused ? 2000 : 50), stop);
     if (connection_->has_several() && !stop.stop_requested()) connection_->Pause();
   }
 }

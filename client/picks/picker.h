@@ -2,13 +2,11 @@
 
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
 
 #include "client/picks/choose.h"
-#include "client/picks/hit_reporter.h"
 #include "client/picks/lock_file.h"
 #include "client/picks/pick_cache.h"
 
@@ -69,6 +67,11 @@ class Picker {
                    Connection::Patience patience, v1::RankResponse& response);
   void Watch(const std::stop_token& stop);
   absl::Status Follow(size_t& skipped, const std::stop_token& stop);
+  static void SleepUnlessStopped(std::chrono::milliseconds time, const std::stop_token& stop);
+  // In hit_reporter.cc. They tell the daemon how often picks were given from the cache: every few
+  // seconds, and when this is destroyed.
+  void KeepReportingHits(const std::stop_token& stop);
+  void ReportHits();
 
   std::shared_ptr<Connection> connection_;
   std::string job_;
@@ -82,7 +85,7 @@ class Picker {
   std::atomic<Clock::time_point> away_until_;
   std::once_flag watch_started_;
   std::jthread watch_;
-  std::optional<HitReporter> reporter_;
+  std::jthread reporter_;
 };
 
 }  // namespace kjudge

@@ -5,7 +5,6 @@
 #include "kernels/base/text.h"
 #include "kernels/core/op.h"
 #include "kernels/core/ops/external.h"
-#include "kernels/core/spelling.h"
 #include "proto/convert.h"
 
 namespace kjudge {

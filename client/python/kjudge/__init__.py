@@ -4,8 +4,7 @@ import importlib
 from types import ModuleType
 
 from kjudge._adapters.op import Op
-from kjudge._client.client import Client, default_client
-from kjudge._client.status import Status
+from kjudge._client.client import Client, Status, default_client
 from kjudge._picks.candidate import Candidate, ImplId
 from kjudge.errors import Error, InvalidArgument, KjudgeWarning, NotFound, Refused, Unreachable
 

@@ -9,6 +9,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +20,6 @@ from kjudge._base.arguments import spell_built_in_value, spell_value
 from kjudge._base.problem import Operand, Problem, Requirements, check_name
 from kjudge._base.warn import warn
 from kjudge._client.runner import Runner
-from kjudge._client.status import Status
 from kjudge._picks.cache import Revision
 from kjudge._picks.candidate import Candidate
 from kjudge._picks.lock import LockFile, format_lock
@@ -30,6 +30,18 @@ from kjudge._transport.credentials import Credentials
 from kjudge._transport.failover import Daemons
 from kjudge.errors import InvalidArgument, NotFound, Refused
 from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
+
+
+@dataclass(frozen=True)
+class Status:
+    """A daemon's health, and its store's."""
+
+    server: str  # The address that answered.
+    measurements: int
+    store: str  # A file, or a database's address without its password.
+    store_revision: int  # The last of the store's records that this daemon has read.
+    unstored: int  # Records that it holds in memory until the store can take them.
+    store_error: str  # Empty while the store can be read and written.
 
 
 class Client:
