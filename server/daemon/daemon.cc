@@ -1,9 +1,11 @@
 #include "server/daemon/daemon.h"
 
+#include "judge_store/postgres/postgres_store.h"
+#include "judge_store/postgres/url.h"
+#include "judge_store/sqlite/sqlite_store.h"
 #include "kernels/base/hash.h"
 #include "kernels/base/host.h"
 #include "server/base/log.h"
-#include "server/daemon/open_store.h"
 #include "server/records/followed_shapes.h"
 #include "server/records/operator_rules.h"
 
@@ -23,12 +25,18 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
   std::unique_ptr<Daemon> owner(new Daemon(std::move(options)));
   Daemon& daemon = *owner;
   const DaemonOptions& chosen = daemon.options_;
-  KJ_ASSIGN_OR_RETURN(OpenedStore opened, OpenStore(chosen));
-  daemon.store_name_ = opened.name;
+  std::unique_ptr<Store> store;
+  if (chosen.store.empty()) {
+    daemon.store_name_ = chosen.data_directory + "/" + kStoreFileName;
+    KJ_ASSIGN_OR_RETURN(store, OpenSqliteStore(daemon.store_name_));
+  } else {
+    KJ_ASSIGN_OR_RETURN(daemon.store_name_, DescribePostgresUrl(chosen.store));
+    KJ_ASSIGN_OR_RETURN(store, OpenPostgresStore(chosen.store));
+  }
   KJ_ASSIGN_OR_RETURN(
       daemon.ledger_,
       Ledger::Open(
-          std::move(opened.store),
+          std::move(store),
           {.max_measurements = chosen.max_measurements,
            .make_follower = [] { return std::make_unique<FollowedShapes>(); },
            .on_update = [&daemon](const IndexUpdate& update) { daemon.OnIndexUpdate(update); },

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "server/daemon/daemon_options.h"
 #include "server/exchange/archive.h"

@@ -1,7 +1,6 @@
 #include "server/devices/held_buffer.h"
 
 #include "kernels/base/hash.h"
-#include "kernels/base/host.h"
 
 namespace kjudge {
 
@@ -18,9 +17,8 @@ absl::StatusOr<std::shared_ptr<const HeldBuffer>> HeldBuffer::Allocate(ManagedDe
   worker::Request request;
   request.mutable_allocate()->set_held(RandomId());
   request.mutable_allocate()->set_bytes(bytes);
-  Supervisor& supervisor = device.supervisor();
-  const absl::StatusOr<worker::Reply> reply = supervisor.Judge(
-      [&] { return supervisor.Call(request, kHousekeepingTimeout + HandlingTime(bytes)); });
+  const absl::StatusOr<worker::Reply> reply =
+      device.supervisor().Judge(request, kHousekeepingTimeout + HandlingTime(bytes));
   KJ_RETURN_IF_ERROR(Located(reply.status(), device.name()));
   if (reply->failure() != v1::FAILURE_NONE)
     return Error(absl::StatusCode::kAborted, "the worker for ", device.name(), " ",

@@ -211,7 +211,7 @@ absl::StatusOr<worker::Reply> ManagedDevice::Check(const KernelInfo& kernel,
   ToProto(kernel, request.mutable_check()->mutable_kernel());
   ToProto(problem, request.mutable_check()->mutable_problem());
   request.mutable_check()->set_only_problem(only_problem);
-  return supervisor_.Judge([&] { return supervisor_.Call(request, TimeoutFor(kernel, problem)); });
+  return supervisor_.Judge(request, TimeoutFor(kernel, problem));
 }
 
 absl::StatusOr<std::string> ManagedDevice::RepeatFinding(const KernelInfo& kernel,
@@ -240,8 +240,7 @@ absl::StatusOr<std::string> ManagedDevice::RepeatFinding(const KernelInfo& kerne
 bool ManagedDevice::IsQuiet(int threads) {
   worker::Request request;
   request.mutable_probe()->set_threads(threads);
-  const absl::StatusOr<worker::Reply> reply =
-      supervisor_.Judge([&] { return supervisor_.Call(request, kHousekeepingTimeout); });
+  const absl::StatusOr<worker::Reply> reply = supervisor_.Judge(request, kHousekeepingTimeout);
   return reply.ok() && reply->quiet();
 }
 

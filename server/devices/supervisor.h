@@ -4,7 +4,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "server/devices/hardware.h"
@@ -47,6 +46,11 @@ class Supervisor {
   // it becomes the reply's failure. With `suspected`, the first fault has already happened.
   absl::StatusOr<worker::Reply> Judge(absl::FunctionRef<absl::StatusOr<WorkerOutcome>()> attempt,
                                       bool suspected = false);
+  // The same where an attempt is one request.
+  absl::StatusOr<worker::Reply> Judge(const worker::Request& request,
+                                      std::chrono::nanoseconds timeout, bool suspected = false) {
+    return Judge([&] { return Call(request, timeout); }, suspected);
+  }
 
   // Changes when the worker is lost, and its timing session with it.
   int64_t losses() const { return losses_; }

@@ -3,12 +3,6 @@
 #include "kernels/base/checked_math.h"
 
 namespace kjudge {
-namespace {
-
-// A wrong pick typically loses a tenth of its time, and tuning takes about half a second.
-constexpr double kStakeThatRepaysTuningNs = 5e9;
-
-}  // namespace
 
 std::string Demand::Key() const {
   return absl::StrCat(device, "|", problem, "|", requirements.threads,
@@ -17,6 +11,8 @@ std::string Demand::Key() const {
 }
 
 void DemandQueue::Note(Demand demand, const Need& need) {
+  // A wrong pick typically loses a tenth of its time, and tuning takes about half a second.
+  constexpr double kStakeThatRepaysTuningNs = 5e9;
   std::string key = demand.Key();
   const std::lock_guard lock(mutex_);
   const auto [at, added] = accounts_.try_emplace(std::move(key));

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "kernels/core/requirements.h"

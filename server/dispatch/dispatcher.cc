@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "kernels/base/hash.h"
-#include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/plan.h"
 #include "server/dispatch/declared_targets.h"

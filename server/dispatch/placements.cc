@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "kernels/base/limits.h"
-#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {

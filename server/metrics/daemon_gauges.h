@@ -1,8 +1,8 @@
 #pragma once
 
-#include <prometheus/collectable.h>
+#include <prometheus/metric_family.h>
 
-#include <memory>
+#include <vector>
 
 #include "server/access/keyring.h"
 #include "server/access/shares.h"
@@ -11,8 +11,8 @@
 namespace kjudge {
 
 // The daemon's state, read at each scrape and so costing nothing between them. `keyring` may be
-// null. All three must outlive the result.
-std::shared_ptr<prometheus::Collectable> MakeDaemonGauges(Daemon& daemon, const Shares& shares,
-                                                          const Keyring* keyring);
+// null.
+std::vector<prometheus::MetricFamily> ReadDaemonGauges(Daemon& daemon, const Shares& shares,
+                                                       const Keyring* keyring);
 
 }  // namespace kjudge

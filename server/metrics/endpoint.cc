@@ -21,7 +21,7 @@ void Scrape(const httplib::Request& request, httplib::Response& response,
     response.body = "there is only GET /metrics\n";
   } else {
     for (const auto& source : sources)
-      response.body += prometheus::TextSerializer().Serialize(source->Collect());
+      response.body += prometheus::TextSerializer().Serialize(source());
   }
 }
 

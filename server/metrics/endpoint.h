@@ -1,7 +1,8 @@
 #pragma once
 
-#include <prometheus/collectable.h>
+#include <prometheus/metric_family.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace kjudge {
 
 class HttpServer;
 
-using MetricsSources = std::vector<std::shared_ptr<prometheus::Collectable>>;
+using MetricsSources = std::vector<std::function<std::vector<prometheus::MetricFamily>()>>;
 
 // Serves /metrics: plainly on loopback, and elsewhere over TLS to any client with a token.
 // `keyring` may be null for an address on loopback, and must outlive the result.

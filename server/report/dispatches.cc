@@ -46,6 +46,19 @@ Answer RankFreely(const Dispatcher& dispatcher, const CheckedProblem& problem,
   return dispatcher.Rank(problem, constraints, {}, Detail::kAll, purpose).value_or(Answer{});
 }
 
+// Whether a built-in kernel would take any ordinary problem of its op: it has no tight limit on a
+// size, and refuses no layout.
+bool IsGeneric(const KernelInfo& kernel) {
+  constexpr int64_t kTightLimit = 1024;
+  const auto is_tight = [](const ShapeLimit& limit) {
+    return limit.least > 1 || limit.most <= kTightLimit;
+  };
+  const auto refuses = [](const LayoutLimit& limit) { return !limit.copy_allowed; };
+  return ConfigurationOf(kernel.name).empty() &&
+         std::ranges::none_of(kernel.shape_limits, is_tight) &&
+         std::ranges::none_of(kernel.layout_limits, refuses);
+}
+
 void Identify(const CheckedProblem& problem, const Catalogue& catalogue, DispatchCount& dispatch) {
   dispatch.device_class = catalogue.device_class();
   Candidate& pick = dispatch.pick;
@@ -58,17 +71,6 @@ void Identify(const CheckedProblem& problem, const Catalogue& catalogue, Dispatc
 }
 
 }  // namespace
-
-bool IsGeneric(const KernelInfo& kernel) {
-  constexpr int64_t kTightLimit = 1024;
-  const auto is_tight = [](const ShapeLimit& limit) {
-    return limit.least > 1 || limit.most <= kTightLimit;
-  };
-  const auto refuses = [](const LayoutLimit& limit) { return !limit.copy_allowed; };
-  return ConfigurationOf(kernel.name).empty() &&
-         std::ranges::none_of(kernel.shape_limits, is_tight) &&
-         std::ranges::none_of(kernel.layout_limits, refuses);
-}
 
 void ForEachDispatch(const Ledger& ledger, const Dispatcher& dispatcher,
                      const std::string& device_class,

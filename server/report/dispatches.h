@@ -23,10 +23,6 @@ struct DispatchCount {
   bool is_miss() const { return generic && structure_key.has_value(); }
 };
 
-// Whether a built-in kernel would take any ordinary problem of its op: it has no tight limit on a
-// size, and refuses no layout.
-bool IsGeneric(const KernelInfo& kernel);
-
 // Of one class, or with an empty name of all.
 void ForEachDispatch(const Ledger& ledger, const Dispatcher& dispatcher,
                      const std::string& device_class,

@@ -1,11 +1,10 @@
-#include "server/rpc/call_observer.h"
-
 #include <google/protobuf/message.h>
 #include <google/protobuf/text_format.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "proto/grpc_status.h"
+#include "server/rpc/gate.h"
 
 namespace kjudge {
 namespace {

@@ -1,9 +1,8 @@
-#include "server/rpc/dispatch_service.h"
-
 #include "kernels/base/hash.h"
 #include "kjudge/v1/dispatch.grpc.pb.h"
 #include "proto/call_arena.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
 #include "server/rpc/streams.h"
 
 namespace kjudge {

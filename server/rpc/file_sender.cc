@@ -1,5 +1,3 @@
-#include "server/rpc/file_sender.h"
-
 #include "proto/file_parts.h"
 #include "server/rpc/streams.h"
 

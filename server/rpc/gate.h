@@ -1,7 +1,9 @@
 #pragma once
 
 #include <grpc/grpc_security.h>
+#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/server_interceptor.h>
 
 #include <map>
 #include <memory>
@@ -52,5 +54,13 @@ class Gate {
   std::mutex mutex_;
   std::map<grpc_call*, Followed> followed_;
 };
+
+// For ports whose every call passes the gate, and whose handshakes use its keyring's latest files.
+std::shared_ptr<grpc::ServerCredentials> GatedTls(std::shared_ptr<Gate> gate);
+
+// For the calls of every service: logs an admin's, has the gate follow streams, and keeps metrics.
+// It leaves Rank and Echo alone, since an intercepted call takes extra turns through gRPC's queue.
+std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> ObserveCalls(
+    std::shared_ptr<Gate> gate);
 
 }  // namespace kjudge

@@ -15,11 +15,8 @@
 #include "server/base/log.h"
 #include "server/metrics/daemon_gauges.h"
 #include "server/metrics/endpoint.h"
-#include "server/rpc/call_observer.h"
-#include "server/rpc/dispatch_service.h"
-#include "server/rpc/store_service.h"
-#include "server/rpc/tls_listener.h"
-#include "server/rpc/usage_service.h"
+#include "server/rpc/gate.h"
+#include "server/rpc/services.h"
 #include "server/running/buffer_server.h"
 
 namespace kjudge {
@@ -96,9 +93,9 @@ absl::Status Serve(Daemon& daemon, const std::shared_ptr<Keyring>& keyring,
   Reception reception(*gate);
   std::shared_ptr<HttpServer> endpoint;
   if (options.metrics) {
-    const auto gauges = MakeDaemonGauges(daemon, reception.shares(), keyring.get());
-    KJ_ASSIGN_OR_RETURN(
-        endpoint, ServeMetrics(*options.metrics, {metrics->registry(), gauges}, keyring.get()));
+    const auto calls = [&] { return metrics->registry()->Collect(); };
+    const auto gauges = [&] { return ReadDaemonGauges(daemon, reception.shares(), keyring.get()); };
+    KJ_ASSIGN_OR_RETURN(endpoint, ServeMetrics(*options.metrics, {calls, gauges}, keyring.get()));
   }
 
   grpc::EnableDefaultHealthCheckService(true);

@@ -1,5 +1,3 @@
-#include "server/rpc/store_service.h"
-
 #include <grpcpp/alarm.h>
 
 #include "judge_store/archive/export_file.h"
@@ -9,7 +7,7 @@
 #include "proto/file_parts.h"
 #include "server/exchange/csv_export.h"
 #include "server/exchange/tunable_lines.h"
-#include "server/rpc/file_sender.h"
+#include "server/rpc/services.h"
 #include "server/rpc/streams.h"
 
 namespace kjudge {
@@ -18,11 +16,11 @@ namespace {
 class ImportStream final
     : public SharedStream<grpc::ServerReadReactor<v1::ImportPart>, ImportStream> {
  public:
-  ImportStream(Daemon& daemon, Archive& archive, TaskPool& pool, v1::ImportResponse& response)
-      : daemon_(daemon), archive_(archive), pool_(pool), response_(response) {}
+  ImportStream(Daemon& daemon, TaskPool& pool, v1::ImportResponse& response)
+      : daemon_(daemon), pool_(pool), response_(response) {}
 
   void Begin() {
-    absl::StatusOr<std::fstream> file = archive_.NewFile();
+    absl::StatusOr<std::fstream> file = daemon_.archive().NewFile();
     if (!file.ok()) {
       End(file.status());
       return;
@@ -66,7 +64,7 @@ class ImportStream final
     bytes_ += std::ssize(data);
     if (bytes_ > limit_) return Invalid("it is above the limit of ", FormatBytes(limit_));
     file_.write(data.data(), std::ssize(data));
-    return archive_.Flush(file_);
+    return daemon_.archive().Flush(file_);
   }
 
   void Import() {
@@ -86,7 +84,6 @@ class ImportStream final
   }
 
   Daemon& daemon_;
-  Archive& archive_;
   TaskPool& pool_;
   v1::ImportResponse& response_;  // Gone once the call has ended.
   std::fstream file_;
@@ -110,8 +107,7 @@ class StoreService final : public v1::Store::CallbackService {
   using Context = grpc::CallbackServerContext;
   using Sender = grpc::ServerWriteReactor<v1::FilePart>;
 
-  StoreService(Daemon& daemon, Reception& reception)
-      : daemon_(daemon), reception_(reception), archive_(daemon.archive()) {}
+  StoreService(Daemon& daemon, Reception& reception) : daemon_(daemon), reception_(reception) {}
 
   Sender* Export(Context* context, const v1::ExportRequest* in) override {
     return SendFile(reception_, context, pool_,
@@ -120,13 +116,13 @@ class StoreService final : public v1::Store::CallbackService {
 
   Sender* Backup(Context* context, const v1::BackupRequest* /*in*/) override {
     return SendFile(reception_, context, pool_,
-                    [this](Archive::Stop stop) { return archive_.Backup(stop); });
+                    [this](Archive::Stop stop) { return daemon_.archive().Backup(stop); });
   }
 
   grpc::ServerReadReactor<v1::ImportPart>* Import(Context* context,
                                                   v1::ImportResponse* out) override {
     return reception_.Stream(context, {{Resource::kCalls}}, [&](const Caller&) {
-      const auto stream = ImportStream::Create(daemon_, archive_, pool_, *out);
+      const auto stream = ImportStream::Create(daemon_, pool_, *out);
       stream->Begin();
       return static_cast<grpc::ServerReadReactor<v1::ImportPart>*>(stream.get());
     });
@@ -145,13 +141,13 @@ class StoreService final : public v1::Store::CallbackService {
   absl::StatusOr<std::fstream> ExportAs(const v1::ExportRequest& request) {
     Ledger& ledger = daemon_.ledger();
     if (request.format() == v1::ExportRequest::FORMAT_KJUDGE) {
-      if (request.device_class().empty()) return archive_.Export();
+      if (request.device_class().empty()) return daemon_.archive().Export();
       return Invalid("kjudge's own format has the whole store, so leave --device-class out");
     }
     ledger.Write({}).IgnoreError();  // To have what other daemons stored a moment ago.
     KJ_ASSIGN_OR_RETURN(const std::string device_class,
                         OptionalClassNamedBy(request.device_class(), ledger.Read().index));
-    return archive_.Make([&](std::ostream& out) {
+    return daemon_.archive().Make([&](std::ostream& out) {
       if (request.format() == v1::ExportRequest::FORMAT_TUNABLEOP)
         return WriteTunableFile(ledger, device_class, out);
       if (request.format() != v1::ExportRequest::FORMAT_CSV)
@@ -163,7 +159,6 @@ class StoreService final : public v1::Store::CallbackService {
 
   Daemon& daemon_;
   Reception& reception_;
-  Archive& archive_;
   TaskPool pool_{1};  // Its own, since these calls may take minutes.
 };
 

@@ -3,11 +3,13 @@
 #include <grpcpp/support/server_callback.h>
 
 #include <deque>
+#include <fstream>
 #include <functional>
 #include <memory>
 #include <mutex>
 
 #include "kjudge/v1/dispatch.pb.h"
+#include "kjudge/v1/store.pb.h"
 #include "proto/grpc_status.h"
 #include "server/daemon/daemon.h"
 #include "server/rpc/reception.h"
@@ -102,5 +104,10 @@ grpc::ServerWriteReactor<v1::ChooseEvent>* OpenChooseStream(Daemon& daemon, Call
                                                             const v1::ChooseRequest& request);
 grpc::ServerWriteReactor<v1::GetJobResponse>* OpenJobStream(Daemon& daemon, TaskPool& pool,
                                                             const v1::GetJobRequest& request);
+
+// Has the file made on the pool, and sends it in parts.
+grpc::ServerWriteReactor<v1::FilePart>* SendFile(
+    Reception& reception, grpc::CallbackServerContext* context, TaskPool& pool,
+    const std::function<absl::StatusOr<std::fstream>(Archive::Stop)>& make);
 
 }  // namespace kjudge

@@ -1,6 +1,6 @@
-#include "server/rpc/tls_listener.h"
-
 #include <grpc/grpc.h>
+
+#include "server/rpc/gate.h"
 
 namespace kjudge {
 namespace {

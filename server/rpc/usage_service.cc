@@ -1,11 +1,10 @@
-#include "server/rpc/usage_service.h"
-
 #include "kernels/base/limits.h"
 #include "kjudge/v1/usage.grpc.pb.h"
 #include "proto/convert.h"
 #include "server/report/fuel_records.h"
 #include "server/report/page.h"
-#include "server/rpc/file_sender.h"
+#include "server/rpc/services.h"
+#include "server/rpc/streams.h"
 
 namespace kjudge {
 namespace {

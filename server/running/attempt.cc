@@ -60,10 +60,9 @@ class KernelRun {
     ToProto(*kernel_, request.mutable_check()->mutable_kernel());
     ToProto(task_.order.problem.Canonical(), request.mutable_check()->mutable_problem());
     request.mutable_check()->set_only_problem(true);
-    Supervisor& supervisor = device_.supervisor();
     const absl::StatusOr<worker::Reply> verdict =
-        supervisor.Judge([&] { return supervisor.Call(request, Timeout() + kHousekeepingTimeout); },
-                         /*suspected=*/true);
+        device_.supervisor().Judge(request, Timeout() + kHousekeepingTimeout,
+                                   /*suspected=*/true);
     if (verdict.ok() && verdict->failure() != v1::FAILURE_NONE)
       device_.RecordFailure(*kernel_, task_.order.problem, *verdict);
   }

@@ -7,7 +7,6 @@
 #include <sys/un.h>
 
 #include <algorithm>
-#include <array>
 
 #include "kernels/base/host.h"
 #include "kernels/base/limits.h"

@@ -6,7 +6,6 @@
 #include "kernels/core/spelling.h"
 #include "proto/convert.h"
 #include "server/base/log.h"
-#include "server/tuning/incumbents.h"
 
 namespace kjudge {
 
@@ -62,10 +61,8 @@ absl::Status EntrantChooser::AddFound(const RankedList& list, bool force,
   ToProto(problem_, request.mutable_find()->mutable_problem());
   for (const KernelInfo* kernel : entrants.field)
     ToProto(*kernel, request.mutable_find()->add_kernels());
-  Supervisor& supervisor = device_.supervisor();
-  KJ_ASSIGN_OR_RETURN(const worker::Reply reply, supervisor.Judge([&] {
-    return supervisor.Call(request, kHousekeepingTimeout);
-  }));
+  KJ_ASSIGN_OR_RETURN(const worker::Reply reply,
+                      device_.supervisor().Judge(request, kHousekeepingTimeout));
   if (reply.failure() != v1::FAILURE_NONE)
     LogWarning(absl::StrCat("the search for kernels for ", key_, " ", reply.reason()));
   const Ledger::View view = ledger_.Read();

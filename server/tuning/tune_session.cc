@@ -6,7 +6,7 @@
 #include "server/base/log.h"
 #include "server/dispatch/declared_targets.h"
 #include "server/dispatch/worth_tuning.h"
-#include "server/tuning/incumbents.h"
+#include "server/tuning/entrants.h"
 
 namespace kjudge {
 namespace {

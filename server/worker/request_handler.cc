@@ -1,8 +1,5 @@
 #include "server/worker/request_handler.h"
 
-#include <algorithm>
-
-#include "kernels/judge/edge_check.h"
 #include "kernels/runtime/found_kernels.h"
 #include "kernels/runtime/transfers.h"
 #include "proto/convert.h"
