@@ -61,8 +61,6 @@ struct UntimedPick {
   ImplId kernel;
   uint64_t reference = 0;  // If it was checked: the revision hash of its op's first variant.
   std::string host;
-
-  auto Key() const { return std::tie(device_class, problem, kernel); }
 };
 
 // A measurement with its whole key.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "kernels/core/impl_id.h"
@@ -38,8 +37,6 @@ struct Verdicts {
   std::vector<VariantVerdict> by_variant;  // Ascending.
   std::string host;                        // That added to them last.
 
-  auto Key() const { return std::tie(device_class, problem, context); }
-
   const VariantVerdict* On(const ImplId& kernel) const {
     const uint64_t hash = kernel.kernel_revision_hash;
     const auto at = std::ranges::lower_bound(by_variant, hash, {}, &VariantVerdict::variant);
@@ -58,8 +55,6 @@ struct Incumbent {
   std::string device_class;
   std::string problem;
   ImplId kernel;
-
-  auto Key() const { return std::tie(device_class, problem); }
 };
 
 }  // namespace kjudge

@@ -1,6 +1,7 @@
 #include "server/formats/number_column.h"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/ascii.h"

@@ -85,8 +85,7 @@ void WriteWinners(const Survey& survey, std::ostream& out) {
   out << "<h2 id=winners>Which kernel wins where</h2>\n<p class=note>"
       << (survey.families.empty() ? "Nothing is measured yet. Run kjudge tune, or kjudge import."
                                   : "A cell has the colour of the kernel that wins most of its "
-                                    "problems. Point at it for "
-                                    "the counts.")
+                                    "problems. Point at it for the counts.")
       << "</p>\n";
   const size_t shown = std::min(survey.families.size(), kMostMaps);
   for (const WinnerFamily& family : std::span(survey.families).first(shown)) {
@@ -112,8 +111,7 @@ void WriteGains(const Survey& survey, std::ostream& out) {
                     Times(gain.mean()), Times(gain.most), Percent(gain.beaten / gain.compared)});
   }
   out << "<h2 id=gain>Gain over the default kernel</h2>\n<p class=note>The default is what would "
-         "be "
-         "picked with no measurements: the best estimate, or else the first declared.</p>\n"
+         "be picked with no measurements: the best estimate, or else the first declared.</p>\n"
       << HtmlTable(
              {"Op", "Device class", ">Problems", ">Geometric mean", ">Largest", ">Over 5% faster"},
              rows, kMostReportRows, "No problem has a time for its default kernel.");
@@ -138,8 +136,7 @@ void WriteHosts(const Survey& survey, std::ostream& out) {
   std::ranges::stable_partition(rows, [](const auto& row) { return !row.back().empty(); });
   out << "<h2 id=hosts>Hosts</h2>\n<p class=note>Noisy: its median spread is over 10%, or over a "
          "fifth of its timings are contended. Outlier: 15% off the other hosts, on the problems "
-         "that "
-         "they share.</p>\n"
+         "that they share.</p>\n"
       << HtmlTable({"Host", "Device class", ">Timings", ">Spread", ">Contended",
                     ">Time over others'", "Verdict"},
                    rows, kMostReportRows, "No host has timed anything.");
@@ -168,8 +165,7 @@ void WriteMisses(std::span<const Miss> misses, std::ostream& out) {
                     miss.structure_key});
   }
   out << "<h2 id=misses>Misses</h2>\n<p class=note>Structures that most need a specialised kernel, "
-         "by "
-         "the time spent in generic ones.</p>\n"
+         "by the time spent in generic ones.</p>\n"
       << HtmlTable({">Time", ">Picks", "Costliest problem", "Generic kernel", "Device class",
                     "Structure"},
                    rows, kMostMisses, "No generic kernel has been picked.");
