@@ -141,7 +141,7 @@ std::unique_ptr<BufferLink> OpenSocketLink(Connection& connection) {
   sockaddr_un name{.sun_family = AF_UNIX};
   path.copy(name.sun_path, sizeof(name.sun_path) - 1);
   FileDescriptor fresh(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (connect(fresh.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0)
+  if (!fresh || connect(fresh.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) != 0)
     return nullptr;
   return std::make_unique<SocketLink>(connection, route, std::move(fresh));
 }

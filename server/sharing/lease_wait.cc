@@ -173,6 +173,7 @@ void LeaseWait::Report(std::vector<VariantResult> results, const Done& done) {
       results, [](const VariantResult& result) { return result.found.failure != Failure::kNone; });
   // One lease for each call, whatever it left unreported; but a failed check is followed by more.
   const bool tunes_again = failed && (tenure_.order.check_only || tenure_.order.entrants.empty());
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the captured function frees itself.
   auto store = [&records = office_.records(), renew = Renewal(), order = tenure_.order,
                 results = std::move(results), gives_up]() mutable {
     if (!renew()) return LapsedError();
