@@ -261,6 +261,7 @@ def test_both_passes_of_a_reentrant_checkpoint_use_one_variant(client, make_op, 
         return round((x.grad[0].item() - 2) * 2**21)
 
     assert [step(), step()] == [0, 2]
+    client.pin(op.pick(x).problem, "training")  # It outdates the cached picks.
     assert step(lambda: client.ban(op.name, "training")) == 2
     assert step() == 1
 

@@ -147,7 +147,7 @@ class Op(Generic[P, R]):
             region[key] = pick
         pick.hits += 1
         if reader and reader.may_be_in_reentrant_checkpoint():
-            return self._reentrant.settle(key, pick, op.fresh)
+            return self._reentrant.settle(key, pick)
         return pick
 
     def _relevant(

@@ -6,7 +6,7 @@ the recomputations that followed it before, or the default until there has been 
 
 import sys
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -40,37 +40,36 @@ class ReentrantPicks:
     def __init__(self, default: str) -> None:
         self._default = default
         self._tapes: weakref.WeakKeyDictionary[Any, _Tape] = weakref.WeakKeyDictionary()
-        self._recomputed_as: dict[Hashable, frozenset[Hashable]] = {}
+        # Kept here, since each rank's cache goes stale at a moment of its own.
+        self._recomputed_as: dict[Hashable, dict[Hashable, Pick]] = {}
 
-    def settle(self, key: Hashable, own: Pick, fresh: Mapping[Hashable, Pick]) -> Pick:
+    def settle(self, key: Hashable, own: Pick) -> Pick:
         """What a call uses in place of its `own` pick, if it is in such a checkpoint."""
         recording, replaying = _checkpoints()
         tape = None if replaying is None else self._tapes.get(replaying)
         if tape is None and not recording:
             return own
-        use = self._plan(key, own, fresh) if tape is None else tape.replay()
+        use = self._plan(key, own) if tape is None else tape.replay()
         for checkpoint in recording:
             self._tapes.setdefault(checkpoint, _Tape()).uses.append(use)
         if recording:
             return use.pick
         if key != use.forward_key:
-            known = self._recomputed_as.get(use.forward_key, frozenset())
             if len(self._recomputed_as) >= _MOST_PROBLEMS:
                 self._recomputed_as.clear()
-            self._recomputed_as[use.forward_key] = known | {key}
+            self._recomputed_as.setdefault(use.forward_key, {})[key] = own
         name = use.pick.candidates[0].name
         is_right = key in use.checked_for or name == self._default or _has_passed(name, own)
         return use.pick if is_right else own
 
-    def _plan(self, key: Hashable, own: Pick, fresh: Mapping[Hashable, Pick]) -> _Use:
-        keys = self._recomputed_as.get(key, frozenset())
-        later = [fresh.get(other) for other in keys]
-        picks = [own, *filter(None, later)]
-        wanted = {pick.candidates[0].name for pick in picks[1:]} if all(later) else set()
+    def _plan(self, key: Hashable, own: Pick) -> _Use:
+        later = self._recomputed_as.get(key, {})
+        picks = [own, *later.values()]
+        wanted = {pick.candidates[0].name for pick in later.values()}
         usable = sorted(name for name in wanted if all(_has_passed(name, p) for p in picks))
         for name in (*usable, self._default):
             if chosen := tuple(c for c in own.candidates if c.name == name):
-                return _Use(replace(own, candidates=chosen), key, keys)
+                return _Use(replace(own, candidates=chosen), key, frozenset(later))
         return _Use(own, key, frozenset())  # The default is banned, or far behind.
 
 
