@@ -18,6 +18,7 @@ set_target_properties(kjudge_base kjudge_core kjudge_runtime PROPERTIES
 
 kjudge_folder(kjudge_reference reference PUBLIC kjudge_core)
 kjudge_folder(kjudge_judge judge PUBLIC kjudge_reference kjudge_runtime)
+kjudge_lint_together(kjudge_judge_lint kjudge_runtime kjudge_reference kjudge_judge)
 
 add_subdirectory(cpu)
 

@@ -31,7 +31,8 @@ kjudge_optimise_together(kjudged kjudge_access kjudge_base kjudge_core kjudge_de
   kjudge_dispatch kjudge_dispatch_pb kjudge_metrics kjudge_proto kjudge_ranking kjudge_records
   kjudge_rpc kjudge_store kjudge_types_pb)
 kjudge_lint_together(kjudge_server_lint kjudge_server_base kjudge_records kjudge_devices
-  kjudge_dispatch kjudge_tuning kjudge_running kjudge_sharing kjudge_exchange)
+  kjudge_dispatch kjudge_tuning kjudge_running kjudge_sharing kjudge_formats kjudge_exchange
+  kjudge_report)
 kjudge_lint_together(kjudged_lint kjudge_daemon kjudge_access kjudge_metrics kjudge_rpc kjudged)
 
 add_library(kjudge_worker
@@ -43,3 +44,4 @@ target_link_libraries(kjudge_worker PUBLIC kjudge_runtime PRIVATE kjudge_judge k
 
 add_executable(kjudge-worker worker/main.cc)
 target_link_libraries(kjudge-worker PRIVATE kjudge_worker kjudge_backends)
+kjudge_lint_together(kjudge_worker_lint kjudge_worker kjudge-worker)

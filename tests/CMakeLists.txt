@@ -13,6 +13,8 @@ target_link_libraries(kjudge_postgres_process PUBLIC kjudge_databases)
 
 add_executable(kjudge-test-worker support/test_worker.cc)
 target_link_libraries(kjudge-test-worker PRIVATE kjudge_cpu kjudge_faulty_kernels kjudge_worker)
+kjudge_lint_together(kjudge_support_lint
+  kjudge_faulty_kernels kjudge_daemon_process kjudge_postgres_process kjudge-test-worker)
 
 add_executable(kjudge-bench
   bench/bandwidth_suite.cc

@@ -172,7 +172,7 @@ absl::StatusOr<Verdict> OpCheck::Judge(const OpVariant& variant) {
   if (!outcome.damage.empty()) return WrongBecause(outcome.damage);
   if (std::ranges::equal(output(), expected_)) return Verdict{};
   if (!yardstick_) {
-    const Verdict exact = CompareBytes();
+    Verdict exact = CompareBytes();
     if (exact.passed()) return exact;
     KJ_ASSIGN_OR_RETURN(const bool is_rounding, IsQuantisedOtherwise());
     return is_rounding ? Verdict{} : exact;

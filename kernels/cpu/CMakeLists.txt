@@ -1,6 +1,7 @@
 # Each file in simd/ includes itself once for each instruction set.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_library(kjudge_cpu ${sources})
+# First in the linter's unit, since it declares what the others define.
+add_library(kjudge_cpu cpu_device.cc ${sources})
 # A kernel's code must depend only on what its revision is made from.
 if(KJUDGE_KERNELS_APART)
   set_target_properties(kjudge_cpu PROPERTIES UNITY_BUILD OFF)

@@ -4,7 +4,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
+import numpy as np
 import pytest
+import torch
 from harness import Daemon
 from ranks import Ranks
 from secured import Secured
@@ -41,6 +43,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem.removeprefix("test_") in QUICK:
             item.add_marker("quick")
+
+
+@pytest.fixture(autouse=True)
+def _same_values_each_run():
+    """Some draws rightly change a verdict, as when terms cancel to exactly zero."""
+    np.random.seed(0)
+    torch.manual_seed(0)
 
 
 @contextmanager
