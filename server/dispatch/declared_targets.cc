@@ -19,10 +19,16 @@ std::string ResidenceOf(const CheckedProblem& problem) {
 
 // With their classes' whole names.
 absl::StatusOr<std::vector<Placement>> SpelledOut(std::span<const Placement> placements,
-                                                  const Index& index) {
+                                                  const std::string& op, const Index& index) {
   std::vector<Placement> whole(placements.begin(), placements.end());
   for (Placement& placement : whole) {
-    if (placement.device_class.empty()) continue;
+    const auto is_its_class = [&placement](const StoredDeclaration& stored) {
+      return stored.catalogue->class_name() == placement.device_class;
+    };
+    // Looking a part up reads every op's declarations.
+    if (placement.device_class.empty() ||
+        std::ranges::any_of(index.sharing().DeclarationsOf(op), is_its_class))
+      continue;
     KJ_ASSIGN_OR_RETURN(placement.device_class, ClassNamedBy(placement.device_class, index));
   }
   return whole;
@@ -37,10 +43,10 @@ bool Allows(const std::vector<Placement>& placements, const Catalogue& catalogue
 }
 
 bool WasTriedOn(const Catalogue& catalogue, const std::string& key, const Index& index) {
-  return std::ranges::any_of(index.Observations(catalogue.class_name(), key),
-                             [&](const Observation& observation) {
-                               return catalogue.Find(*observation.kernel) != nullptr;
-                             });
+  const Index::ProblemEntry* entry = index.FindProblem(catalogue.class_name(), key);
+  return entry != nullptr && std::ranges::any_of(entry->observations, [&](const Observation& seen) {
+           return catalogue.Find(*seen.kernel) != nullptr;
+         });
 }
 
 bool IsJobsOwn(const Declaration& declaration, const JobEpoch& job, const Index& index) {
@@ -82,7 +88,7 @@ absl::StatusOr<const StoredDeclaration*> FindDeclaration(const CheckedProblem& p
                                                          const Devices& devices,
                                                          const Index& index) {
   KJ_ASSIGN_OR_RETURN(const std::vector<Placement> placements,
-                      SpelledOut(constraints.placements, index));
+                      SpelledOut(constraints.placements, problem.op(), index));
   const std::string key = ProblemKey(problem);
   const std::string residence = ResidenceOf(problem);
   const auto likelihood = [&](const StoredDeclaration& stored) {
@@ -108,7 +114,7 @@ absl::StatusOr<const StoredDeclaration*> FindDeclaration(const CheckedProblem& p
 
 absl::StatusOr<std::vector<const StoredDeclaration*>> CurrentDeclarations(
     const std::string& op, std::span<const Placement> placements, const Index& index) {
-  KJ_ASSIGN_OR_RETURN(const std::vector<Placement> whole, SpelledOut(placements, index));
+  KJ_ASSIGN_OR_RETURN(const std::vector<Placement> whole, SpelledOut(placements, op, index));
   std::vector<const StoredDeclaration*> current;
   std::set<std::pair<std::string, DTypes>> seen;
   for (const StoredDeclaration& stored : index.sharing().DeclarationsOf(op)) {

@@ -31,9 +31,13 @@ void ApplyJob(const JobEpoch& job, const Index& index, Answer& answer) {
 }
 
 void AddRecords(const CheckedProblem& problem, const std::string& key, const Index& index,
-                Site& site) {
+                const Purpose& purpose, Site& site) {
   const std::string& device_class = site.catalogue->class_name();
-  site.observations = index.Observations(device_class, key);
+  if (!std::holds_alternative<ForListing>(purpose)) {
+    site.observations = index.Observations(device_class, key);
+  } else if (const Index::ProblemEntry* entry = index.FindProblem(device_class, key)) {
+    site.observations = entry->observations;
+  }
   site.shapes = FollowedShapes::Of(index);
   if (site.observations.empty() || problem.external())
     site.untimed_picks = index.UntimedPicks(device_class, key);
@@ -93,7 +97,8 @@ absl::StatusOr<Answer> Dispatcher::Rank(const CheckedProblem& problem,
     if (!job.name.empty()) ApplyJob(job, view.index, answer);
     absl::InlinedVector<Site, 2> sites;
     for (const Target& target : targets)
-      AddRecords(problem, key, view.index, sites.emplace_back(SiteOf(target, detail, run)));
+      AddRecords(problem, key, view.index, purpose,
+                 sites.emplace_back(SiteOf(target, detail, run)));
     const Standings& standings = view.index.standings();
     const auto pin = standings.pins.empty() ? standings.pins.end() : standings.pins.find(key);
     answer.list = kjudge::Rank(

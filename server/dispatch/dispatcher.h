@@ -43,7 +43,9 @@ struct ForRun {
   const ManagedDevice* at_head_of = nullptr;  // The run has reached the head of this one's queue.
   absl::string_view output_device;            // Its output is in a buffer there.
 };
-using Purpose = std::variant<ForPick, ForRetiming, ForOwnVariants, ForRun>;
+// As ForPick, but it is no use of the problem, and so does not delay its eviction.
+struct ForListing {};
+using Purpose = std::variant<ForPick, ForRetiming, ForOwnVariants, ForRun, ForListing>;
 
 // Stands for a problem in invalidations.
 uint64_t WatchKey(const std::string& problem_key);
