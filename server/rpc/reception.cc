@@ -40,9 +40,16 @@ grpc::ServerUnaryReactor* Reception::Start(Context* context, const Claim& claim,
 grpc::ServerUnaryReactor* Reception::Defer(Context* context,
                                            const google::protobuf::Message& request,
                                            const std::function<void(const Finish&)>& work) {
+  return DeferFor(context, request, [work](const Caller&, const Finish& finish) { work(finish); });
+}
+
+grpc::ServerUnaryReactor* Reception::DeferFor(
+    Context* context, const google::protobuf::Message& request,
+    const std::function<void(const Caller&, const Finish&)>& work) {
   return Begin(context, CallOf(request), [&](const Caller& caller, const Finish& finish) {
-    const auto unless_cancelled = [context, work, finish] {
-      context->IsCancelled() ? finish(absl::CancelledError("the caller is gone")) : work(finish);
+    const auto unless_cancelled = [context, work, caller, finish] {
+      context->IsCancelled() ? finish(absl::CancelledError("the caller is gone"))
+                             : work(caller, finish);
     };
     if (const absl::Status queued = pool_.Submit(unless_cancelled, caller.connection); !queued.ok())
       finish(queued);

@@ -38,6 +38,9 @@ class Reception {
   // The same on the pool, where it may block.
   grpc::ServerUnaryReactor* Defer(Context* context, const google::protobuf::Message& request,
                                   const std::function<void(const Finish&)>& work);
+  // For work that depends on who asks.
+  grpc::ServerUnaryReactor* DeferFor(Context* context, const google::protobuf::Message& request,
+                                     const std::function<void(const Caller&, const Finish&)>& work);
 
   // `open` takes the Caller, and returns the reactor of a SharedStream.
   template <typename Open>
