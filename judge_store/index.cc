@@ -183,17 +183,31 @@ void Index::Erase(const Acquittal& fact) {
 }
 
 void Index::Set(Quarantine&& fact) {
-  standings_.kernels[fact.kernel].quarantines[fact.host] = std::move(fact.reason);
+  standings_.kernels[fact.kernel].quarantines[fact.host] = fact.reason;
+  Set<Quarantine>(std::move(fact));
 }
 void Index::Erase(const Quarantine& fact) {
   standings_.kernels[fact.kernel].quarantines.erase(fact.host);
+  Erase<Quarantine>(fact);
 }
 
-void Index::Set(Ban&& fact) { standings_.bans[fact.op].insert(std::move(fact.name)); }
-void Index::Erase(const Ban& fact) { standings_.bans[fact.op].erase(fact.name); }
+void Index::Set(Ban&& fact) {
+  standings_.bans[fact.op].insert(fact.name);
+  Set<Ban>(std::move(fact));
+}
+void Index::Erase(const Ban& fact) {
+  standings_.bans[fact.op].erase(fact.name);
+  Erase<Ban>(fact);
+}
 
-void Index::Set(Pin&& fact) { standings_.pins[fact.problem] = std::move(fact.name); }
-void Index::Erase(const Pin& fact) { standings_.pins.erase(fact.problem); }
+void Index::Set(Pin&& fact) {
+  standings_.pins[fact.problem] = fact.name;
+  Set<Pin>(std::move(fact));
+}
+void Index::Erase(const Pin& fact) {
+  standings_.pins.erase(fact.problem);
+  Erase<Pin>(fact);
+}
 
 Change Erasure(const std::string& device_class, const std::string& problem,
                const Observation& observation) {
