@@ -1,8 +1,12 @@
 # nvcc runs as a plain command. CMake 3.25 does not know CUDA C++20, and clang-tidy must not find
 # nvcc's command lines among the others.
-# The kernels need nothing newer than sm_80, so one PTX serves both targets, and later GPUs too.
+# The kernels need nothing newer than sm_80, so one PTX serves every target, and later GPUs too.
 set(KJUDGE_NVCC_FLAGS -std=c++20 -O2 --expt-relaxed-constexpr
   --gpu-architecture=compute_80 --gpu-code=sm_80,sm_90,compute_80)
+# Not part of the kernels' revisions: it is the same PTX, which these GPUs' drivers would otherwise
+# assemble at each first start.
+set(KJUDGE_NVCC_BLACKWELL
+  --generate-code=arch=compute_80,code=sm_100 --generate-code=arch=compute_80,code=sm_120)
 
 # kjudge_nvcc_sources(TARGET FILE...) compiles .cu files into a shared module.
 function(kjudge_nvcc_sources target)
@@ -16,6 +20,7 @@ function(kjudge_nvcc_sources target)
     add_custom_command(
       OUTPUT "${object}"
       COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${CUDAToolkit_NVCC_EXECUTABLE}" ${KJUDGE_NVCC_FLAGS}
+              ${KJUDGE_NVCC_BLACKWELL}
               -ccbin "${CMAKE_CXX_COMPILER}" -Xcompiler=${host_flags} ${werror}
               "-I${PROJECT_SOURCE_DIR}" -MD -MF "${object}.d" -MT "${object}"
               -c "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${object}"

@@ -28,6 +28,10 @@ kjudge_kernel_sources(kjudge_cuda_host
   own/reduce_kernels.cc
   own/row_kernels.cc)
 target_link_libraries(kjudge_cuda_host PUBLIC kjudge_runtime)
+# See without_pools.cc.
+foreach(call MemPoolCreate MemPoolSetAttribute MemPoolTrimTo MallocFromPoolAsync FreeAsync)
+  target_link_options(kjudge_cuda_host INTERFACE LINKER:--wrap=cuda${call})
+endforeach()
 target_include_directories(kjudge_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 
 # Loaded only by a process that opens a CUDA device. Its CUDA runtime is private, so that it shares

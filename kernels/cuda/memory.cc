@@ -42,6 +42,7 @@ absl::StatusOr<int64_t> CudaMemory::FreeBytes() const {
   size_t total = 0;
   KJ_RETURN_IF_ERROR(context_.Check(cudaMemGetInfo(&free, &total), "reading the free memory"));
   for (cudaMemPool_t pool : {context_.buffer_pool(), context_.workspace_pool()}) {
+    if (pool == nullptr) continue;  // The device has none.
     uint64_t reserved = 0;
     uint64_t used = 0;
     KJ_RETURN_IF_ERROR(

@@ -120,6 +120,32 @@ TEST(CudaDevice, HealthSeesAFaultThatTheCallerMetFirst) {
   EXPECT_FALSE(device->Calibrate().calibrated());
 }
 
+TEST(CudaDeviceWithoutPools, RunsKernelsThatNeedAWorkspace) {
+  const EmulatedDevice device({.has_pools = false});
+  ExpectTransfersKeepBytes(*device);
+  const CheckedProblem problem = ProblemOf("sum f32:100000");
+  EXPECT_GT(ExpectConform(*device, device.KernelsFor(problem), problem, 1), 0);
+}
+
+TEST(CudaDeviceWithoutPools, CountsItsMemoryAndWorksAfterRunningOut) {
+  const EmulatedDevice device({.memory_bytes = 8 * kMiB, .has_pools = false});
+  DeviceMemory memory = device->Allocate(6 * kMiB).value();
+  EXPECT_EQ(device->Room().free_bytes, 2 * kMiB);
+  memory.reset();
+  EXPECT_EQ(device->Room().free_bytes, 8 * kMiB);
+  ExpectWorksAfterRunningOutOfMemory(*device);
+}
+
+TEST(CudaDeviceWithoutPools, FreesNothingThatACallersStreamStillUses) {
+  EmulatedDevice device({.has_pools = false});
+  const CudaStream stream = CallersStream();
+  BoundKernel sum = device.BindFirst("sum f32:524288");
+  ASSERT_OK(
+      RunOne(sum, device->Allocate(2 * kMiB).value(), device->Allocate(4).value(), stream.get()));
+  EXPECT_EQ(cudaStreamSynchronize(stream.get()), cudaSuccess);
+  EXPECT_EQ(device.gpu().launches.size(), 2);
+}
+
 // Opens the device, and sums ones in two launches.
 absl::StatusOr<float> SumOfOnes(const std::vector<float>& ones) {
   KJ_ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, MakeCudaDevice(0, {}));

@@ -51,6 +51,7 @@ struct Settings {
   int64_t last_blocks = 0;
   uint64_t other_process_ns = 0;  // The length of its turns, which come every 2 ms.
   int failing_call = 0;           // Counts from 1.
+  bool has_pools = true;
 };
 
 struct LaunchRecord {

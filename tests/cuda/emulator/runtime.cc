@@ -36,6 +36,11 @@ cudaError_t Call(const Work& work) {
   return gpu.context == &gpu ? CallWithoutContext(work) : Misuse(gpu, "the device is not current");
 }
 
+template <typename Work>
+cudaError_t CallOnPool(cudaMemPool_t pool, const Work& work) {
+  return pool != nullptr ? Call(work) : Misuse(*Gpu::current, "there is no such pool");
+}
+
 cudaError_t Queue(cudaStream_t stream, std::function<void()> work) {
   return Call([&](Gpu& gpu) {
     if (!gpu.streams.contains(stream)) return Misuse(gpu, "there is no such stream");
@@ -205,7 +210,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* /*properties*/) {
-  return Make(pool);
+  return Gpu::current->settings.has_pools ? Make(pool) : cudaErrorNotSupported;
 }
 
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
@@ -218,20 +223,20 @@ cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
   return Destroyed();
 }
 
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, cudaMemPoolAttr /*attribute*/,
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr /*attribute*/,
                                     void* /*value*/) {
-  return Call([](Gpu&) {});
+  return CallOnPool(pool, [](Gpu&) {});
 }
 
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) {
-  return Call([&](Gpu&) {
+  return CallOnPool(pool, [&](Gpu&) {
     *static_cast<uint64_t*>(value) =
         attribute == cudaMemPoolAttrUsedMemCurrent ? pool->used : pool->reserved;
   });
 }
 
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t /*kept*/) {
-  return Call([&](Gpu& gpu) {
+  return CallOnPool(pool, [&](Gpu& gpu) {
     gpu.reserved_bytes -= pool->reserved - pool->used;
     pool->reserved = pool->used;
   });
@@ -246,18 +251,21 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 
 cudaError_t cudaMalloc(void** address, size_t bytes) { return Allocate(address, bytes, nullptr); }
 
+// It waits for no stream, which is the least that CUDA promises.
 cudaError_t cudaFree(void* address) {
-  const cudaError_t error = cudaDeviceSynchronize();
+  const cudaError_t error = Call([](Gpu&) {});
   Free(*Gpu::current, address);
   return error;
 }
 
 cudaError_t cudaMallocFromPoolAsync(void** address, size_t bytes, cudaMemPool_t pool,
                                     cudaStream_t /*stream*/) {
+  if (pool == nullptr) return Misuse(*Gpu::current, "there is no such pool");
   return Allocate(address, bytes, pool);
 }
 
 cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
+  if (!Gpu::current->settings.has_pools) return cudaErrorNotSupported;
   return Queue(stream, [address] { Free(*Gpu::current, address); });
 }
 
