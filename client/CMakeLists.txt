@@ -20,5 +20,5 @@ kjudge_folder(kjudge_npy cli/files PUBLIC kjudge_core)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc cli/commands/*.cc)
 add_executable(kjudge ${cli_sources})
-target_link_libraries(kjudge PRIVATE kjudge_local kjudge_npy kjudge_usage_pb
+target_link_libraries(kjudge PRIVATE kjudge_inventory_pb kjudge_local kjudge_npy kjudge_usage_pb
   CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::SSL)

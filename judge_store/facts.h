@@ -61,34 +61,57 @@ struct EdgeCheck {
   static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
 };
 
+// The index has quarantines, bans and pins whole in tables, and what ranking needs in Standings.
 struct Quarantine {
   ImplId kernel;
   std::string host;
   std::string reason;
+  int64_t unix_seconds = 0;  // 0 in format 3.
 
-  static constexpr RecordKind kKind{4, "quarantine", 3, Indexing::kArranged};
+  static constexpr RecordKind kKind{4, "quarantine", 3, Indexing::kTable};
   static auto Key(auto& f) { return std::tie(f.kernel, f.host); }
-  static void Value(auto& io, auto& f) { io(f.reason); }
+  static void Value(auto& io, auto& f) {
+    io(f.reason);
+    if (io.HasTail(f.unix_seconds != 0)) io(f.unix_seconds);
+  }
   static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
+};
+
+// Who set a pin or a ban, when and why. It is empty in format 3.
+struct RuleOrigin {
+  std::string who;
+  bool authenticated = false;  // Otherwise `who` is the caller's own word.
+  int64_t unix_seconds = 0;
+  std::string reason;
+
+  static void Tail(auto& io, RuleOrigin& f) {
+    if (io.HasTail(f != RuleOrigin())) io(f.who, f.authenticated, f.unix_seconds, f.reason);
+  }
+  bool operator==(const RuleOrigin&) const = default;
 };
 
 struct Ban {
   std::string op;
   std::string name;
+  RuleOrigin origin;
 
-  static constexpr RecordKind kKind{5, "ban", 3, Indexing::kArranged};
+  static constexpr RecordKind kKind{5, "ban", 3, Indexing::kTable};
   static auto Key(auto& f) { return std::tie(f.op, f.name); }
-  static void Value(auto& /*io*/, auto& /*f*/) {}
+  static void Value(auto& io, auto& f) { RuleOrigin::Tail(io, f.origin); }
   static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
 };
 
 struct Pin {
   std::string problem;  // A ProblemKey.
   std::string name;
+  RuleOrigin origin;
 
-  static constexpr RecordKind kKind{6, "pin", 3, Indexing::kArranged};
+  static constexpr RecordKind kKind{6, "pin", 3, Indexing::kTable};
   static auto Key(auto& f) { return std::tie(f.problem); }
-  static void Value(auto& io, auto& f) { io(f.name); }
+  static void Value(auto& io, auto& f) {
+    io(f.name);
+    RuleOrigin::Tail(io, f.origin);
+  }
   static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
 };
 
@@ -233,10 +256,75 @@ struct Acquittal {
   static StaleRankings Invalidates(auto& /*f*/) { return {.everything = true}; }
 };
 
+// A time when a job's ranks used a variant that the daemon had not given as the job's pick.
+struct JobEpisode {
+  enum class Kind : uint8_t { kGuessed, kAgreed, kRepicked };  // As in sharing.proto.
+
+  std::string job;
+  uint64_t id = 0;
+  Kind kind = Kind::kGuessed;
+  uint64_t epoch = 0;
+  std::string problem;
+  std::string name;
+  std::string host;
+  int64_t began_unix_seconds = 0;
+  int64_t ended_unix_seconds = 0;
+
+  static constexpr RecordKind kKind{19, "job_episode", 4, Indexing::kTable,
+                                    /*evict_above=*/100'000};
+  static auto Key(auto& f) { return std::tie(f.job, f.id); }
+  static void Value(auto& io, auto& f) {
+    io(f.kind, f.epoch, f.problem, f.name, f.host, f.began_unix_seconds, f.ended_unix_seconds);
+  }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
+// An operator wants this kernel in place of the job's pick of `key.epoch`.
+struct JobRepick {
+  std::string job;
+  JobPickKey key;
+  std::string name;
+
+  static constexpr RecordKind kKind{20, "job_repick", 4, Indexing::kTable};
+  static auto Key(auto& f) {
+    return std::tie(f.job, f.key.problem, f.key.hardware, f.key.requirements);
+  }
+  static void Value(auto& io, auto& f) { io(f.key.epoch, f.name); }
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.key.problem}; }
+};
+
+// How far one daemon's journal has reached the store. It is written together with those records.
+struct JournalMark {
+  uint64_t journal = 0;
+  uint64_t last_token = 0;
+
+  static constexpr RecordKind kKind{21, "journal_mark", 4, Indexing::kTable,
+                                    /*evict_above=*/100'000};
+  static auto Key(auto& f) { return std::tie(f.journal); }
+  static void Value(auto& io, auto& f) { io(f.last_token); }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
+// A fused-MoE config file of vLLM or SGLang, kept as it was spelled so that it can be written
+// again.
+struct MoeConfig {
+  std::string device_class;
+  std::string layer;      // Its problems' key, without the count of tokens.
+  std::string file_name;  // After SGLang's folder for a version of Triton, if it was in one.
+  std::string text;
+  std::string host;  // Its file.
+
+  static constexpr RecordKind kKind{22, "moe_config", 4, Indexing::kTable};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.layer); }
+  static void Value(auto& io, auto& f) { io(f.file_name, f.text, f.host); }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
 // In any order.
 using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
                           StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick,
-                          RetimeOrder, TunableLine, Usage, Verdicts, Incumbent, Acquittal>;
+                          RetimeOrder, TunableLine, Usage, Verdicts, Incumbent, Acquittal,
+                          JobEpisode, JobRepick, JournalMark, MoeConfig>;
 
 // Calls `visit.operator()<Kind>()` for each record type.
 constexpr void ForEachRecordType(auto visit) {

@@ -5,7 +5,7 @@ function(kjudge_proto_library target schema)
   set(plugins "--cpp_out=${KJUDGE_GENERATED}")
   if("GRPC" IN_LIST ARGN)
     list(APPEND outputs "${stem}.grpc.pb.cc" "${stem}.grpc.pb.h")
-    list(APPEND plugins "--grpc_out=${KJUDGE_GENERATED}"
+    list(APPEND plugins "--grpc_out=additional_header_includes=proto/grpc_parsing.h:${KJUDGE_GENERATED}"
       "--plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
   endif()
   add_custom_command(
@@ -17,6 +17,9 @@ function(kjudge_proto_library target schema)
   set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
   target_compile_options(${target} PRIVATE -w)
   target_link_libraries(${target} PUBLIC kjudge_options protobuf::libprotobuf)
+  if("GRPC" IN_LIST ARGN)
+    target_link_libraries(${target} PUBLIC kjudge_proto)
+  endif()
 endfunction()
 
 kjudge_proto_library(kjudge_types_pb kjudge/v1/types.proto)
@@ -30,6 +33,8 @@ kjudge_proto_library(kjudge_store_pb kjudge/v1/store.proto GRPC)
 target_link_libraries(kjudge_store_pb PUBLIC gRPC::grpc++)
 kjudge_proto_library(kjudge_usage_pb kjudge/v1/usage.proto GRPC)
 target_link_libraries(kjudge_usage_pb PUBLIC kjudge_store_pb kjudge_types_pb)
+kjudge_proto_library(kjudge_inventory_pb kjudge/v1/inventory.proto GRPC)
+target_link_libraries(kjudge_inventory_pb PUBLIC kjudge_types_pb gRPC::grpc++)
 kjudge_proto_library(kjudge_worker_pb kjudge/worker/worker.proto)
 target_link_libraries(kjudge_worker_pb PUBLIC kjudge_types_pb)
 

@@ -21,8 +21,8 @@ kjudge_folder(kjudge_metrics metrics PUBLIC kjudge_access PkgConfig::prometheus
   PRIVATE OpenSSL::SSL PkgConfig::httplib)
 kjudge_folder(kjudge_rpc rpc
   PUBLIC kjudge_metrics
-  PRIVATE kjudge_dispatch_pb kjudge_report kjudge_usage_pb gRPC::grpc++_reflection
-          absl::synchronization OpenSSL::SSL)
+  PRIVATE kjudge_dispatch_pb kjudge_inventory_pb kjudge_report kjudge_usage_pb
+          gRPC::grpc++_reflection absl::synchronization OpenSSL::SSL)
 
 add_executable(kjudged main.cc)
 target_link_libraries(kjudged PRIVATE kjudge_rpc)
@@ -36,6 +36,7 @@ kjudge_lint_together(kjudge_server_lint kjudge_server_base kjudge_records kjudge
 kjudge_lint_together(kjudged_lint kjudge_daemon kjudge_access kjudge_metrics kjudge_rpc kjudged)
 
 add_library(kjudge_worker
+  worker/banded_memory.cc
   worker/request_handler.cc
   worker/run_handler.cc
   worker/tensor_memory.cc

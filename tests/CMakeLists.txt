@@ -66,6 +66,8 @@ kjudge_test(kjudge-unit-tests
     unit/gpu_judge_test.cc
     unit/graph_test.cc
     unit/identity_test.cc
+    unit/index_test.cc
+    unit/journal_test.cc
     unit/judge_test.cc
     unit/lease_test.cc
     unit/ledger_test.cc

@@ -23,10 +23,11 @@ using Action = std::variant<ClientAction, OfflineAction>;
 // A function in commands/, which declares a command's flags and returns what it does.
 using CommandDefinition = Action(Flags&);
 
-CommandDefinition StatusCommand, DevicesCommand, KernelsCommand, SupportsCommand, PickCommand,
-    ExplainCommand, TuneCommand, PlanCommand, RunCommand, JobCommand, PinCommand, UnpinCommand,
-    BanCommand, UnbanCommand, ExportCommand, ImportCommand, BackupCommand, ForgetCommand,
-    MissesCommand, TelemetryCommand, ReportCommand, CertsCommand;
+CommandDefinition StatusCommand, DevicesCommand, KernelsCommand, OpsCommand, ProblemsCommand,
+    RulesCommand, SupportsCommand, PickCommand, ExplainCommand, TuneCommand, PlanCommand,
+    RunCommand, JobCommand, PinCommand, UnpinCommand, BanCommand, UnbanCommand, ExportCommand,
+    ImportCommand, BackupCommand, ForgetCommand, MissesCommand, TelemetryCommand, ReportCommand,
+    CertsCommand;
 
 struct Subcommand {
   const char* name;
@@ -35,17 +36,31 @@ struct Subcommand {
 
 // In the order of --help.
 inline constexpr auto kCommands = std::to_array<Subcommand>({
-    {"status", StatusCommand},   {"devices", DevicesCommand},
-    {"kernels", KernelsCommand}, {"supports", SupportsCommand},
-    {"pick", PickCommand},       {"explain", ExplainCommand},
-    {"tune", TuneCommand},       {"plan", PlanCommand},
-    {"run", RunCommand},         {"job", JobCommand},
-    {"pin", PinCommand},         {"unpin", UnpinCommand},
-    {"ban", BanCommand},         {"unban", UnbanCommand},
-    {"export", ExportCommand},   {"import", ImportCommand},
-    {"backup", BackupCommand},   {"forget", ForgetCommand},
-    {"misses", MissesCommand},   {"telemetry", TelemetryCommand},
-    {"report", ReportCommand},   {"certs", CertsCommand},
+    {"status", StatusCommand},
+    {"devices", DevicesCommand},
+    {"kernels", KernelsCommand},
+    {"ops", OpsCommand},
+    {"problems", ProblemsCommand},
+    {"supports", SupportsCommand},
+    {"pick", PickCommand},
+    {"explain", ExplainCommand},
+    {"tune", TuneCommand},
+    {"plan", PlanCommand},
+    {"run", RunCommand},
+    {"job", JobCommand},
+    {"rules", RulesCommand},
+    {"pin", PinCommand},
+    {"unpin", UnpinCommand},
+    {"ban", BanCommand},
+    {"unban", UnbanCommand},
+    {"export", ExportCommand},
+    {"import", ImportCommand},
+    {"backup", BackupCommand},
+    {"forget", ForgetCommand},
+    {"misses", MissesCommand},
+    {"telemetry", TelemetryCommand},
+    {"report", ReportCommand},
+    {"certs", CertsCommand},
 });
 
 }  // namespace kjudge

@@ -7,9 +7,11 @@
 #include <map>
 
 #include "client/cli/commands.h"
+#include "client/cli/plain_streams.h"
 #include "client/transport/connection.h"
 #include "deploy/completions/words.h"
 #include "kernels/base/host.h"
+#include "kernels/base/terminal.h"
 #include "kernels/base/text.h"
 #include "proto/grpc_lifetime.h"
 
@@ -46,6 +48,8 @@ int ComplainOfCommand(const CLI::App& app) {
 }
 
 int RunCommandLine(int argc, char** argv) {
+  const PlainStream out(std::cout);
+  const PlainStream errors(std::cerr);
   CLI::App app("Asks kjudged for the fastest correct kernel.", "kjudge");
   app.footer(
       "Example:\n  kjudge tune matmul f32:512x768 f32:768x3072\n\n"
@@ -81,6 +85,6 @@ int RunCommandLine(int argc, char** argv) {
 int main(int argc, char** argv) try {
   return kjudge::RunCommandLine(argc, argv);
 } catch (const std::exception& error) {
-  std::cerr << "kjudge: " << error.what() << "\n";
+  kjudge::PrintWarning(error.what());
   return 1;
 }

@@ -48,6 +48,16 @@ absl::StatusOr<std::set<ImplId>> KernelsNamed(const Index& index, const std::str
                  names.empty() ? "none" : absl::StrJoin(names, " "));
 }
 
+std::set<ImplId> QuarantinedRevisions(const Index& index, const std::string& op,
+                                      const std::string& revision) {
+  std::set<ImplId> kernels;
+  for (const Quarantine& found : index.table<Quarantine>().facts()) {
+    if (found.kernel.op == op && FormatRevision(found.kernel.kernel_revision_hash) == revision)
+      kernels.insert(found.kernel);
+  }
+  return kernels;
+}
+
 void EraseFailures(const Index& index, const std::set<ImplId>& kernels,
                    std::vector<Change>& changes) {
   for (const LostLease& loss : index.sharing().lost_leases()) {
@@ -88,28 +98,34 @@ void EraseFromHost(const Index& index, const std::string& host, std::vector<Chan
 }  // namespace
 
 absl::StatusOr<std::vector<Change>> PinChanges(const Index& index, const CheckedProblem& problem,
-                                               const std::string& kernel) {
-  if (!kernel.empty()) KJ_RETURN_IF_ERROR(KernelsNamed(index, problem.op(), kernel).status());
-  return std::vector<Change>{{Pin{ProblemKey(problem), kernel}, /*erase=*/kernel.empty()}};
+                                               const std::string& kernel,
+                                               const RuleOrigin& origin) {
+  KJ_RETURN_IF_ERROR(KernelsNamed(index, problem.op(), kernel).status());
+  return std::vector<Change>{{Pin{ProblemKey(problem), kernel, origin}}};
 }
 
 absl::StatusOr<std::vector<Change>> BanChanges(const Index& index, const std::string& op,
-                                               const std::string& kernel) {
+                                               const std::string& kernel,
+                                               const RuleOrigin& origin) {
   KJ_ASSIGN_OR_RETURN(const std::string name, OwnOpName(op));
   KJ_RETURN_IF_ERROR(KernelsNamed(index, name, kernel).status());
-  return std::vector<Change>{{Ban{name, kernel}}};
+  return std::vector<Change>{{Ban{name, kernel, origin}}};
 }
 
-absl::StatusOr<std::vector<Change>> UnbanChanges(const Index& index, const std::string& op,
-                                                 const std::string& kernel) {
+Lifting Unpinning(const Index& index, const CheckedProblem& problem) {
+  const Pin pin{ProblemKey(problem)};
+  return {{{pin, /*erase=*/true}}, index.table<Pin>().Find(pin) == nullptr};
+}
+
+absl::StatusOr<Lifting> Unbanning(const Index& index, const std::string& op,
+                                  const std::string& kernel) {
   KJ_ASSIGN_OR_RETURN(const std::string name, OwnOpName(op));
-  std::vector<Change> changes = {{Ban{name, kernel}, /*erase=*/true}};
-  const absl::StatusOr<std::set<ImplId>> kernels = KernelsNamed(index, name, kernel);
-  if (!kernels.ok()) {
-    if (index.standings().IsBanned(name, kernel)) return changes;
-    return kernels.status();
-  }
-  for (const ImplId& id : *kernels) {
+  const bool banned = index.standings().IsBanned(name, kernel);
+  const absl::StatusOr<std::set<ImplId>> named = KernelsNamed(index, name, kernel);
+  const std::set<ImplId> kernels = named.ok() ? *named : QuarantinedRevisions(index, name, kernel);
+  if (kernels.empty() && !banned) return named.status();
+  std::vector<Change> changes;
+  for (const ImplId& id : kernels) {
     const KernelStanding* standing = index.standings().Of(id);
     if (standing == nullptr || standing->quarantines.empty()) continue;
     for (const auto& [host, reason] : standing->quarantines)
@@ -118,8 +134,10 @@ absl::StatusOr<std::vector<Change>> UnbanChanges(const Index& index, const std::
       changes.push_back({EdgeCheck{device_class, id}, /*erase=*/true});
     EraseAcquittals(id, *standing, changes);
   }
-  EraseFailures(index, *kernels, changes);
-  return changes;
+  EraseFailures(index, kernels, changes);
+  const bool finds_nothing = changes.empty() && !banned;
+  changes.push_back({Ban{name, kernel}, /*erase=*/true});
+  return Lifting{std::move(changes), finds_nothing};
 }
 
 absl::StatusOr<std::vector<Change>> ForgetHostChanges(const Index& index, const std::string& host) {
@@ -144,6 +162,7 @@ absl::StatusOr<std::vector<Change>> ForgetHostChanges(const Index& index, const 
   EraseFromHost<Verdicts>(index, host, changes);
   EraseFromHost<Usage>(index, host, changes);
   EraseFromHost<TunableLine>(index, host, changes);
+  EraseFromHost<MoeConfig>(index, host, changes);
   if (!changes.empty()) return changes;
   return Error(absl::StatusCode::kNotFound, "the store has nothing from the host ", Quoted(host),
                Suggestion(host, {hosts.begin(), hosts.end()}));

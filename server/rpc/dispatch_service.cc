@@ -1,6 +1,7 @@
 #include "kernels/base/hash.h"
 #include "kjudge/v1/dispatch.grpc.pb.h"
 #include "proto/call_arena.h"
+#include "proto/parse_cost.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/services.h"
 #include "server/rpc/streams.h"
@@ -11,6 +12,17 @@ namespace {
 // Callers that ask for the same tuning share one place in a device's queue.
 Claim TuningOf(const std::string& asked) {
   return {.resource = Resource::kTuning, .work = StableHash(asked) | 1};
+}
+
+absl::Status ParseRank(const grpc::ByteBuffer& in, v1::RankRequest& request) {
+  if (grpc::Slice bytes; in.Length() <= kAlwaysCheapBytes && in.TrySingleSlice(&bytes).ok()) {
+    if (request.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size())))
+      return absl::OkStatus();
+  } else if (grpc::ByteBuffer consumed = in;
+             grpc::SerializationTraits<v1::RankRequest>::Deserialize(&consumed, &request).ok()) {
+    return RefusalOf(request);
+  }
+  return Invalid("the request is not a kjudge.v1.RankRequest");
 }
 
 class DispatchService final
@@ -136,9 +148,10 @@ class DispatchService final
     });
   }
   Unary* EndLease(Context* context, const v1::EndLeaseRequest* in,
-                  v1::EndLeaseResponse* /*out*/) override {
-    return reception_.Start(context, Reception::CallOf(*in),
-                            [&](const Finish& finish) { StartEndLease(daemon_, *in, finish); });
+                  v1::EndLeaseResponse* out) override {
+    return reception_.Start(context, Reception::CallOf(*in), [&](const Finish& finish) {
+      StartEndLease(daemon_, *in, *out, finish);
+    });
   }
 
   Unary* ListJobs(Context* context, const v1::ListJobsRequest* in,
@@ -157,18 +170,19 @@ class DispatchService final
       daemon_.coordinator().DeleteJob(in->name(), finish);
     });
   }
+  Unary* Repick(Context* context, const v1::RepickRequest* in, v1::RepickResponse* out) override {
+    return reception_.Start(context, Reception::CallOf(*in),
+                            [&](const Finish& finish) { StartRepick(daemon_, *in, *out, finish); });
+  }
 
  private:
   using Finish = Reception::Finish;
 
   absl::Status RankBytes(const grpc::ByteBuffer& in, grpc::ByteBuffer& out, CallArena& arena,
                          std::optional<Answer>& pick) {
+    KJ_RETURN_IF_ERROR(reception_.CheckOpen());
     auto* request = arena.Make<v1::RankRequest>();
-    grpc::Slice bytes;
-    if (!(in.TrySingleSlice(&bytes).ok() || in.DumpToSingleSlice(&bytes).ok()) ||
-        !request->ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()))) {
-      return Invalid("the request is not a kjudge.v1.RankRequest");
-    }
+    KJ_RETURN_IF_ERROR(ParseRank(in, *request));
     auto* response = arena.Make<v1::RankResponse>();
     KJ_RETURN_IF_ERROR(Handle(daemon_, *request, *response, pick));
     if (metrics_ != nullptr)
@@ -189,7 +203,8 @@ class DispatchService final
   template <typename Request, typename Response>
   Unary* AtOnce(Context* context, const Request* in, Response* out) {
     Unary* reactor = context->DefaultReactor();
-    reactor->Finish(ToGrpc(Handle(daemon_, *in, *out)));
+    const absl::Status open = reception_.CheckOpen();
+    reactor->Finish(ToGrpc(open.ok() ? Handle(daemon_, *in, *out) : open));
     return reactor;
   }
 
@@ -201,8 +216,8 @@ class DispatchService final
 
   template <typename Request, typename Response>
   Unary* OnceStored(Context* context, const Request* in, Response* out) {
-    return reception_.Defer(context, *in, [=, this](const Finish& finish) {
-      Changes changes = ChangesFor(daemon_, *in, *out);
+    return reception_.DeferFor(context, *in, [=, this](const Caller& caller, const Finish& finish) {
+      Changes changes = ChangesFor(daemon_, caller, *in, *out);
       if (changes.ok() && !changes->empty()) {
         daemon_.ledger().WriteAsync(*std::move(changes), [=, this](const absl::Status& stored) {
           this->Stamp(*out);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "kjudge/v1/dispatch.pb.h"
+#include "server/access/caller.h"
 #include "server/daemon/daemon.h"
 
 namespace kjudge {
@@ -40,14 +41,19 @@ absl::Status Handle(Daemon& daemon, const v1::EchoRequest& request, v1::EchoResp
 
 // These return the changes to store before the call is answered.
 using Changes = absl::StatusOr<std::vector<Change>>;
-Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
+Changes ChangesFor(Daemon& daemon, const Caller& caller, const v1::AddCatalogueRequest& request,
                    v1::AddCatalogueResponse& response);
-Changes ChangesFor(Daemon& daemon, const v1::ReportRequest& request, v1::ReportResponse& response);
-Changes ChangesFor(Daemon& daemon, const v1::SetPinRequest& request, v1::Acknowledgement& response);
-Changes ChangesFor(Daemon& daemon, const v1::SetBanRequest& request, v1::Acknowledgement& response);
+Changes ChangesFor(Daemon& daemon, const Caller& caller, const v1::ReportRequest& request,
+                   v1::ReportResponse& response);
+Changes ChangesFor(Daemon& daemon, const Caller& caller, const v1::SetPinRequest& request,
+                   v1::Acknowledgement& response);
+Changes ChangesFor(Daemon& daemon, const Caller& caller, const v1::SetBanRequest& request,
+                   v1::Acknowledgement& response);
 
+void StartRepick(Daemon& daemon, const v1::RepickRequest& request, v1::RepickResponse& response,
+                 const Coordinator::Done& done);
 void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request,
-                   const Coordinator::Done& done);
+                   v1::EndLeaseResponse& response, const Coordinator::Done& done);
 
 // Calls `done` later, unless it returns an error.
 absl::Status StartCheck(Daemon& daemon, const v1::CheckRequest& request,

@@ -11,6 +11,7 @@ namespace kjudge {
 
 // The services of kjudge.v1. The daemon and the reception must outlive them.
 std::unique_ptr<grpc::Service> MakeDispatchService(Daemon& daemon, Reception& reception);
+std::unique_ptr<grpc::Service> MakeInventoryService(Daemon& daemon, Reception& reception);
 std::unique_ptr<grpc::Service> MakeStoreService(Daemon& daemon, Reception& reception);
 std::unique_ptr<grpc::Service> MakeUsageService(Daemon& daemon, Reception& reception);
 

@@ -1,4 +1,7 @@
+#include <ctime>
+
 #include "kernels/base/limits.h"
+#include "kernels/base/text.h"
 #include "kernels/core/spelling.h"
 #include "server/records/operator_rules.h"
 #include "server/rpc/handlers.h"
@@ -21,9 +24,22 @@ absl::Status ReadRun(const v1::ReportRequest::TuningRun& message, ClientReport& 
   return absl::OkStatus();
 }
 
+template <typename Request>
+absl::StatusOr<RuleOrigin> OriginOfRule(const Caller& caller, const Request& request) {
+  if (request.reason().size() > kMaxReasonBytes) {
+    return Invalid("the reason has ", request.reason().size(), " bytes, above the limit of ",
+                   kMaxReasonBytes);
+  }
+  const bool authenticated = !caller.name.empty();
+  if (!authenticated && !request.who().empty())
+    KJ_RETURN_IF_ERROR(CheckName("the caller's name", request.who()));
+  return RuleOrigin{authenticated ? caller.name : request.who(), authenticated, std::time(nullptr),
+                    request.reason()};
+}
+
 }  // namespace
 
-Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
+Changes ChangesFor(Daemon& daemon, const Caller& /*caller*/, const v1::AddCatalogueRequest& request,
                    v1::AddCatalogueResponse& response) {
   KJ_ASSIGN_OR_RETURN(Catalogue catalogue, FromProto(request.catalogue()));
   const Placement placement{.device_class = catalogue.class_name(), .catalogue = catalogue.id()};
@@ -34,7 +50,7 @@ Changes ChangesFor(Daemon& daemon, const v1::AddCatalogueRequest& request,
   return std::move(offer.changes);
 }
 
-Changes ChangesFor(Daemon& daemon, const v1::ReportRequest& request,
+Changes ChangesFor(Daemon& daemon, const Caller& /*caller*/, const v1::ReportRequest& request,
                    v1::ReportResponse& /*response*/) {
   KJ_RETURN_IF_ERROR(CheckName("the host's name", request.host()));
   if (std::cmp_greater(request.runs().size(), kMaxProblemsPerCall)) {
@@ -50,16 +66,25 @@ Changes ChangesFor(Daemon& daemon, const v1::ReportRequest& request,
   return ReportChanges(daemon.ledger(), std::move(report));
 }
 
-Changes ChangesFor(Daemon& daemon, const v1::SetPinRequest& request,
-                   v1::Acknowledgement& /*response*/) {
+Changes ChangesFor(Daemon& daemon, const Caller& caller, const v1::SetPinRequest& request,
+                   v1::Acknowledgement& response) {
   KJ_ASSIGN_OR_RETURN(const CheckedProblem problem, FromProto(request.problem()));
-  return PinChanges(daemon.ledger().Read().index, problem, request.kernel());
+  KJ_ASSIGN_OR_RETURN(const RuleOrigin origin, OriginOfRule(caller, request));
+  const Ledger::View view = daemon.ledger().Read();
+  if (!request.kernel().empty()) return PinChanges(view.index, problem, request.kernel(), origin);
+  Lifting lifting = Unpinning(view.index, problem);
+  response.set_nothing_to_lift(lifting.finds_nothing);
+  return std::move(lifting.changes);
 }
 
-Changes ChangesFor(Daemon& daemon, const v1::SetBanRequest& request,
-                   v1::Acknowledgement& /*response*/) {
-  return (request.lift() ? UnbanChanges : BanChanges)(daemon.ledger().Read().index, request.op(),
-                                                      request.kernel());
+Changes ChangesFor(Daemon& daemon, const Caller& caller, const v1::SetBanRequest& request,
+                   v1::Acknowledgement& response) {
+  KJ_ASSIGN_OR_RETURN(const RuleOrigin origin, OriginOfRule(caller, request));
+  const Ledger::View view = daemon.ledger().Read();
+  if (!request.lift()) return BanChanges(view.index, request.op(), request.kernel(), origin);
+  KJ_ASSIGN_OR_RETURN(Lifting lifting, Unbanning(view.index, request.op(), request.kernel()));
+  response.set_nothing_to_lift(lifting.finds_nothing);
+  return std::move(lifting.changes);
 }
 
 absl::Status StartCheck(Daemon& daemon, const v1::CheckRequest& request,

@@ -43,7 +43,7 @@ def share(tmp_path_factory):
 def expected():
     """What should be offered after each partly typed line."""
     offers = {"kjudged --auto-tune ": {"idle", "all", "off"}}
-    offers["kjudge --server pick job "] = {"list", "show", "export", "delete"}
+    offers["kjudge --server pick job "] = {"list", "show", "export", "delete", "repick"}
     pending = ["kjudge", "kjudged"]
     for command in pending:
         text = run(*command.split(), "--help").stdout.partition("\nExample")[0]

@@ -84,7 +84,7 @@ def test_admin_actions_are_logged_with_who_did_them(secured):
     secured.cli("writer", "unban neg simd/neg-t1", status=1)
     secured.daemon.cli("unban neg simd/neg-t1")
     for line in [
-        r'by admin \(ipv4:127.0.0.1:\d+\): SetBan {op: "neg" kernel: "simd/neg-t1"}: OK',
+        r'by admin \(ipv4:127.0.0.1:\d+\): SetBan {op: "neg" kernel: "simd/neg-t1" who: \S+}: OK',
         r"by admin .*: Export {}: OK",
         r'by admin .*: DeleteJob {name: "nothing"}: NOT_FOUND',
         r"by a local user \(unix.*lift: true}: OK",

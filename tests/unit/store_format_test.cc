@@ -4,12 +4,12 @@
 #include <sstream>
 
 #include "absl/strings/str_replace.h"
-#include "judge_store/archive/import.h"
 #include "judge_store/postgres/postgres_store.h"
 #include "judge_store/sqlite/sqlite_store.h"
 #include "kernels/base/host.h"
 #include "kernels/core/found_kernel.h"
 #include "server/exchange/imported_kernels.h"
+#include "tests/support/import_export.h"
 #include "tests/support/matchers.h"
 #include "tests/support/postgres_process.h"
 
@@ -117,6 +117,42 @@ void ExpectVerdictsSample(const Index& index) {
   EXPECT_NE(index.standings().DoubtOn(SampleKernel().id, "node-3"), nullptr);
 }
 
+// Format 3 has no origins, and no times of quarantines.
+void ExpectRulesSample(const Index& index, int version) {
+  const Quarantine* quarantine = index.table<Quarantine>().Find({SampleKernel().id, "node-1"});
+  const Ban* ban = index.table<Ban>().Find({"neg", "simd/neg-t2"});
+  const Pin* pin = index.table<Pin>().Find({"neg f32:8"});
+  ASSERT_TRUE(quarantine != nullptr && ban != nullptr && pin != nullptr);
+  const bool old = version < 4;
+  EXPECT_EQ(quarantine->unix_seconds, old ? 0 : 1'790'000'001);
+  EXPECT_EQ(ban->origin, (old ? RuleOrigin() : RuleOrigin{"ops", true, 1'790'000'002, "slow"}));
+  EXPECT_EQ(pin->origin, (old ? RuleOrigin() : RuleOrigin{"ada@node-1", false, 1'790'000'003}));
+}
+
+// From version 4.
+void ExpectJobHistorySample(const Index& index) {
+  const JobPickKey& key = index.sharing().FindJob("run-42")->picks.begin()->first;
+  const JobEpisode* episode = index.table<JobEpisode>().Find({"run-42", 9});
+  ASSERT_NE(episode, nullptr);
+  EXPECT_EQ(std::tie(episode->kind, episode->epoch, episode->problem, episode->name, episode->host,
+                     episode->began_unix_seconds, episode->ended_unix_seconds),
+            std::tuple(JobEpisode::Kind::kAgreed, 3, key.problem, "tree", "node-1", 1'790'000'004,
+                       1'790'000'005));
+  const JobRepick* repick = index.table<JobRepick>().Find({"run-42", key});
+  ASSERT_NE(repick, nullptr);
+  EXPECT_EQ(std::tie(repick->key, repick->name), std::tuple(key, "serial"));
+}
+
+// From version 4.
+void ExpectMoeSample(const Index& index) {
+  const MoeConfig* config =
+      index.table<MoeConfig>().Find({"cuda/nvidia-h200/imported", "moe.experts e=4 n=1024"});
+  ASSERT_NE(config, nullptr);
+  EXPECT_EQ(std::tie(config->file_name, config->text, config->host),
+            std::tuple("E=4,N=1024,device_name=NVIDIA_H200.json", R"({"1": {"BLOCK_SIZE_M": 16}})",
+                       "import:/x"));
+}
+
 // The sample has each record type of its version and no other, and each is still written alike.
 void ExpectEveryRecordType(Ledger& ledger, int version) {
   std::set<int> declared;
@@ -156,7 +192,13 @@ void ExpectWholeSample(Ledger& ledger, int version) {
   ExpectSharingSample(view.index.sharing());
   ExpectFoundSample(view.index);
   ExpectTablesSample(view.index);
-  if (version >= 4) ExpectVerdictsSample(view.index);
+  ExpectRulesSample(view.index, version);
+  if (version < 4) return;
+  ExpectVerdictsSample(view.index);
+  ExpectJobHistorySample(view.index);
+  ExpectMoeSample(view.index);
+  const JournalMark* mark = view.index.table<JournalMark>().Find({11});
+  EXPECT_TRUE(mark != nullptr && mark->last_token == 12);
 }
 
 std::string SampleFile(const std::string& kind, int version, const std::string& suffix) {
@@ -179,7 +221,7 @@ TEST(StoreFormat, NoRecordTypeJoinsAnExistingVersion) {
         kRecordKinds, [version](const RecordKind& kind) { return kind.first_format <= version; });
   };
   EXPECT_EQ(count_up_to(3), 15);
-  EXPECT_EQ(count_up_to(4), 18);
+  EXPECT_EQ(count_up_to(4), 22);
 }
 
 TEST(StoreFormat, EveryVersionsSampleOpensWhole) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
+#include "client/cli/kept_picks.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/table.h"
 #include "kernels/base/text.h"
@@ -85,9 +86,11 @@ class ListWriter {
  public:
   ListWriter(const Output& out, Detail detail) : out_(out), detail_(detail) {}
 
-  // `tuned` is null but for tune.
-  void Show(const RankedList& list, const TuneResult* tuned = nullptr) {
-    out_.json() ? EmitList(list, tuned) : PrintList(list, tuned);
+  // `tuned` is null but for tune, and `kept` but for tune --force.
+  void Show(const RankedList& list, const TuneResult* tuned = nullptr,
+            const KeptPicks* kept = nullptr) {
+    out_.json() ? EmitList(list, tuned, kept) : PrintList(list, tuned);
+    if (kept != nullptr) PrintKeptPicks(out_, *kept, "");
     if (!list.candidates.empty()) return;
     std::cerr << "kjudge: " << list.no_kernel << "\n";
     outcome_ = absl::NotFoundError("");
@@ -96,10 +99,11 @@ class ListWriter {
   const absl::Status& outcome() const { return outcome_; }
 
  private:
-  void EmitList(const RankedList& list, const TuneResult* tuned) const {
+  void EmitList(const RankedList& list, const TuneResult* tuned, const KeptPicks* kept) const {
     Json object = ListJson(list, detail_);
     if (tuned != nullptr)
       object.update({{"timed", tuned->timed}, {"not_stored", TextOrNull(tuned->not_stored)}});
+    if (kept != nullptr) object["jobs"] = KeptPicksJson(*kept, "");
     out_.Emit(object);
   }
 
@@ -164,6 +168,10 @@ absl::Status RankAndShow(const Invocation& call, Detail detail) {
 absl::Status TuneAndShow(const Invocation& call, std::optional<double> budget, bool force) {
   KJ_ASSIGN_OR_RETURN(const std::vector<CheckedProblem> problems, call.flags.ToProblems());
   KJ_ASSIGN_OR_RETURN(const Constraints constraints, call.flags.ToConstraints());
+  KeptPicksByProblem kept;
+  if (force) {
+    KJ_ASSIGN_OR_RETURN(kept, ReadKeptPicks(call.client, problems));
+  }
   const ProgressBar bar(problems.size());
   ListWriter lists(call.out, Detail::kRejections);
   absl::Status stored;
@@ -177,7 +185,7 @@ absl::Status TuneAndShow(const Invocation& call, std::optional<double> budget, b
     // Only a client can tune an external op, and a pick stored now would forestall that.
     if (!problems[index].external())
       stored.Update(StoreJobPicks(call, {&problems[index], 1}, constraints));
-    lists.Show(result.list, &result);
+    lists.Show(result.list, &result, force ? &kept[ProblemKey(problems[index])] : nullptr);
   };
   KJ_RETURN_IF_ERROR(call.client.Tune(problems, constraints, options).status());
   KJ_RETURN_IF_ERROR(stored);

@@ -10,10 +10,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Acknowledgement(_message.Message):
-    __slots__ = ["revision"]
+    __slots__ = ["nothing_to_lift", "revision"]
+    NOTHING_TO_LIFT_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    nothing_to_lift: bool
     revision: _types_pb2.Revision
-    def __init__(self, revision: _Optional[_Union[_types_pb2.Revision, _Mapping]] = ...) -> None: ...
+    def __init__(self, revision: _Optional[_Union[_types_pb2.Revision, _Mapping]] = ..., nothing_to_lift: bool = ...) -> None: ...
 
 class AddCatalogueRequest(_message.Message):
     __slots__ = ["catalogue"]
@@ -79,6 +81,10 @@ class CountPicksResponse(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
+class DaemonStarting(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
 class EchoRequest(_message.Message):
     __slots__ = ["payload", "reply_bytes"]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
@@ -98,10 +104,11 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ["host", "max_memory_bytes", "measurements", "pid", "queued", "reserved_bytes", "store", "store_error", "store_revision", "tuning_runs", "unstored", "uptime_seconds", "version"]
+    __slots__ = ["host", "max_memory_bytes", "measurements", "only_in_memory", "pid", "queued", "reserved_bytes", "store", "store_error", "store_revision", "tuning_runs", "unstored", "uptime_seconds", "version"]
     HOST_FIELD_NUMBER: _ClassVar[int]
     MAX_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     MEASUREMENTS_FIELD_NUMBER: _ClassVar[int]
+    ONLY_IN_MEMORY_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
     QUEUED_FIELD_NUMBER: _ClassVar[int]
     RESERVED_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -115,6 +122,7 @@ class GetStatusResponse(_message.Message):
     host: str
     max_memory_bytes: int
     measurements: int
+    only_in_memory: int
     pid: int
     queued: int
     reserved_bytes: int
@@ -125,7 +133,7 @@ class GetStatusResponse(_message.Message):
     unstored: int
     uptime_seconds: int
     version: str
-    def __init__(self, version: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., uptime_seconds: _Optional[int] = ..., measurements: _Optional[int] = ..., queued: _Optional[int] = ..., tuning_runs: _Optional[int] = ..., reserved_bytes: _Optional[int] = ..., max_memory_bytes: _Optional[int] = ..., store_error: _Optional[str] = ..., store: _Optional[str] = ..., store_revision: _Optional[int] = ..., unstored: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., uptime_seconds: _Optional[int] = ..., measurements: _Optional[int] = ..., queued: _Optional[int] = ..., tuning_runs: _Optional[int] = ..., reserved_bytes: _Optional[int] = ..., max_memory_bytes: _Optional[int] = ..., store_error: _Optional[str] = ..., store: _Optional[str] = ..., store_revision: _Optional[int] = ..., unstored: _Optional[int] = ..., only_in_memory: _Optional[int] = ...) -> None: ...
 
 class Invalidation(_message.Message):
     __slots__ = ["reset", "revision", "watch_keys"]
@@ -345,22 +353,30 @@ class RunResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[RunResponse.Result, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class SetBanRequest(_message.Message):
-    __slots__ = ["kernel", "lift", "op"]
+    __slots__ = ["kernel", "lift", "op", "reason", "who"]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     LIFT_FIELD_NUMBER: _ClassVar[int]
     OP_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    WHO_FIELD_NUMBER: _ClassVar[int]
     kernel: str
     lift: bool
     op: str
-    def __init__(self, op: _Optional[str] = ..., kernel: _Optional[str] = ..., lift: bool = ...) -> None: ...
+    reason: str
+    who: str
+    def __init__(self, op: _Optional[str] = ..., kernel: _Optional[str] = ..., lift: bool = ..., reason: _Optional[str] = ..., who: _Optional[str] = ...) -> None: ...
 
 class SetPinRequest(_message.Message):
-    __slots__ = ["kernel", "problem"]
+    __slots__ = ["kernel", "problem", "reason", "who"]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    WHO_FIELD_NUMBER: _ClassVar[int]
     kernel: str
     problem: _types_pb2.Problem
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., kernel: _Optional[str] = ...) -> None: ...
+    reason: str
+    who: str
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., kernel: _Optional[str] = ..., reason: _Optional[str] = ..., who: _Optional[str] = ...) -> None: ...
 
 class StatusDetails(_message.Message):
     __slots__ = ["code", "details", "message"]
