@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "kernels/base/text.h"
+#include "kernels/base/utf8.h"
 
 namespace kjudge {
 
@@ -29,12 +30,13 @@ class Table {
   void Print(std::ostream& out, const std::string& indent = "") const {
     std::vector<size_t> widths(right_.size());
     for (const auto& row : rows_) {
-      for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+      for (size_t i = 0; i < row.size(); ++i)
+        widths[i] = std::max(widths[i], CharacterCount(row[i]));
     }
     for (const auto& row : rows_) {
       std::string line = indent;
       for (size_t i = 0; i < row.size(); ++i) {
-        const std::string padding(widths[i] - row[i].size(), ' ');
+        const std::string padding(widths[i] - CharacterCount(row[i]), ' ');
         line += (right_[i] ? padding + row[i] : row[i] + padding) + "  ";
       }
       absl::StripTrailingAsciiWhitespace(&line);

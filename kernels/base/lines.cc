@@ -1,25 +1,27 @@
 #include "kernels/base/lines.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "kernels/base/utf8.h"
 
 namespace kjudge {
 
 absl::StatusOr<std::string> PlainText(absl::string_view text, absl::string_view file_name,
                                       LineText form) {
-  if (absl::StrContains(text, '\0'))
-    return Invalid(file_name, " is UTF-16 or binary, not UTF-8 text; save it as UTF-8");
-  if (form == LineText::kExact)
-    return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}});
+  if (const size_t valid = Utf8Bytes(text.substr(0, text.find('\0'))); valid < text.size()) {
+    return Invalid(file_name, " is not UTF-8 text: line ",
+                   1 + std::ranges::count(text.substr(0, valid), '\n'),
+                   " has other bytes, as in UTF-16 or an older code page; save it as UTF-8");
+  }
   // Editors add byte-order marks, and pasted text brings no-break spaces and multiplication signs.
-  return absl::StrReplaceAll(text, {{"\r\n", "\n"},
-                                    {"\r", "\n"},
-                                    {"\uFEFF", ""},
-                                    {"\u00A0", " "},
-                                    {"\u202F", " "},
-                                    {"\u00D7", "x"}});
+  std::vector<std::pair<absl::string_view, absl::string_view>> changes = {
+      {"\r\n", "\n"}, {"\r", "\n"}, {"\uFEFF", ""}};
+  if (form != LineText::kExact) changes.insert(changes.end(), {{"\u00A0", " "}, {"\u202F", " "}});
+  if (form == LineText::kTidied) changes.emplace_back("\u00D7", "x");
+  return absl::StrReplaceAll(text, changes);
 }
 
 absl::Status ForEachLine(

@@ -12,10 +12,12 @@ namespace kjudge {
 
 enum class LineText : uint8_t {
   kTidied,  // Pasted characters become plain ones, and any # starts a comment.
+  kCells,   // Pasted spaces become plain ones, and other characters stay.
   kExact,   // For paths and passwords: characters stay, and only a whole line is a comment.
 };
 
-// UTF-8 text with "\n" for every line ending, and without what editors and pasting bring in.
+// UTF-8 text with "\n" for every line ending, and without what editors and pasting bring in. Other
+// bytes are refused.
 absl::StatusOr<std::string> PlainText(absl::string_view text, absl::string_view file_name,
                                       LineText form = LineText::kTidied);
 

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "kernels/base/checked_math.h"
 #include "kernels/base/limits.h"
+#include "kernels/base/utf8.h"
 
 namespace kjudge {
 namespace {
@@ -37,18 +38,20 @@ size_t EditDistance(absl::string_view a, absl::string_view b) {
 
 std::string Quoted(absl::string_view text) {
   constexpr size_t kShown = 80;
-  return absl::StrCat("'", absl::CHexEscape(text.substr(0, kShown)),
+  return absl::StrCat("'", Printable(absl::Utf8SafeCHexEscape(FirstBytes(text, kShown))),
                       text.size() > kShown ? "...'" : "'");
 }
 
 std::string Printable(absl::string_view text) {
   std::string printable;
-  for (const char c : text) {
-    if (absl::ascii_isprint(c)) {
-      printable += c;
+  while (!text.empty()) {
+    const size_t bytes = PrintableCharacterBytes(text);
+    if (bytes > 0) {
+      printable.append(text.data(), bytes);
     } else {
-      absl::StrAppendFormat(&printable, "\\x%02x", static_cast<unsigned char>(c));
+      absl::StrAppendFormat(&printable, "\\x%02x", static_cast<unsigned char>(text[0]));
     }
+    text.remove_prefix(std::max<size_t>(bytes, 1));
   }
   return printable;
 }
@@ -73,9 +76,7 @@ absl::Status CheckName(absl::string_view what, absl::string_view name) {
   if (name.size() > kMaxNameBytes) {
     return Invalid(what, " has ", name.size(), " bytes, above the limit of ", kMaxNameBytes);
   }
-  if (!std::ranges::all_of(name, absl::ascii_isprint)) {
-    return Invalid(what, " ", Quoted(name), " must be printable ASCII");
-  }
+  if (!IsPrintable(name)) return Invalid(what, " ", Quoted(name), " must be printable UTF-8 text");
   return absl::OkStatus();
 }
 

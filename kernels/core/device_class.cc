@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/base/utf8.h"
 
 namespace kjudge {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 std::string Slug(absl::string_view text) {
   std::string slug;
   for (const char c : text) {
-    if (absl::ascii_isalnum(c) || c == '.' || c == '_') {
+    if (absl::ascii_isalnum(c) || IsBeyondAscii(c) || c == '.' || c == '_') {
       slug.push_back(absl::ascii_tolower(c));
     } else if (!slug.empty() && slug.back() != '-') {
       slug.push_back('-');

@@ -72,8 +72,8 @@ TEST(GraphText, NeedsANode) {
   EXPECT_INVALID(GraphFrom("# x\nx = f32:4\n"), "g.txt:2: the graph ends with no nodes");
 }
 
-TEST(GraphText, Utf16IsNamedAsSuch) {
-  EXPECT_INVALID(GraphFrom(std::string("x\0=\0", 4)), "g.txt is UTF-16");
+TEST(GraphText, OtherEncodingsAreRefused) {
+  EXPECT_INVALID(GraphFrom(std::string("x\0=\0", 4)), "g.txt is not UTF-8");
 }
 
 TEST(GraphText, LimitsAreInclusiveAndNamed) {

@@ -5,13 +5,16 @@
 #include "absl/strings/ascii.h"
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
+#include "kernels/base/utf8.h"
 
 namespace kjudge {
 namespace {
 
 absl::Status CheckIdentifier(absl::string_view what, absl::string_view name) {
   KJ_RETURN_IF_ERROR(CheckName(what, name));
-  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("_.-", c); };
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(c) || IsBeyondAscii(c) || absl::StrContains("_.-", c);
+  };
   if (std::ranges::all_of(name, plain)) return absl::OkStatus();
   return Invalid(what, " ", Quoted(name), " may have only letters, digits and _.-");
 }

@@ -11,6 +11,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from kjudge._base.problem import is_printable
 from kjudge.v1 import types_pb2
 
 _MOST_THREADS = 4096
@@ -46,7 +47,8 @@ class Device:
 
 
 def _slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9._]+", "-", text.lower()).strip("-")
+    lower = text.encode().lower()  # Of ASCII letters alone.
+    return re.sub(rb"[^a-z0-9._\x80-\xff]+", b"-", lower).strip(b"-").decode()
 
 
 def _read(path: str | Path) -> str:
@@ -58,7 +60,7 @@ def _read(path: str | Path) -> str:
 
 def host_name() -> str:
     name = socket.gethostname()
-    return name if name and name.isascii() and name.isprintable() else "localhost"
+    return name if name and is_printable(name) else "localhost"
 
 
 @functools.cache

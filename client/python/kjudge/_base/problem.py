@@ -14,6 +14,9 @@ MOST_ATTRIBUTES = 32
 LONGEST_NAME = 256
 
 _CANONICAL_ALIGNMENT = 64
+_OP_NAME = re.compile(r"[A-Za-z0-9_.\-\x80-\U0010ffff]+")
+# As in kernels/base/utf8.cc.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 
 
 def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -126,19 +129,21 @@ def spell_word(text: str) -> str:
 
 
 def check_op_name(name: object) -> str:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_.\-]+", name) or "." not in name:
+    if not isinstance(name, str) or not _OP_NAME.fullmatch(name) or "." not in name:
         raise InvalidArgument(
             "an op's name needs a dot, and may have only letters, digits and _.- "
             f'as in "myteam.attention"; got {name!r}'
         )
-    if len(name) > LONGEST_NAME:
-        raise InvalidArgument(f"the op's name is above the limit of {LONGEST_NAME} bytes")
-    return name
+    return check_name("the op's name", name)
+
+
+def is_printable(text: str) -> bool:
+    return not _UNPRINTABLE.search(text)
 
 
 def check_name(what: str, name: object) -> str:
-    if not (isinstance(name, str) and name and name.isascii() and name.isprintable()):
-        raise InvalidArgument(f"{what} must be printable ASCII, got {name!r}")
-    if len(name) > LONGEST_NAME:
+    if not (isinstance(name, str) and name and is_printable(name)):
+        raise InvalidArgument(f"{what} must be printable UTF-8 text, got {name!r}")
+    if len(name.encode()) > LONGEST_NAME:
         raise InvalidArgument(f"{what} is above the limit of {LONGEST_NAME} bytes")
     return name
