@@ -125,21 +125,20 @@ absl::Status CheckIsText(absl::string_view start) {
   }
   if (absl::StartsWith(start, "\x1F\x8B"))
     return Invalid("it is compressed; run gunzip on it first");
-  if (absl::StartsWith(start, "\xFF\xFE") || absl::StartsWith(start, "\xFE\xFF"))
-    return Invalid("it is UTF-16; save it as UTF-8");
   if (absl::StartsWith(start, "PK\x03\x04"))
     return Invalid("it is a workbook or a zip archive; save the sheet as CSV");
   return absl::OkStatus();
 }
 
 absl::Status ReadExport(std::istream& in,
-                        absl::FunctionRef<absl::Status(const Record&, Change)> visit) {
+                        absl::FunctionRef<absl::Status(const Record&, Change)> visit, int64_t bytes) {
   // The longest record is a declaration of 16,384 variants with names of 256 bytes.
   constexpr size_t kLongestLine = 16 << 20;
   ExportReader reader;
   std::string buffer(kLongestLine, '\0');
   int64_t number = 1;
-  for (; in.getline(buffer.data(), std::ssize(buffer)); ++number) {
+  for (; bytes > 0 && in.getline(buffer.data(), std::ssize(buffer)); ++number) {
+    bytes -= in.gcount();
     const absl::string_view whole(buffer.data(), in.gcount() - (in.eof() ? 0 : 1));
     const absl::string_view line =
         absl::StripAsciiWhitespace(absl::StripPrefix(whole, kByteOrderMark));
@@ -149,7 +148,7 @@ absl::Status ReadExport(std::istream& in,
     KJ_RETURN_IF_ERROR(taken);
   }
   if (in.bad()) return absl::InternalError("the file could not be read");
-  if (!in.eof())
+  if (bytes > 0 && !in.eof())
     return Invalid("line ", number, ": it is above the limit of ", kLongestLine, " bytes");
   return reader.Finish();
 }

@@ -3,6 +3,7 @@
 #include <iosfwd>
 
 #include "judge_store/facts.h"
+#include "kernels/base/checked_math.h"
 
 namespace kjudge {
 
@@ -12,9 +13,11 @@ namespace kjudge {
 absl::Status WriteExport(Store& store, std::ostream& out);
 
 // Visits each record. INVALID_ARGUMENT names the line that is wrong, or says that the file is cut
-// short, which shows only after the records have been visited.
+// short, which shows only after the records have been visited. It stops at the end of the line
+// that reaches `bytes`.
 absl::Status ReadExport(std::istream& in,
-                        absl::FunctionRef<absl::Status(const Record&, Change)> visit);
+                        absl::FunctionRef<absl::Status(const Record&, Change)> visit,
+ int64_t bytes = kUnbounded);
 
 // Both take a file's first bytes. The second says what to do about the binary files that people
 // bring.

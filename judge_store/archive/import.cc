@@ -5,6 +5,7 @@
 #include <istream>
 
 #include "judge_store/archive/export_file.h"
+#include "kernels/base/hash.h"
 
 namespace kjudge {
 namespace {
@@ -28,12 +29,6 @@ struct IsStored {
     const KernelStanding* standing = index.standings().Of(fact.kernel);
     return standing != nullptr && standing->acquitting_hosts.contains(fact.host);
   }
-  bool operator()(const Quarantine& fact) const {
-    const KernelStanding* standing = index.standings().Of(fact.kernel);
-    return standing != nullptr && standing->quarantines.contains(fact.host);
-  }
-  bool operator()(const Ban& fact) const { return index.standings().IsBanned(fact.op, fact.name); }
-  bool operator()(const Pin& fact) const { return index.standings().pins.contains(fact.problem); }
   bool operator()(const StoredDeclaration& fact) const {
     return std::ranges::count(index.sharing().DeclarationsOf(fact.declaration.op), fact.id,
                               &StoredDeclaration::id) > 0;
@@ -50,80 +45,67 @@ struct IsStored {
   bool operator()(const JobPick& fact) const { return (*this)(Job{fact.job}); }
 };
 
+// Null for a record that is no part of a job.
 const std::string* JobNameOf(const Fact& fact) {
-  if (const auto* job = std::get_if<Job>(&fact)) return &job->name;
-  if (const auto* variants = std::get_if<JobVariants>(&fact)) return &variants->job;
-  if (const auto* pick = std::get_if<JobPick>(&fact)) return &pick->job;
-  return nullptr;
-}
-
-class Importer {
- public:
-  explicit Importer(Ledger& ledger) : ledger_(ledger) {}
-
-  absl::Status Add(Change change) {
-    if (std::visit(IsStored{ledger_.Read().index}, change.fact)) {
-      ++counts_.skipped;
-    } else if (const std::string* job = JobNameOf(change.fact)) {
-      jobs_[*job].push_back(std::move(change));
+  const auto name = []<typename Kind>(const Kind& record) -> const std::string* {
+    if constexpr (std::is_same_v<Kind, Job>) {
+      return &record.name;
+    } else if constexpr (requires { record.job; }) {
+      return &record.job;
     } else {
-      part_.push_back(std::move(change));
+      return nullptr;
     }
-    return part_.size() < kChangesPerPart ? absl::OkStatus() : WritePart();
-  }
-
-  absl::StatusOr<ImportCounts> Finish() {
-    KJ_RETURN_IF_ERROR(WritePart());
-    for (auto& [name, changes] : jobs_) KJ_RETURN_IF_ERROR(WriteJob(std::move(changes)));
-    return counts_;
-  }
-
- private:
-  absl::Status WritePart() {
-    counts_.imported += std::ssize(part_);
-    return ledger_.Write(std::exchange(part_, {}));
-  }
-
-  // At once, and only if no rank has opened it meanwhile.
-  absl::Status WriteJob(std::vector<Change> changes) {
-    const auto count = std::ssize(changes);
-    bool has_job = false;
-    for (Change& change : changes) {
-      if (auto* job = std::get_if<Job>(&change.fact)) {
-        job->used_unix_seconds = std::time(nullptr);  // Or an old one would expire at once.
-        change.expected_revision = 0;
-        has_job = true;
-      }
-    }
-    absl::Status status = has_job ? ledger_.Write(std::move(changes)) : absl::AbortedError("");
-    (status.ok() ? counts_.imported : counts_.skipped) += count;
-    return absl::IsAborted(status) ? absl::OkStatus() : status;
-  }
-
-  Ledger& ledger_;
-  std::vector<Change> part_;
-  std::map<std::string, std::vector<Change>> jobs_;
-  ImportCounts counts_;
-};
+  };
+  return std::visit(name, fact);
+}
 
 }  // namespace
 
-absl::StatusOr<ImportCounts> ImportExport(std::istream& file, Ledger& ledger,
-                                          absl::FunctionRef<bool()> stop) {
-  const auto check_stop = [stop] {
-    return stop() ? absl::CancelledError("the import was stopped") : absl::OkStatus();
+bool ExportImport::IsNew(const Record& record, const Fact& fact) {
+  return !std::visit(IsStored{ledger_.Read().index}, fact) &&
+         hashed_keys_.emplace(record.type, StableHash128(record.key)).second;
+}
+
+// A job's parts go in only with the job itself, and only if no rank has opened it meanwhile.
+bool ExportImport::AddJob(std::vector<Change>& changes) {
+  bool has_job = false;
+  for (Change& change : changes) {
+    if (auto* job = std::get_if<Job>(&change.fact)) {
+      job->used_unix_seconds = std::time(nullptr);  // Or an old one would expire at once.
+      change.expected_revision = 0;
+      has_job = true;
+    }
+  }
+  if (!has_job) return false;
+  for (const Change& change : changes) batch_.Add(change);
+  return true;
+}
+
+absl::StatusOr<ImportCounts> ExportImport::Add(std::istream& file, int64_t bytes,
+                                               absl::FunctionRef<bool()> stop) {
+  ImportCounts counts;
+  std::map<std::string, std::vector<Change>> jobs;
+  const auto take = [&](const Record& record, Change change) {
+    if (stop()) return absl::CancelledError("the import was stopped");
+    if (!IsNew(record, change.fact)) {
+      ++counts.skipped;
+    } else if (const std::string* job = JobNameOf(change.fact)) {
+      std::vector<Change>& parts = jobs[*job];
+      parts.push_back(std::move(change));
+    } else {
+      if (const auto* stored = std::get_if<StoredCatalogue>(&change.fact))
+        catalogues_.push_back(stored->catalogue);
+      if (const auto* stored = std::get_if<StoredDeclaration>(&change.fact))
+        catalogues_.push_back(stored->catalogue);
+      batch_.Add(change);
+      ++counts.imported;
+    }
+    return batch_.CheckSize();
   };
-  KJ_RETURN_IF_ERROR(ReadExport(file, [&](const Record&, const Change&) { return check_stop(); }));
-  // So that nothing is taken for missing only because the index is behind.
-  KJ_RETURN_IF_ERROR(ledger.Write({}));
-  file.clear();
-  file.seekg(0);
-  Importer importer(ledger);
-  KJ_RETURN_IF_ERROR(ReadExport(file, [&](const Record&, Change change) -> absl::Status {
-    KJ_RETURN_IF_ERROR(check_stop());
-    return importer.Add(std::move(change));
-  }));
-  return importer.Finish();
+  KJ_RETURN_IF_ERROR(ReadExport(file, take, bytes));
+  for (auto& [name, changes] : jobs)
+    (AddJob(changes) ? counts.imported : counts.skipped) += std::ssize(changes);
+  return counts;
 }
 
 }  // namespace kjudge

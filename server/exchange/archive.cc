@@ -6,8 +6,6 @@
 #include "judge_store/sqlite/sqlite_store.h"
 #include "kernels/base/hash.h"
 #include "kernels/base/host.h"
-#include "kernels/base/limits.h"
-#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {
@@ -68,30 +66,6 @@ absl::StatusOr<std::fstream> Archive::Export() {
   return Make([this](std::ostream& out) {
     return ledger_.WithStore([&out](Store& store) { return WriteExport(store, out); });
   });
-}
-
-absl::StatusOr<ImportSummary> Archive::Import(std::fstream& file, const ImportOrder& order,
-                                              Stop stop) {
-  constexpr int64_t kStartBytes = 4096;
-  const int64_t size = file.seekg(0, std::ios::end).tellg();
-  const auto read = [&file](int64_t bytes) {
-    std::string text(std::max<int64_t>(bytes, 0), '\0');
-    file.seekg(0).read(text.data(), std::ssize(text));
-    file.seekg(0);
-    return text;
-  };
-  const std::string start = read(std::min(size, kStartBytes));
-  KJ_RETURN_IF_ERROR(CheckIsText(start));
-  if (StartsAnExport(start)) {
-    if (!order.device_class.empty())
-      return Invalid("an export keeps its own device classes, so leave --device-class out");
-    KJ_ASSIGN_OR_RETURN(const ImportCounts counts, ImportExport(file, ledger_, stop));
-    return ImportSummary{counts};
-  }
-  if (size > kMaxFileBytes) return Invalid("it is above the limit of ", FormatBytes(kMaxFileBytes));
-  const std::string text = read(size);
-  if (!file) return absl::InternalError("the daemon cannot read its working copy");
-  return ImportForeignFile(text, order, ledger_, stop);
 }
 
 // From an export, so that writes wait only for that, and not while the copy is indexed.

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <string>
 
-#include "server/exchange/foreign_import.h"
+#include "judge_store/ledger.h"
 
 namespace kjudge {
 
@@ -21,8 +21,6 @@ class Archive {
 
   // A file with what `write` wrote.
   absl::StatusOr<std::fstream> Make(absl::FunctionRef<absl::Status(std::ostream&)> write) const;
-  // Takes a file of any format that can be imported.
-  absl::StatusOr<ImportSummary> Import(std::fstream& file, const ImportOrder& order, Stop stop);
 
   absl::StatusOr<std::fstream> NewFile() const;
   // Says why a file could not be written.

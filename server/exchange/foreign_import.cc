@@ -6,32 +6,37 @@
 #include "absl/strings/str_join.h"
 #include "kernels/base/hash.h"
 #include "kernels/base/text.h"
+#include "kernels/base/utf8.h"
 #include "kernels/core/ops/external.h"
 #include "kernels/ranking/combine.h"
+#include "server/exchange/moe_files.h"
 #include "server/exchange/row_homes.h"
-#include "server/exchange/tunable_lines.h"
 
 namespace kjudge {
 namespace {
 
 using RowOutcome = ForeignFile::Outcome;
 
-// What the store says of one problem on one class. A time of 0 stands for a failure.
+// 0 stands for a failure.
+int64_t TimeOrZero(const Measurement& value) {
+  return value.failure == Failure::kNone ? value.median_ns : 0;
+}
+
+// What the store says of one problem on one class. It must not outlive the view of the index.
 class KnownTimings {
  public:
   KnownTimings(const Index& index, const std::string& device_class, const std::string& problem)
       : combined_(Combine(index.Observations(device_class, problem))) {}
 
-  // From that host; or with none, from any host or from all together.
-  bool Has(const ImplId& kernel, int64_t nanoseconds, const std::string* host = nullptr) const {
+  // From any host, or from all together.
+  bool Has(const ImplId& kernel, int64_t nanoseconds) const {
     const CombinedTiming* timing = FindTiming(combined_, kernel);
     if (timing == nullptr) return false;
     const auto says_so = [&](const Observation& seen) {
-      const int64_t time = seen.value.failure == Failure::kNone ? seen.value.median_ns : 0;
-      return time == nanoseconds && (host == nullptr || seen.value.host == *host);
+      return TimeOrZero(seen.value) == nanoseconds;
     };
     return std::ranges::any_of(timing->observations, says_so) ||
-           (host == nullptr && timing->timed &&
+           (timing->timed &&
             SaturatingAdd(timing->kernel_ns, timing->layout_ns) == nanoseconds);
   }
 
@@ -81,127 +86,8 @@ std::string HostFor(const ImportOrder& order, absl::string_view text) {
   const std::string name = order.path.empty()
                                ? "stream-" + FormatRevision(StableHash(text)).substr(0, 8)
                                : Printable(order.path);
-  return absl::StrCat(kImportHostPrefix,
-                      name.substr(name.size() - std::min(name.size(), kLongest)));
+  return absl::StrCat(kImportHostPrefix, LastBytes(name, kLongest));
 }
-
-class ForeignImport {
- public:
-  ForeignImport(const ForeignFile& file, RowHomes homes, std::string host, Ledger& ledger)
-      : file_(file),
-        homes_(std::move(homes)),
-        host_(std::move(host)),
-        ledger_(ledger),
-        is_new_(file.rows().size()) {}
-
-  absl::StatusOr<ImportSummary> Run(absl::FunctionRef<bool()> stop) {
-    Place();
-    KJ_ASSIGN_OR_RETURN(std::vector<Change> declarations, homes_.Declarations());
-    if (!file_.spellings.empty()) {
-      const std::string device_class = homes_.FilesClass().Name();
-      KJ_ASSIGN_OR_RETURN(
-          part_, MergeTunableLines(file_, device_class, host_, ledger_.Read().index, is_new_));
-    }
-    KJ_RETURN_IF_ERROR(ledger_.Write(std::move(declarations)));
-    for (const PlacedRows rows : RunsOf(placed_, &Placed::ProblemKey)) {
-      AddProblem(rows);
-      if (part_.size() < kChangesPerPart) continue;
-      if (stop()) return absl::CancelledError("the import was stopped");
-      KJ_RETURN_IF_ERROR(WritePart());
-    }
-    KJ_RETURN_IF_ERROR(WritePart());
-    summary_.counts.imported = std::ranges::count(is_new_, true);
-    summary_.counts.skipped = std::ranges::count(is_new_, false) + file_.bad_rows();
-    summary_.bad = file_.bad_rows();
-    summary_.complaints = file_.complaints();
-    return summary_;
-  }
-
- private:
-  void Place() {
-    if (homes_.was_given_a_class()) demands_home_.device_class = homes_.FilesClass().Name();
-    for (const ForeignFile::Row& row : file_.rows()) {
-      const RowHome* home = row.outcome == RowOutcome::kWanted ? &demands_home_ : HomeOf(row);
-      if (home == nullptr) continue;
-      placed_.push_back({&row, home});
-      if (!home->device_class.empty()) summary_.device_classes.insert(home->device_class);
-    }
-    std::ranges::sort(placed_, [](const Placed& a, const Placed& b) {
-      return a.Key() != b.Key() ? a.Key() < b.Key() : a.row->nanoseconds < b.row->nanoseconds;
-    });
-  }
-
-  // Null for a row that only repeats what a client measured.
-  const RowHome* HomeOf(const ForeignFile::Row& row) {
-    const std::optional<RowHome>& own = homes_.OwnKernel(row);
-    if (!own || row.outcome == RowOutcome::kWon) return &homes_.Declare(row);
-    // A client's variant must not pass for checked, so only a built-in kernel takes the row.
-    if (!IsExternalOp(own->kernel.op)) return &*own;
-    const std::string& problem = file_.problems()[row.problem].key;
-    const bool known = KnownTimings(ledger_.Read().index, own->device_class, problem)
-                           .Has(own->kernel, row.nanoseconds);
-    return known ? nullptr : &homes_.Declare(row);
-  }
-
-  // Hosts are compared by their ratios, so a file's timings of a problem go in all or none.
-  void AddProblem(PlacedRows rows) {
-    const std::string& problem = file_.problems()[rows[0].row->problem].key;
-    const std::string& device_class = rows[0].home->device_class;
-    const Ledger::View view = ledger_.Read();
-    const KnownTimings known(view.index, device_class, problem);
-    std::vector<PlacedRows> timed;
-    bool says_more = false;
-    for (const PlacedRows repeats : RunsOf(rows, &Placed::Key)) {
-      const auto& [row, home] = repeats[0];
-      if (row->outcome == RowOutcome::kWanted) {
-        AddIfAbsent(Usage{std::string(kImportSource), device_class, problem, std::nullopt,
-                          std::ssize(repeats), host_},
-                    repeats, view.index);
-      } else if (row->outcome == RowOutcome::kWon) {
-        AddIfAbsent(UntimedPick{device_class, problem, home->kernel, 0, host_}, repeats,
-                    view.index);
-      } else {
-        timed.push_back(repeats);
-        says_more |= !known.Has(home->kernel, MeasurementOf(repeats).median_ns);
-      }
-    }
-    for (const PlacedRows repeats : timed) {
-      const ImplId& kernel = repeats[0].home->kernel;
-      Measurement value = MeasurementOf(repeats);
-      if (!says_more || known.Has(kernel, value.median_ns, &host_)) continue;
-      value.host = host_;
-      value.run = StableHash(host_);
-      value.unix_seconds = std::time(nullptr);
-      Add(KeyedMeasurement{device_class, problem, kernel, {}, std::move(value)}, repeats);
-    }
-  }
-
-  template <TableFact Kind>
-  void AddIfAbsent(Kind fact, PlacedRows repeats, const Index& index) {
-    if (index.table<Kind>().Find(fact) == nullptr) Add(std::move(fact), repeats);
-  }
-
-  void Add(Fact fact, PlacedRows repeats) {
-    part_.push_back({std::move(fact)});
-    for (const Placed& placed : repeats) is_new_[placed.row - file_.rows().data()] = true;
-  }
-
-  absl::Status WritePart() {
-    for (std::vector<Change>& part : InParts(std::exchange(part_, {})))
-      KJ_RETURN_IF_ERROR(ledger_.Write(std::move(part)));
-    return absl::OkStatus();
-  }
-
-  const ForeignFile& file_;
-  RowHomes homes_;
-  std::string host_;
-  Ledger& ledger_;
-  std::vector<bool> is_new_;  // For each row.
-  RowHome demands_home_;
-  std::vector<Placed> placed_;
-  std::vector<Change> part_;
-  ImportSummary summary_;
-};
 
 absl::Status RefuseBadRows(const ForeignFile& file) {
   const int64_t untold = file.bad_rows() - std::ssize(file.complaints());
@@ -213,15 +99,197 @@ absl::Status RefuseBadRows(const ForeignFile& file) {
 
 }  // namespace
 
-absl::StatusOr<ImportSummary> ImportForeignFile(absl::string_view text, const ImportOrder& order,
-                                                Ledger& ledger, absl::FunctionRef<bool()> stop) {
-  KJ_ASSIGN_OR_RETURN(const ForeignFile file,
-                      ReadForeignFile(text, order.path.substr(order.path.rfind('/') + 1)));
+class ForeignImport::OneFile {
+ public:
+  OneFile(const ForeignFile& file, RowHomes homes, std::string host, ForeignImport& whole)
+      : file_(file),
+        homes_(std::move(homes)),
+        host_(std::move(host)),
+        whole_(whole),
+        is_new_(file.rows().size()),
+        summary_{.bad = file.bad_rows(),
+                 .complaints = file.complaints(),
+                 .notes = file.notes,
+                 .was_empty = file.is_empty} {}
+
+  absl::StatusOr<ImportSummary> Gather(absl::FunctionRef<bool()> stop) {
+    Place();
+    if (!file_.spellings.empty()) {
+      const std::string device_class = homes_.FilesClass().Name();
+      KJ_RETURN_IF_ERROR(
+          whole_.tunable_.Add(file_, device_class, host_, whole_.ledger_.Read().index, is_new_));
+    }
+    if (file_.moe) {
+      KJ_RETURN_IF_ERROR(AddMoeConfig(*file_.moe));
+    } else {
+      for (const PlacedRows rows : RunsOf(placed_, &Placed::ProblemKey)) {
+        if (stop()) return absl::CancelledError("the import was stopped");
+        AddProblem(rows);
+      }
+    }
+    summary_.counts.imported = std::ranges::count(is_new_, true);
+    summary_.counts.skipped = std::ranges::count(is_new_, false) + file_.bad_rows();
+    return summary_;
+  }
+
+ private:
+  const std::string& ProblemOf(const ForeignFile::Row& row) const {
+    return file_.problems()[row.problem].key;
+  }
+
+  void Place() {
+    if (homes_.was_given_a_class()) demands_home_.device_class = homes_.FilesClass().Name();
+    std::vector<Placed> clients;
+    for (const ForeignFile::Row& row : file_.rows()) {
+      if (row.outcome == RowOutcome::kWanted) {
+        placed_.push_back({&row, &demands_home_});
+        continue;
+      }
+      const std::optional<RowHome>& own = homes_.OwnKernel(row);
+      if (!own || row.outcome == RowOutcome::kWon) {
+        placed_.push_back({&row, &homes_.Declare(row)});
+      } else {
+        (IsExternalOp(own->kernel.op) ? clients : placed_).push_back({&row, &*own});
+      }
+    }
+    PlaceClientsVariants(clients);
+    for (const Placed& placed : placed_) {
+      const std::string& device_class = placed.home->device_class;
+      if (!device_class.empty()) summary_.device_classes.insert(device_class);
+    }
+    std::ranges::sort(placed_, [](const Placed& a, const Placed& b) {
+      if (a.row->problem != b.row->problem) return a.row->problem < b.row->problem;
+      return a.Key() != b.Key() ? a.Key() < b.Key() : a.row->nanoseconds < b.row->nanoseconds;
+    });
+  }
+
+  // A client's variant must not pass for checked. So a row that names one is kept apart, unless it
+  // only repeats what the client measured.
+  void PlaceClientsVariants(std::vector<Placed>& rows) {
+    std::ranges::stable_sort(rows, {}, &Placed::ProblemKey);
+    for (const PlacedRows run : RunsOf(rows, &Placed::ProblemKey)) {
+      std::vector<const ForeignFile::Row*> unknown;
+      {
+        const Ledger::View view = whole_.ledger_.Read();
+        const KnownTimings known(view.index, run[0].home->device_class, ProblemOf(*run[0].row));
+        for (const auto& [row, home] : run) {
+          if (!known.Has(home->kernel, row->nanoseconds)) unknown.push_back(row);
+        }
+      }
+      for (const ForeignFile::Row* row : unknown) placed_.push_back({row, &homes_.Declare(*row)});
+    }
+  }
+
+  absl::Status AddMoeConfig(const ForeignFile::MoeSpelling& spelling) {
+    const std::string& device_class = placed_.at(0).home->device_class;
+    const auto [first, is_first] =
+        whole_.moe_hosts_.try_emplace({device_class, spelling.layer}, host_);
+    if (!is_first) {
+      summary_.notes.push_back("it was left out, since the same layer has " + first->second);
+      return absl::OkStatus();
+    }
+    KJ_ASSIGN_OR_RETURN(
+        const bool differs,
+        ReplaceMoeConfig({device_class, spelling.layer, spelling.file_name, spelling.text, host_},
+                         whole_.ledger_.Read().index, whole_.batch_));
+    if (!differs) return absl::OkStatus();
+    for (const PlacedRows repeats : RunsOf(placed_, &Placed::Key)) Add(PickOf(repeats), repeats);
+    return absl::OkStatus();
+  }
+
+  void AddProblem(PlacedRows rows) {
+    const Ledger::View view = whole_.ledger_.Read();
+    std::vector<PlacedRows> timed;
+    std::vector<PlacedRows> won;
+    for (const PlacedRows repeats : RunsOf(rows, &Placed::Key)) {
+      const auto& [row, home] = repeats[0];
+      if (row->outcome != RowOutcome::kWanted) {
+        (row->outcome == RowOutcome::kWon ? won : timed).push_back(repeats);
+        continue;
+      }
+      Usage demand{std::string(kImportSource), home->device_class, ProblemOf(*row), std::nullopt,
+                   std::ssize(repeats), host_};
+      if (view.index.table<Usage>().Find(demand) == nullptr) Add(std::move(demand), repeats);
+    }
+    if (!won.empty()) AddWinners(won, view.index);
+    if (!timed.empty()) AddTimings(timed, view.index);
+  }
+
+  UntimedPick PickOf(PlacedRows repeats) const {
+    const auto& [row, home] = repeats[0];
+    return {home->device_class, ProblemOf(*row), home->kernel, 0, host_};
+  }
+
+  // In place of those that the same file had before.
+  void AddWinners(const std::vector<PlacedRows>& won, const Index& index) {
+    std::set<ImplId> kernels;
+    for (const PlacedRows repeats : won) {
+      UntimedPick pick = PickOf(repeats);
+      kernels.insert(pick.kernel);
+      if (index.table<UntimedPick>().Find(pick) == nullptr) Add(std::move(pick), repeats);
+    }
+    const UntimedPick like = PickOf(won[0]);
+    for (const UntimedPick* pick : index.UntimedPicks(like.device_class, like.problem)) {
+      if (pick->host == host_ && !kernels.contains(pick->kernel))
+        whole_.batch_.AddAbout(like.device_class, like.problem, {*pick, /*erase=*/true});
+    }
+  }
+
+  // Hosts are compared by their ratios, so a file's timings of a problem go in all or none.
+  void AddTimings(std::vector<PlacedRows> timed, const Index& index) {
+    const std::string& problem = ProblemOf(*timed[0][0].row);
+    const std::string& device_class = timed[0][0].home->device_class;
+    std::erase_if(timed, [&](PlacedRows repeats) {
+      const Measurement* own = index.Find(device_class, problem, repeats[0].home->kernel, host_);
+      return own != nullptr && TimeOrZero(*own) == MeasurementOf(repeats).median_ns;
+    });
+    if (timed.empty()) return;
+    const KnownTimings known(index, device_class, problem);
+    const auto is_known = [&known](PlacedRows repeats) {
+      return known.Has(repeats[0].home->kernel, MeasurementOf(repeats).median_ns);
+    };
+    if (std::ranges::all_of(timed, is_known)) return;
+    for (const PlacedRows repeats : timed) {
+      Measurement value = MeasurementOf(repeats);
+      value.host = host_;
+      value.run = StableHash(host_);
+      value.unix_seconds = std::time(nullptr);
+      Add(KeyedMeasurement{device_class, problem, repeats[0].home->kernel, {}, std::move(value)},
+          repeats);
+    }
+  }
+
+  void Add(Fact fact, PlacedRows repeats) {
+    const auto& [row, home] = repeats[0];
+    whole_.batch_.AddAbout(home->device_class, ProblemOf(*row), {std::move(fact)});
+    for (const Placed& placed : repeats) is_new_[placed.row - file_.rows().data()] = true;
+  }
+
+  const ForeignFile& file_;
+  RowHomes homes_;
+  std::string host_;
+  ForeignImport& whole_;
+  std::vector<bool> is_new_;  // For each row.
+  RowHome demands_home_;
+  std::vector<Placed> placed_;
+  ImportSummary summary_;
+};
+
+absl::StatusOr<ImportSummary> ForeignImport::Add(absl::string_view text, const ImportOrder& order,
+                                                 absl::FunctionRef<bool()> stop) {
+  KJ_ASSIGN_OR_RETURN(const ForeignFile file, ReadForeignFile(text, order.path, order.decimal));
   if (file.bad_rows() > 0 && !order.skip_bad) return RefuseBadRows(file);
-  // So that nothing is taken for missing only because the index is behind.
-  KJ_RETURN_IF_ERROR(ledger.Write({}));
-  KJ_ASSIGN_OR_RETURN(RowHomes homes, RowHomes::For(file, order.device_class, ledger));
-  return ForeignImport(file, std::move(homes), HostFor(order, text), ledger).Run(stop);
+  KJ_ASSIGN_OR_RETURN(RowHomes homes, RowHomes::For(file, order.device_class, classes_));
+  KJ_ASSIGN_OR_RETURN(ImportSummary summary,
+                      OneFile(file, std::move(homes), HostFor(order, text), *this).Gather(stop));
+  KJ_RETURN_IF_ERROR(batch_.CheckSize());
+  return summary;
+}
+
+absl::Status ForeignImport::Finish() {
+  KJ_ASSIGN_OR_RETURN(const std::vector<Change> declarations, classes_.Declarations());
+  for (const Change& change : declarations) batch_.Add(change);
+  return absl::OkStatus();
 }
 
 }  // namespace kjudge

@@ -6,13 +6,12 @@
 #include "kernels/base/hash.h"
 #include "kernels/base/limits.h"
 #include "kernels/core/ops/external.h"
-#include "server/records/stored_classes.h"
 
 namespace kjudge {
 
-ImportedKernels::ImportedKernels(DeviceClass device_class, const Index& index)
+ImportedKernels::ImportedKernels(DeviceClass device_class, const std::vector<SharedCatalogue>& known)
     : device_class_(std::move(device_class)), class_name_(device_class_.Name()) {
-  for (const SharedCatalogue& catalogue : CataloguesOfClass(class_name_, index)) {
+  for (const SharedCatalogue& catalogue : known) {
     for (const KernelInfo& kernel : catalogue->kernels()) Add(kernel.id, kernel.name);
   }
 }

@@ -5,13 +5,15 @@
 #include <vector>
 
 #include "judge_store/index.h"
+#include "server/records/stored_classes.h"
 
 namespace kjudge {
 
 // The kernels that imports have declared for one class, and those that one more import adds.
 class ImportedKernels {
  public:
-  ImportedKernels(DeviceClass device_class, const Index& index);
+  // With the class's catalogues.
+  ImportedKernels(DeviceClass device_class, const std::vector<SharedCatalogue>& known);
 
   const std::string& class_name() const { return class_name_; }
 

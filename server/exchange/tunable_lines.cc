@@ -12,24 +12,12 @@ namespace kjudge {
 namespace {
 
 using TunableSignature = std::pair<std::string, std::string>;  // An op and its parameters.
-using TunableLines = std::multimap<TunableSignature, const TunableLine*>;
-
-TunableLines LinesOf(const std::string& device_class, const Index& index) {
-  TunableLines lines;
-  for (const TunableLine& line : index.table<TunableLine>().From({device_class})) {
-    if (line.device_class != device_class) break;
-    lines.emplace(TunableSignature(line.op, line.parameters), &line);
-  }
-  return lines;
-}
 
 absl::Status CheckSameValidators(const ForeignFile& file, const std::string& device_class,
-                                 const TunableLines& lines) {
+                                 const std::map<std::string, std::string>& stored) {
+  if (stored.empty() || file.validators.empty()) return absl::OkStatus();
   std::map<std::string, std::pair<std::string, std::string>> values;  // The file's and the class's.
-  for (const auto& [key, line] : lines) {
-    if (line->op == kValidatorOp) values[line->parameters].second = line->result;
-  }
-  if (values.empty() || file.validators.empty()) return absl::OkStatus();
+  for (const auto& [name, value] : stored) values[name].second = value;
   for (const auto& [name, value] : file.validators) values[name].first = value;
   const auto shown = [](const std::string& value) { return value.empty() ? "absent" : value; };
   for (const auto& [name, both] : values) {
@@ -53,38 +41,62 @@ void KeepFastest(TunableLine line, std::map<TunableSignature, TunableLine>& fast
   if (IsFasterResult(line.result, kept.result)) kept = std::move(line);
 }
 
+bool SomeFileHas(const TunableLine& line, const Index& index) {
+  for (const TunableLine& other :
+       index.table<TunableLine>().From({line.device_class, line.op, line.parameters})) {
+    if (std::tie(other.device_class, other.op, other.parameters) !=
+        std::tie(line.device_class, line.op, line.parameters))
+      break;
+    if (other.result == line.result) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<Change>> MergeTunableLines(const ForeignFile& file,
-                                                      const std::string& device_class,
-                                                      const std::string& host, const Index& index,
-                                                      std::vector<bool>& is_new) {
-  const TunableLines stored = LinesOf(device_class, index);
-  KJ_RETURN_IF_ERROR(CheckSameValidators(file, device_class, stored));
-  int64_t position = 0;
-  for (const auto& [key, line] : stored) position = std::max(position, line->position);
-  std::vector<Change> changes;
-  for (const auto& [name, value] : file.validators) {
-    const TunableLine line{device_class, std::string(kValidatorOp), name, value, ++position, host};
-    if (index.table<TunableLine>().Find(line) == nullptr) changes.push_back({line});
+TunableMerger::ClassLines& TunableMerger::LinesOf(const std::string& device_class,
+                                                  const Index& index) {
+  const auto [at, added] = classes_.try_emplace(device_class);
+  ClassLines& lines = at->second;
+  if (!added) return lines;
+  for (const TunableLine& line : index.table<TunableLine>().From({device_class})) {
+    if (line.device_class != device_class) break;
+    if (line.op == kValidatorOp) lines.validators[line.parameters] = line.result;
+    lines.last_position = std::max(lines.last_position, line.position);
   }
-  const size_t validators = changes.size();
+  return lines;
+}
+
+absl::Status TunableMerger::Add(const ForeignFile& file, const std::string& device_class,
+                                const std::string& host, const Index& index,
+                                std::vector<bool>& is_new) {
+  auto& [validators, position] = LinesOf(device_class, index);
+  KJ_RETURN_IF_ERROR(CheckSameValidators(file, device_class, validators));
+  const auto add = [&](const TunableLine& line) {
+    batch_.AddAbout(device_class, absl::StrCat(line.op, ",", line.parameters), {line});
+  };
+  std::vector<TunableLine> heading;
+  heading.reserve(file.validators.size());
+  for (const auto& [name, value] : file.validators)
+    heading.push_back({device_class, std::string(kValidatorOp), name, value, ++position, host});
   std::map<TunableSignature, TunableLine> own;
   for (const auto& [row, op, parameters, result] : file.spellings)
     KeepFastest({device_class, op, parameters, result, ++position, host}, own);
+  bool says_more = false;
   for (const auto& [row, op, parameters, result] : file.spellings) {
     TunableLine line = own.at({op, parameters});
-    const auto [first, last] = stored.equal_range({op, parameters});
-    const auto is_same = [&](const auto& other) { return other.second->result == line.result; };
     const TunableLine* earlier = index.table<TunableLine>().Find(line);
-    if (earlier != nullptr ? earlier->result == line.result : std::any_of(first, last, is_same))
-      continue;
+    if (earlier != nullptr ? earlier->result == line.result : SomeFileHas(line, index)) continue;
     if (earlier != nullptr) line.position = earlier->position;
-    changes.push_back({std::move(line)});
-    is_new[row] = true;
+    add(line);
+    says_more = is_new[row] = true;
   }
-  if (changes.size() == validators && !stored.empty()) changes.clear();  // A copy of another file.
-  return changes;
+  if (!says_more) return absl::OkStatus();  // A copy of another file.
+  validators.insert(file.validators.begin(), file.validators.end());
+  for (const TunableLine& line : heading) {
+    if (index.table<TunableLine>().Find(line) == nullptr) add(line);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status WriteTunableFile(const Ledger& ledger, const std::string& device_class,
@@ -113,7 +125,7 @@ absl::Status WriteTunableFile(const Ledger& ledger, const std::string& device_cl
     return std::pair(line.op != kValidatorOp, line.position);
   });
   for (const TunableLine& line : lines)
-    out << line.op << "," << line.parameters << "," << line.result << "\n";
+    out << TunableText(line.op, line.parameters, line.result) << "\n";
   return absl::OkStatus();
 }
 

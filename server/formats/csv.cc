@@ -1,6 +1,7 @@
 #include "server/formats/csv.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -14,8 +15,11 @@ namespace {
 constexpr size_t kLongestQuote = 1 << 17;
 
 bool NeedsFormulaGuard(absl::string_view text) {
-  const size_t first = text.find_first_not_of('\'');
-  return first != absl::string_view::npos && absl::StrContains("=+-@", text[first]);
+  text.remove_prefix(std::min(text.find_first_not_of("' "), text.size()));
+  // East Asian spreadsheets take the wide forms too.
+  constexpr std::array kStarts = {"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"};
+  return std::ranges::any_of(kStarts,
+                             [text](const char* start) { return absl::StartsWith(text, start); });
 }
 
 }  // namespace
@@ -56,18 +60,18 @@ std::optional<size_t> CsvReader::ReadFields(std::vector<std::string>& fields) co
   }
 }
 
-std::optional<CsvRecord> CsvReader::Next() {
+std::optional<CsvRecord> CsvReader::Next(IsComment is_comment) {
   while (!rest_.empty()) {
     CsvRecord record{.line = line_};
-    const bool comment = absl::StartsWith(rest_, "#");
-    const std::optional<size_t> end = comment ? std::nullopt : ReadFields(record.fields);
+    const std::optional<size_t> end = ReadFields(record.fields);
     record.misquoted = !end;
-    record.text = rest_.substr(0, end ? *end : rest_.find('\n'));
+    while (end && !record.fields.empty() && record.fields.back().empty()) record.fields.pop_back();
+    // A quote in a comment does not reach into the next line.
+    const bool comment = rest_[0] == '#' && is_comment(record);
+    record.text = rest_.substr(0, end && !comment ? *end : rest_.find('\n'));
     line_ += 1 + std::ranges::count(record.text, '\n');
     rest_.remove_prefix(std::min(record.text.size() + 1, rest_.size()));
-    if (comment) continue;
-    while (end && !record.fields.empty() && record.fields.back().empty()) record.fields.pop_back();
-    if (!record.fields.empty()) return record;
+    if (!comment && !record.fields.empty()) return record;
   }
   return std::nullopt;
 }

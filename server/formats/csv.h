@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
 
 namespace kjudge {
@@ -18,12 +19,15 @@ struct CsvRecord {
   bool misquoted = false;  // Then it is one line, and its fields mean nothing.
 };
 
-// Reads text whose lines end in "\n". It passes over empty rows and # comments.
+// Reads text whose lines end in "\n". It passes over empty rows.
 class CsvReader {
  public:
   CsvReader(absl::string_view text, char separator) : rest_(text), separator_(separator) {}
 
-  std::optional<CsvRecord> Next();
+  // Of a record that starts with #.
+  using IsComment = absl::FunctionRef<bool(const CsvRecord&)>;
+
+  std::optional<CsvRecord> Next(IsComment is_comment = [](const CsvRecord&) { return true; });
   char separator() const { return separator_; }
 
  private:

@@ -8,7 +8,10 @@
 #include "kernels/base/checked_math.h"
 #include "kernels/base/lines.h"
 #include "kernels/base/text.h"
+#include "kernels/base/utf8.h"
 #include "kernels/core/spelling.h"
+#include "server/formats/foreign_json.h"
+#include "server/formats/moe_config.h"
 #include "server/formats/timings_csv.h"
 #include "server/formats/triton_cache.h"
 #include "server/formats/tunable_file.h"
@@ -27,7 +30,8 @@ absl::Status CheckVariant(const ForeignFile::Variant& variant) {
 
 absl::Status CheckClassName(const std::string& name) {
   KJ_RETURN_IF_ERROR(CheckName("the device class", name));
-  if (std::ranges::any_of(name, absl::ascii_isalnum)) return absl::OkStatus();
+  if (std::ranges::any_of(name, [](char c) { return absl::ascii_isalnum(c) || IsBeyondAscii(c); }))
+    return absl::OkStatus();
   return Invalid("the device class ", Quoted(name), " needs a letter or a digit");
 }
 
@@ -67,20 +71,32 @@ absl::Status ForeignFile::Take(const absl::Status& outcome, absl::string_view un
                    " problems or ", kMostVariants, " kernels; split it");
   }
   if (outcome.ok()) return absl::OkStatus();
+  if (absl::IsFailedPrecondition(outcome))
+    return Invalid(unit, " ", number, ": ", outcome.message());
   ++bad_rows_;
   if (complaints_.size() < kMostComplaints)
     complaints_.push_back(absl::StrCat(unit, " ", number, ": ", outcome.message()));
   return absl::OkStatus();
 }
 
-absl::StatusOr<ForeignFile> ReadForeignFile(absl::string_view text, absl::string_view file_name) {
-  KJ_ASSIGN_OR_RETURN(const std::string plain, PlainText(text, "it"));
+absl::StatusOr<ForeignFile> ReadForeignFile(absl::string_view text, absl::string_view path,
+                                            DecimalMark decimal) {
+  KJ_ASSIGN_OR_RETURN(const std::string plain, PlainText(text, "it", LineText::kCells));
   const absl::string_view content = absl::StripAsciiWhitespace(plain);
-  if (content.empty()) return Invalid("the file is empty");
-  if (absl::StartsWith(content, "{")) return ReadTritonCache(content, file_name);
+  if (content.empty()) {
+    ForeignFile file;
+    file.is_empty = true;
+    file.notes.emplace_back("the file is empty");
+    return file;
+  }
+  if (absl::StartsWith(content, "{")) {
+    KJ_ASSIGN_OR_RETURN(const ForeignJson object, ParseForeignJson(content));
+    if (IsMoeConfig(object)) return ReadMoeConfig(object, plain, path);
+    return ReadTritonCache(object, path.substr(path.rfind('/') + 1));
+  }
   if (const std::optional<CsvReader> reader = FindTunableLines(plain))
-    return ReadTunableFile(*reader);
-  return ReadTimingsCsv(plain);
+    return ReadTunableFile(*reader, decimal);
+  return ReadTimingsCsv(plain, decimal);
 }
 
 }  // namespace kjudge

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "kernels/core/problem.h"
+#include "server/formats/number_column.h"
 
 namespace kjudge {
 
@@ -52,6 +54,13 @@ class ForeignFile {
     std::string result;
   };
 
+  // A fused-MoE config as it was spelled. See MoeConfig in facts.h.
+  struct MoeSpelling {
+    std::string layer;
+    std::string file_name;
+    std::string text;
+  };
+
   static constexpr size_t kMostRows = 5'000'000;
   static constexpr size_t kMostProblems = 1'000'000;
   static constexpr size_t kMostVariants = 100'000;
@@ -73,6 +82,9 @@ class ForeignFile {
 
   std::vector<std::pair<std::string, std::string>> validators;
   std::vector<Spelling> spellings;
+  std::optional<MoeSpelling> moe;
+  std::vector<std::string> notes;  // What was passed over, though it is not bad.
+  bool is_empty = false;
 
  private:
   std::vector<Row> rows_;
@@ -87,8 +99,9 @@ class ForeignFile {
 // For a name that a user gave.
 absl::Status CheckClassName(const std::string& name);
 
-// Finds the format from the content: a timings CSV, a TunableOp file or Triton's autotune.json.
-// An error is about the whole file; bad rows are in the result.
-absl::StatusOr<ForeignFile> ReadForeignFile(absl::string_view text, absl::string_view file_name);
+// Finds the format from the content: a timings CSV, a TunableOp file, Triton's autotune.json or a
+// fused-MoE config. An error is about the whole file; bad rows are in the result.
+absl::StatusOr<ForeignFile> ReadForeignFile(absl::string_view text, absl::string_view path,
+ DecimalMark decimal = DecimalMark::kUnstated);
 
 }  // namespace kjudge

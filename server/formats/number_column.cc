@@ -47,39 +47,52 @@ std::optional<std::string> SpelledPlainly(absl::string_view cell, char decimal_m
   return is_number ? std::optional(plain) : std::nullopt;
 }
 
+bool IsInfinity(absl::string_view cell) {
+  return absl::EqualsIgnoreCase(cell, "inf") || absl::EqualsIgnoreCase(cell, "infinity") ||
+         cell == "\u221E";
+}
+
 }  // namespace
 
+bool IsNumber(absl::string_view cell) {
+  return IsInfinity(absl::StripPrefix(cell, "+")) || SpelledPlainly(cell, '.') ||
+         SpelledPlainly(cell, ',');
+}
+
 void NumberColumn::Notice(absl::string_view cell) {
+  cell = absl::StripPrefix(cell, "+");
   const char mark = DecimalMarkOf(cell);
   if (mark == kNoMark || mark == kEitherMark || !SpelledPlainly(cell, mark)) return;
   (mark == '.' ? has_decimal_points_ : has_decimal_commas_) = true;
+}
+
+absl::StatusOr<char> NumberColumn::MarkFor(absl::string_view cell, bool usually_whole) const {
+  const char own = DecimalMarkOf(cell);
+  if (own == kNoMark) return '.';
+  if (stated_ != DecimalMark::kUnstated) {
+    const char stated = stated_ == DecimalMark::kPoint ? '.' : ',';
+    if (own == kEitherMark || own == stated) return stated;
+    return Invalid("the time ", Quoted(cell), " is not a number with the mark of --decimal");
+  }
+  if (own != kEitherMark) return own;
+  if (has_decimal_points_ != has_decimal_commas_) return has_decimal_points_ ? '.' : ',';
+  // Commas between fields and decimal points are the format's own spelling.
+  if (!has_decimal_commas_ && separator_ == ',' && absl::StrContains(cell, '.') && !usually_whole)
+    return '.';
+  return Error(absl::StatusCode::kFailedPrecondition, "the time ", Quoted(cell),
+               " is ambiguous: it is ", SpelledPlainly(cell, '.').value_or(""),
+               " with --decimal point and ", SpelledPlainly(cell, ',').value_or(""),
+               " with --decimal comma, and the rest of its column does not tell; give one of them");
 }
 
 absl::StatusOr<std::string> NumberColumn::Normalise(absl::string_view cell,
                                                     bool usually_whole) const {
   if (cell.empty()) return Invalid("the time is missing");
   const absl::string_view size = absl::StripPrefix(cell, "+");
-  for (const char* spelling : {"inf", "infinity", "\u221E"}) {
-    if (absl::EqualsIgnoreCase(size, spelling)) return "inf";
-  }
+  if (IsInfinity(size)) return "inf";
   if (absl::StartsWith(size, "-")) return Invalid("the time ", Quoted(cell), " is negative");
-  char mark = DecimalMarkOf(size);
-  if (mark == kEitherMark) {
-    // Spreadsheets separate with semicolons where the comma is the decimal mark.
-    const char usual = separator_ == ';' ? ',' : '.';
-    if (has_decimal_points_ != has_decimal_commas_) {
-      mark = has_decimal_points_ ? '.' : ',';
-    } else if (!has_decimal_points_ && absl::StrContains(size, usual) &&
-               (separator_ == ',' || !usually_whole)) {
-      mark = usual;
-    } else {
-      return Invalid(
-          "the time ", Quoted(cell),
-          " is ambiguous: its mark may be decimal or group thousands; save the file with "
-          "commas between fields, decimal points and no grouping");
-    }
-  }
-  std::optional<std::string> plain = SpelledPlainly(size, mark == kNoMark ? '.' : mark);
+  KJ_ASSIGN_OR_RETURN(const char mark, MarkFor(size, usually_whole));
+  std::optional<std::string> plain = SpelledPlainly(size, mark);
   if (!plain) return Invalid("the time ", Quoted(cell), " is not a number");
   return *std::move(plain);
 }

@@ -5,6 +5,6 @@
 namespace kjudge {
 
 // docs/exchange.md has the format. Lines end in "\n".
-absl::StatusOr<ForeignFile> ReadTimingsCsv(absl::string_view text);
+absl::StatusOr<ForeignFile> ReadTimingsCsv(absl::string_view text, DecimalMark decimal);
 
 }  // namespace kjudge

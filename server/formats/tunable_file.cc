@@ -1,6 +1,5 @@
 #include "server/formats/tunable_file.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
@@ -8,8 +7,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/text.h"
+#include "kernels/base/utf8.h"
 #include "server/formats/number_column.h"
 #include "server/formats/tunable_problem.h"
 
@@ -28,10 +29,11 @@ bool IsTunableOp(const std::string& field) {
          field.find_first_of(" ,;\t|.") == std::string::npos;
 }
 
-// PyTorch can add "- { function: matmul, M: ... }" to either kind of row.
+// With PYTORCH_TUNABLEOP_BLAS_LOG=1, either kind of row ends in
+// "BLAS_PARAMS: - { function: matmul, M: ... }", commas and all.
 bool IsUntuned(const CsvRecord& record) {
   return record.fields.size() == 2 ||
-         (record.fields.size() > 2 && absl::StartsWith(record.fields[2], "- {"));
+         (record.fields.size() > 2 && absl::StartsWithIgnoreCase(record.fields[2], "BLAS_PARAMS:"));
 }
 
 // PyTorch would take a comma for the end of the field.
@@ -73,13 +75,13 @@ absl::Status AddTunableRow(const CsvRecord& record, const NumberColumn& times, b
   KJ_ASSIGN_OR_RETURN(const std::string time, times.Normalise(fields[kTimeField]));
   std::string result = absl::StrCat(fields[2], ",", time);
   if (fields.size() > kTimeField + 1) {
-    if (!absl::StartsWith(fields[kTimeField + 1], "-"))
+    if (absl::ascii_isdigit(fields[kTimeField + 1][0]))
       return Invalid("it has more than four fields; is its time's decimal mark a comma?");
     absl::StrAppend(&result, ",",
                     absl::StrJoin(fields.begin() + kTimeField + 1, fields.end(), ", "));
   }
-  if (result.size() > kMaxReasonBytes || !std::ranges::all_of(result, absl::ascii_isprint))
-    return Invalid("it must be printable ASCII, within the limit of ", kMaxReasonBytes, " bytes");
+  if (result.size() > kMaxReasonBytes || !IsPrintable(result))
+    return Invalid("it must be printable text, within the limit of ", kMaxReasonBytes, " bytes");
   KJ_RETURN_IF_ERROR(std::isinf(TunableMilliseconds(result))
                          ? file.Add(problem, {fields[2]}, ForeignFile::Outcome::kWon)
                          : file.AddTiming(problem, {fields[2]}, time, 1e6));
@@ -94,6 +96,16 @@ double TunableMilliseconds(absl::string_view result) {
   double time = 0;
   const bool timed = fields.size() > 1 && absl::SimpleAtod(fields[1], &time) && time > 0;
   return timed ? time : std::numeric_limits<double>::infinity();
+}
+
+std::string TunableText(const std::string& op, const std::string& parameters,
+                        const std::string& result) {
+  std::string line = absl::StrCat(CsvField(op), ",", CsvField(parameters));
+  for (absl::string_view field : absl::StrSplit(result, ',')) {
+    const bool spaced = absl::ConsumePrefix(&field, " ");
+    absl::StrAppend(&line, spaced ? ", " : ",", CsvField(field));
+  }
+  return line;
 }
 
 std::optional<CsvReader> FindTunableLines(absl::string_view text) {
@@ -113,8 +125,8 @@ std::optional<CsvReader> FindTunableLines(absl::string_view text) {
   return std::nullopt;
 }
 
-absl::StatusOr<ForeignFile> ReadTunableFile(CsvReader reader) {
-  NumberColumn times(reader.separator());
+absl::StatusOr<ForeignFile> ReadTunableFile(CsvReader reader, DecimalMark decimal) {
+  NumberColumn times(reader.separator(), decimal);
   bool has_results = false;
   for (CsvReader ahead = reader; const std::optional<CsvRecord> record = ahead.Next();) {
     if (record->fields.size() <= kTimeField || IsUntuned(*record)) continue;
@@ -122,7 +134,8 @@ absl::StatusOr<ForeignFile> ReadTunableFile(CsvReader reader) {
     times.Notice(record->fields[kTimeField]);
   }
   ForeignFile file;
-  while (const std::optional<CsvRecord> record = reader.Next()) {
+  while (std::optional<CsvRecord> record = reader.Next()) {
+    for (std::string& field : record->fields) field = std::string(WithoutFormulaGuard(field));
     if (IsValidator(*record)) {
       // Rows mean nothing under the wrong validators, so this is no row to skip.
       KJ_RETURN_IF_ERROR(Located(AddValidator(*record, file), "line ", record->line));

@@ -12,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "kernels/base/checked_math.h"
 #include "kernels/base/text.h"
+#include "kernels/base/utf8.h"
 
 namespace kjudge {
 namespace {
@@ -92,7 +93,7 @@ std::optional<Problem> BuiltInProduct(absl::string_view op, const GemmSignature&
 
 std::string AsWord(absl::string_view text) {
   std::string word(text);
-  std::ranges::replace_if(word, [](char c) { return !absl::ascii_isalnum(c) && c != '*'; }, '_');
+  std::ranges::replace_if(word, [](char c) { return !absl::ascii_isalnum(c) && !IsBeyondAscii(c) && c != '*'; }, '_');
   return word;
 }
 

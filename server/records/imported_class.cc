@@ -19,7 +19,8 @@ constexpr const char* kUnknownBackend = "unknown";
 bool IsImportedClass(absl::string_view name) { return absl::EndsWith(name, kImportedMark); }
 
 DeviceClass ImportedClass(const std::string& name, const std::string& backend,
-                          const std::string& likely_backend, const Index& index) {
+                          const std::string& likely_backend,
+                          const std::map<std::string, DeviceClass>& stored) {
   if (std::optional<DeviceClass> whole = ParseClassName(name)) {
     if (!IsImportedClass(name)) whole->driver += absl::StrCat(" ", kImportedMark);
     return *whole;
@@ -28,13 +29,12 @@ DeviceClass ImportedClass(const std::string& name, const std::string& backend,
     return DeviceClass{.backend = its_backend, .model = name, .architecture = kImportedMark};
   };
   // Files that state a backend and files that do not share one class, whichever came first.
-  const std::map<std::string, const Catalogue*> stored = StoredClasses(index);
   for (const std::string& earlier : {backend, std::string(kUnknownBackend)}) {
     if (stored.contains(with(earlier).Name())) return with(earlier);
   }
   if (!backend.empty()) return with(backend);
-  for (const auto& [stored_name, catalogue] : stored) {
-    DeviceClass named = with(catalogue->device_class().backend);
+  for (const auto& [stored_name, device_class] : stored) {
+    DeviceClass named = with(device_class.backend);
     if (named.Name() == stored_name) return named;
   }
   return with(likely_backend.empty() ? kUnknownBackend : likely_backend);
@@ -48,9 +48,13 @@ DeviceClass TunableClass(const std::vector<std::pair<std::string, std::string>>&
     return absl::StartsWith(validator.first, "ROC") || absl::StartsWith(validator.first, "HIP") ||
            absl::StartsWith(validator.first, "GCN");
   });
-  const std::string& gpu = by_name["GCN_ARCH_NAME"];
+  // These are like "gfx90a:sramecc+:xnack-" and "9.0:NVIDIA H200".
+  const std::string& architecture = by_name["GCN_ARCH_NAME"];
+  const std::string& device = by_name["CUDA_DEVICE"];
+  const std::string gpu = is_rocm ? architecture.substr(0, architecture.find(':'))
+                                  : device.substr(device.find(':') + 1);
   return {.backend = is_rocm ? "rocm" : "cuda",
-          .model = gpu.empty() ? "unnamed" : gpu.substr(0, gpu.find(':')),
+          .model = gpu.empty() ? "unnamed" : gpu,
           .architecture = absl::StrCat("pytorch ", by_name["PT_VERSION"], " ", digest.substr(0, 6)),
           .driver = kImportedMark};
 }

@@ -1,17 +1,38 @@
 #include <grpcpp/alarm.h>
 
+#include <algorithm>
+
 #include "judge_store/archive/export_file.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/text.h"
 #include "kjudge/v1/store.grpc.pb.h"
 #include "proto/file_parts.h"
 #include "server/exchange/csv_export.h"
+#include "server/exchange/moe_files.h"
 #include "server/exchange/tunable_lines.h"
+#include "server/exchange/upload.h"
 #include "server/rpc/services.h"
 #include "server/rpc/streams.h"
 
 namespace kjudge {
 namespace {
+
+DecimalMark DecimalMarkIn(const v1::ImportPart& part) {
+  if (part.decimal() == v1::ImportPart::DECIMAL_POINT) return DecimalMark::kPoint;
+  return part.decimal() == v1::ImportPart::DECIMAL_COMMA ? DecimalMark::kComma
+                                                         : DecimalMark::kUnstated;
+}
+
+void AddSummary(const ImportSummary& summary, v1::ImportResponse& response) {
+  response.set_imported(response.imported() + summary.counts.imported);
+  response.set_skipped(response.skipped() + summary.counts.skipped);
+  response.set_bad(response.bad() + summary.bad);
+  for (const std::string& complaint : summary.complaints) response.add_complaints(complaint);
+  for (const std::string& note : summary.notes) response.add_notes(note);
+  for (const std::string& name : summary.device_classes) {
+    if (std::ranges::count(response.device_classes(), name) == 0) response.add_device_classes(name);
+  }
+}
 
 class ImportStream final
     : public SharedStream<grpc::ServerReadReactor<v1::ImportPart>, ImportStream> {
@@ -25,7 +46,7 @@ class ImportStream final
       End(file.status());
       return;
     }
-    file_ = *std::move(file);
+    upload_.copy = *std::move(file);
     ReadOn();
   }
 
@@ -53,44 +74,59 @@ class ImportStream final
   }
 
   absl::Status Spool() {
-    const std::string& data = part_.data();
-    if (!order_) {
-      order_ = {part_.path(), part_.device_class(), part_.skip_bad()};
-      KJ_RETURN_IF_ERROR(CheckIsText(data));
-      if (data.size() >= kExportStartBytes && !StartsAnExport(data)) limit_ = kMaxFileBytes;
+    constexpr size_t kMostFiles = 100'000;
+    if (next_ == Next::kNothing) return Invalid("a part came after the last");
+    if (next_ == Next::kFile) {
+      if (upload_.files.size() == kMostFiles)
+        return Invalid("the import is above the limit of ", kMostFiles, " files");
+      upload_.files.push_back(
+          {.name = Printable(part_.name()),
+           .order = {part_.path(), part_.device_class(), part_.skip_bad(), DecimalMarkIn(part_)},
+           .start = upload_.copy.tellp()});
+      start_.clear();
     }
-    if (whole_) return Invalid("a part came after the last");
-    whole_ = part_.last();
-    bytes_ += std::ssize(data);
-    if (bytes_ > limit_) return Invalid("it is above the limit of ", FormatBytes(limit_));
-    file_.write(data.data(), std::ssize(data));
-    return daemon_.archive().Flush(file_);
+    next_ = Next::kPart;
+    if (part_.last()) next_ = part_.more_files() ? Next::kFile : Next::kNothing;
+    Upload::File& file = upload_.files.back();
+    return file.Blamed(Extend(file, part_.data()));
+  }
+
+  absl::Status Extend(Upload::File& file, const std::string& data) {
+    start_ += data.substr(0, kExportStartBytes - start_.size());
+    KJ_RETURN_IF_ERROR(CheckIsText(start_));
+    file.is_export = StartsAnExport(start_);
+    file.bytes += std::ssize(data);
+    if (!file.is_export && file.bytes > kMaxFileBytes)
+      return Invalid("it is above the limit of ", FormatBytes(kMaxFileBytes));
+    if (file.start + file.bytes > kMaxExportBytes)
+      return Invalid("the import is above the limit of ", FormatBytes(kMaxExportBytes));
+    upload_.copy << data << (part_.last() ? "\n" : "");
+    return daemon_.archive().Flush(upload_.copy);
   }
 
   void Import() {
-    const absl::StatusOr<ImportSummary> summary =
-        whole_ ? daemon_.Import(file_, order_.value_or(ImportOrder{}),
-                                [this] { return ended_.load(); })
-               : Invalid("the file is cut short: no part was marked as the last");
+    const absl::StatusOr<std::vector<ImportSummary>> summaries =
+        next_ == Next::kNothing
+            ? daemon_.Import(std::move(upload_), [this] { return ended_.load(); })
+            : Invalid("the file is cut short: no part was marked as the last");
     const std::lock_guard lock(mutex_);
-    if (summary.ok() && !ended_) {
-      response_.set_imported(summary->counts.imported);
-      response_.set_skipped(summary->counts.skipped);
-      response_.set_bad(summary->bad);
-      for (const std::string& complaint : summary->complaints) response_.add_complaints(complaint);
-      for (const std::string& name : summary->device_classes) response_.add_device_classes(name);
+    if (summaries.ok() && !ended_) {
+      for (const ImportSummary& summary : *summaries) {
+        AddSummary(summary, response_);
+        AddSummary(summary, *response_.add_files());
+      }
     }
-    EndLocked(summary.status());
+    EndLocked(summaries.status());
   }
+
+  enum class Next : uint8_t { kFile, kPart, kNothing };
 
   Daemon& daemon_;
   TaskPool& pool_;
   v1::ImportResponse& response_;  // Gone once the call has ended.
-  std::fstream file_;
-  std::optional<ImportOrder> order_;
-  int64_t bytes_ = 0;
-  int64_t limit_ = kMaxExportBytes;
-  bool whole_ = false;
+  Upload upload_;
+  std::string start_;  // Of the latest file.
+  Next next_ = Next::kFile;
   v1::ImportPart part_;
   std::unique_ptr<grpc::Alarm> alarm_;
 };
@@ -150,6 +186,8 @@ class StoreService final : public v1::Store::CallbackService {
     return daemon_.archive().Make([&](std::ostream& out) {
       if (request.format() == v1::ExportRequest::FORMAT_TUNABLEOP)
         return WriteTunableFile(ledger, device_class, out);
+      if (request.format() == v1::ExportRequest::FORMAT_MOE)
+        return WriteMoeFiles(ledger, device_class, out);
       if (request.format() != v1::ExportRequest::FORMAT_CSV)
         return Invalid("unknown format number ", request.format());
       WriteTimingsCsv(ledger, device_class, out);

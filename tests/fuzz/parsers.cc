@@ -7,10 +7,11 @@
 #include <cmath>
 #include <sstream>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "client/cli/files/npy.h"
 #include "judge_store/archive/export_file.h"
 #include "kernels/base/file_descriptor.h"
+#include "kernels/base/utf8.h"
 #include "kernels/core/graph.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/workload.h"
@@ -26,8 +27,7 @@ absl::Status Require(bool kept, absl::string_view promise) {
 }
 
 absl::Status CheckPlain(absl::string_view message) {
-  const auto plain = [](char c) { return absl::ascii_isprint(c) || c == '\n'; };
-  return Require(!message.empty() && std::ranges::all_of(message, plain),
+  return Require(!message.empty() && IsPrintable(absl::StrReplaceAll(message, {{"\n", ""}})),
                  absl::StrCat("a refusal is plain text: ", message));
 }
 
@@ -77,7 +77,7 @@ absl::Status FeedNpy(absl::string_view bytes) {
 }
 
 absl::Status FeedImport(absl::string_view bytes) {
-  const absl::StatusOr<ForeignFile> file = ReadForeignFile(bytes, "kernel.autotune.json");
+  const absl::StatusOr<ForeignFile> file = ReadForeignFile(bytes, "E=4,N=8,device_name=GPU.json");
   if (!file.ok()) return CheckPlain(file.status().message());
   for (const std::string& complaint : file->complaints()) KJ_RETURN_IF_ERROR(CheckPlain(complaint));
   for (const ForeignFile::KeyedProblem& problem : file->problems())

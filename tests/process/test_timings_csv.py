@@ -97,9 +97,9 @@ def test_what_spreadsheets_save_reads_like_the_clean_file(load, text):
         ("x.y f32:8,k,", "missing"),
         ("x.y f32:8,,1", "name is empty"),
         ("x.y f32:8,k,1,5", "4 fields"),
-        ('x.y f32:8,k,"1,234"', "ambiguous"),
         ('x.y f32:8,"k,1', "quote"),
         ("x.y f32:8,\x1b[2Jk,1", r"'\x1b[2Jk' must be printable"),
+        ("x.y f32:8,\x9b2Jk,1", r"'\xc2\x9b2Jk' must be printable"),
     ],
 )
 def test_a_bad_row_names_its_line_and_stops_the_import_unless_skipped(load, row, cause):
@@ -120,15 +120,67 @@ def test_a_bad_row_names_its_line_and_stops_the_import_unless_skipped(load, row,
         ("problem,kernel,time\n", "no column latency_ns"),
         ("problem,kernel,latency_us,latency_ms\n", "'latency_ms' says what an earlier"),
         ("a,b\n1,2\n", "columns problem, kernel"),
-        (HEADER.encode("utf-16"), "UTF-16"),
+        (HEADER.encode("utf-16"), "not UTF-8 text: line 1 "),
+        (f"{HEADER}x.y,réf,1\n".encode("cp1252"), "not UTF-8 text: line 2 "),
+        (f"{HEADER}x.y,a,1\n# problem,kernel,latency_ms\nx.y,b,1\n", "line 3: it may be a comment"),
         (b"PK\3\4", "workbook"),
-        ("problem;kernel;latency_us\nx.y f32:8;a;1.234\n", "ambiguous"),
-        ("problem;kernel;latency_ns\nx.y;a;987\nx.y;b;12,345\n", "ambiguous"),
         ("problem,kernel,latency_us,device_class\nx.y,a,1,one\nx.y,a,1,two\n", "several device"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(load, text, cause):
     assert cause in load(text, status=2)[0].stderr
+
+
+@pytest.mark.parametrize(
+    ("separator", "unit", "cell", "by_point", "by_comma"),
+    [
+        ("\t", "us", "12.500", "12500", "12500000"),
+        (";", "us", "12,500", "12500000", "12500"),
+        (";", "us", "12.500", "12500", "12500000"),
+        (",", "ns", "12.400", "12", "12400"),
+        (",", "us", '"12,500"', "12500000", "12500"),
+    ],
+)
+def test_a_column_that_reads_two_ways_is_never_guessed(
+    load, separator, unit, cell, by_point, by_comma
+):
+    rows = [("problem", "kernel", f"latency_{unit}"), ("x.y", "a", "640"), ("x.y", "b", cell)]
+    text = "".join(separator.join(row) + "\n" for row in rows)
+    refused, stored = load(text, "--skip-bad", status=2)
+    assert all(words in refused.stderr for words in ("line 3: ", "ambiguous", "--decimal comma"))
+    assert stored == {}
+    assert load(text, "--decimal point")[1]["b"] == by_point
+    assert load(text, "--decimal ,")[1]["b"] == by_comma
+
+
+def test_a_stated_mark_is_not_forced_on_a_cell_that_has_the_other(load):
+    refused, _ = load("problem;kernel;latency_us\nx.y;a;0,500\n", "--decimal point", status=2)
+    assert "line 2: the time '0,500' is not a number" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PR,problem,kernel,latency_us\n#101,x.y,a,1.5\n,x.y,b,9\n",
+        "owner,problem,kernel,latency_us\n#N/A,x.y,a,1.5\n# again, later\nbob,x.y,b,9\n",
+        "#,problem,kernel,latency_us\n1,x.y,a,1.5\n#,kernel,problem,latency_ns\n#2,b,x.y,9000\n",
+        "# problem,kernel,latency_us\nx.y,a,1.5\n# problem,kernel,latency_ns\nx.y,b,9000\n",
+        "# problem,kernel,latency_ms\nkernel;problem;latency_us\na;x.y;1,5\nb;x.y;9\n",
+        HEADER + '# note,"open\nx.y,a,1.5\n# closed"\n# ' + HEADER + "x.y,b,9\n",
+    ],
+    ids=["number", "error", "heading", "numpy", "legend", "comments"],
+)
+def test_a_hash_hides_no_row_and_no_header(load, text):
+    assert load(text)[1] == {"a": "1500", "b": "9000"}
+
+
+def test_a_hashed_row_is_never_dropped_in_silence(load):
+    refused, _ = load("PR,problem,kernel,latency_us\n#1,x.y,a,\n#2,x.y f9:8,a,1\n", status=2)
+    assert "line 2: " in refused.stderr
+    assert "line 3: " in refused.stderr
+    result, times = load(HEADER + "#x.y,a,1\nx.y,b,2\n")
+    assert times == {"b": "2000"}
+    assert "comments out were left out: 1" in result.stderr
 
 
 def test_later_files_add_kernels_and_revisions_and_update_their_own_rows(load):
@@ -181,6 +233,15 @@ def test_a_class_is_found_by_its_model_though_another_name_contains_it(daemon):
     daemon.cli("supports neg f32 f32", status=1)
 
 
-def test_names_that_a_spreadsheet_would_run_stay_text(load):
-    times = load(HEADER + 'x.y,"=HYPERLINK(""a"",""b"")",1\nx.y,\'@b,2\nx.y,-c,3\n')[1]
-    assert times == {'\'=HYPERLINK("a","b")': "1000", "'@b": "2000", "'-c": "3000"}
+def test_names_that_a_spreadsheet_would_run_stay_text(daemon, other_daemon):
+    kernels = ['=HYPERLINK("a","b")', "@b", "-c", "+d", "\uff1d1+1", " =e", "'=f"]
+    quoted = [f"'{name}".replace('"', '""') for name in kernels]
+    rows = "".join(f'\'-x.y,"{name}",{time}\n' for time, name in enumerate(quoted, 1))
+    daemon.start("--devices", "none").cli("import - --device-class=-gpu", input=HEADER + rows)
+    exported = daemon.cli("export --format csv").stdout
+    cells = list(csv.DictReader(exported.splitlines()))
+    assert {row["kernel"] for row in cells} == {f"'{name}" for name in kernels}
+    assert {row["problem"] for row in cells} == {"'-x.y"}
+    other_daemon.start("--devices", "none").cli("import -", input=exported)
+    ranked = other_daemon.api().Rank(problem={"line": "-x.y"}).list.candidates
+    assert [candidate.name for candidate in ranked] == kernels

@@ -1,5 +1,6 @@
 """Importing PyTorch's TunableOp files and Triton's autotune.json, and exporting the former."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -75,6 +76,42 @@ def test_ranks_merge_into_the_fastest_of_each_in_any_order(bare, other_daemon, t
     paths[0].write_text(paths[0].read_text().replace("0.50", "0.75") + "\n")
     bare.cli("import", paths[0])
     assert bare.cli("export --format tunableop").stdout == paths[0].read_text()
+
+
+def test_a_winner_with_no_time_replaces_the_one_that_its_file_had(bare, tmp_path):
+    path = tmp_path / "results.csv"
+    for winner in ("A", "B", "A"):
+        path.write_text(f"{VALIDATORS}GemmTunableOp_Half_NN,nn_8_8_8,{winner},0\n")
+        bare.cli("import", path)
+        answer = bare.json("pick matmul f16:8x8 f16:8x8 --device-class gfx90a")
+        assert answer["candidates"][0]["name"] == winner
+
+
+def test_a_cuda_files_class_has_its_gpu(bare):
+    text = "Validator,PT_VERSION,2.14.1\nValidator,CUDA_DEVICE,9.0:NVIDIA H200\n"
+    text += "GemmTunableOp_BFloat16_TN,tn_512_16_1024_ld_1024_1024_512,Default,0.01\n"
+    (name,) = bare.json("import -", input=text)["device_classes"]
+    assert name.startswith("cuda/nvidia-h200/pytorch-2.14.1-")
+
+
+def test_untuned_rows_may_have_blas_params(bare):
+    row = "GemmTunableOp_float_NN,nn_8_16_4,BLAS_PARAMS: - { function: matmul, M: 8, N: 16 }\n"
+    assert bare.json("import -", input=row)["imported"] == 1
+    assert bare.rows("misses")[0]["problem"] == "matmul f32:16x4 f32:4x8"
+
+
+def test_a_tunableop_export_holds_no_formula(bare, other_daemon):
+    text = 'Validator,@A,=1+1\n=TunableOp_x,+p,"""=2""",0.5,BLAS_PARAMS: a,-b\n'
+    text += "GemmTunableOp_Half_NN,nn_8_8_8,=cmd(),0.5\n"
+    bare.cli("import - --device-class mine", input=text)
+    exported = bare.cli("export --format tunableop").stdout
+    cells = [cell.strip() for row in csv.reader(exported.splitlines()) for cell in row]
+    assert len(cells) == 13
+    assert not [cell for cell in cells if cell[0] in "=+-@"]
+    other_daemon.start("--devices", "none").cli("import - --device-class mine", input=exported)
+    assert other_daemon.cli("export --format tunableop").stdout == exported
+    answer = other_daemon.json("pick matmul f16:8x8 f16:8x8 --device-class mine")
+    assert names(answer["candidates"]) == ["=cmd()"]
 
 
 def test_other_validators_are_never_merged(bare):

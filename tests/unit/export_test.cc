@@ -2,9 +2,9 @@
 
 #include "absl/strings/str_replace.h"
 #include "judge_store/archive/export_file.h"
-#include "judge_store/archive/import.h"
 #include "judge_store/sqlite/sqlite_store.h"
 #include "kernels/base/host.h"
+#include "tests/support/import_export.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_directory.h"
 

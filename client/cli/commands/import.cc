@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 
@@ -43,7 +44,9 @@ absl::Status CheckImportSize(int fd, const std::string& path, absl::string_view 
 void ShowImported(const Output& out, const std::string& path, const v1::ImportResponse& counts,
                   bool named) {
   for (const std::string& complaint : counts.complaints())
-    std::cerr << "kjudge: " << Printable(path) << ": skipped " << complaint << "\n";
+    std::cerr << "kjudge: " << Printable(path) << ": skipped " << Printable(complaint) << "\n";
+  for (const std::string& note : counts.notes())
+    std::cerr << "kjudge: " << Printable(path) << ": " << Printable(note) << "\n";
   for (const std::string& name : counts.device_classes()) {
     if (absl::StrContains(name, "/unnamed/") && !named)
       std::cerr << "kjudge: " << Printable(path)
@@ -61,35 +64,55 @@ void ShowImported(const Output& out, const std::string& path, const v1::ImportRe
   for (const std::string& name : counts.device_classes()) out.text() << "  under " << name << "\n";
 }
 
-absl::Status ImportFile(const Invocation& call, const std::string& given,
-                        const std::string& device_class, bool skip_bad) {
-  const std::string path = given == "-" ? "standard input" : given;
-  const FileDescriptor file(given == "-" ? dup(0) : open(given.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return SystemError(absl::StatusCode::kInvalidArgument, "read " + path);
-  v1::ImportPart part;
+std::string ImportNameOf(const std::string& given) {
+  return given == "-" ? "standard input" : given;
+}
+
+// Opens a file, and makes `part` its first.
+absl::StatusOr<FileDescriptor> BeginFile(const std::string& given, v1::ImportPart& part) {
+  const std::string name = ImportNameOf(given);
+  FileDescriptor file(given == "-" ? dup(0) : open(given.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return SystemError(absl::StatusCode::kInvalidArgument, "read " + name);
   std::error_code ignored;
+  part.clear_path();
   if (given != "-" && std::filesystem::is_regular_file(given, ignored))
     part.set_path(Printable(std::filesystem::absolute(given, ignored).lexically_normal().string()));
-  part.set_device_class(device_class);
-  part.set_skip_bad(skip_bad);
-  KJ_RETURN_IF_ERROR(ReadPart(file.get(), path, *part.mutable_data()));
-  KJ_RETURN_IF_ERROR(CheckImportSize(file.get(), path, part.data()));
+  part.set_name(Printable(name));
+  KJ_RETURN_IF_ERROR(ReadPart(file.get(), name, *part.mutable_data()));
+  KJ_RETURN_IF_ERROR(CheckImportSize(file.get(), name, part.data()));
+  return file;
+}
 
+// The first file has been begun. A write fails once the daemon has refused, and Finish says why.
+absl::Status SendFiles(const std::vector<std::string>& paths, FileDescriptor file,
+                       v1::ImportPart& part, grpc::ClientWriter<v1::ImportPart>& writer) {
+  for (size_t at = 0;;) {
+    part.set_last(part.data().size() < kFilePartBytes);
+    part.set_more_files(at + 1 < paths.size());
+    if (!writer.Write(part) || (part.last() && !part.more_files())) return absl::OkStatus();
+    if (part.last()) {
+      KJ_ASSIGN_OR_RETURN(file, BeginFile(paths[++at], part));
+    } else {
+      KJ_RETURN_IF_ERROR(ReadPart(file.get(), ImportNameOf(paths[at]), *part.mutable_data()));
+    }
+  }
+}
+
+// `part` has the options.
+absl::Status ImportFiles(const Invocation& call, v1::ImportPart part) {
+  const std::vector<std::string>& paths = call.flags.words;
+  KJ_ASSIGN_OR_RETURN(FileDescriptor first, BeginFile(paths[0], part));
   LongCall<v1::Store> store(call.client);
   KJ_RETURN_IF_ERROR(store.Begin());
   v1::ImportResponse counts;
   const auto writer = store.stub().Import(store.context(), &counts);
-  absl::Status read;
-  while (read.ok()) {
-    part.set_last(part.data().size() < kFilePartBytes);
-    if (!writer->Write(part) || part.last()) break;
-    read = ReadPart(file.get(), path, *part.mutable_data());
-  }
+  const absl::Status read = SendFiles(paths, std::move(first), part, *writer);
   read.ok() ? static_cast<void>(writer->WritesDone()) : store.context()->TryCancel();
   const absl::Status status = store.Outcome(writer->Finish());
   KJ_RETURN_IF_ERROR(read);
-  KJ_RETURN_IF_ERROR(absl::IsInvalidArgument(status) ? Located(status, Printable(path)) : status);
-  ShowImported(call.out, path, counts, !device_class.empty());
+  KJ_RETURN_IF_ERROR(status);
+  for (int i = 0; i < std::min<int64_t>(counts.files_size(), std::ssize(paths)); ++i)
+    ShowImported(call.out, ImportNameOf(paths[i]), counts.files(i), !part.device_class().empty());
   return absl::OkStatus();
 }
 
@@ -99,14 +122,19 @@ Action ImportCommand(Flags& flags) {
   flags.Describe("Add what the store lacks from an export, or another tool's timings",
                  "timings.csv --device-class h100");
   flags.Words(Flags::kOneOrMore, "FILE",
-              "Exports, timings CSVs, TunableOp or autotune.json files; - is standard input");
+              "Exports, timings CSVs, TunableOp, Triton or MoE files; - is standard input");
   const auto* name = flags.Text("--device-class", "NAME", "A name for the device that was timed");
   const bool* skip_bad = flags.Switch("--skip-bad", "Import the good rows of a file with bad ones");
+  const std::string* decimal = flags.Choice("--decimal", "MARK", {"point", "comma", ".", ","},
+                                            "The times' decimal mark: point or comma");
   return [=](const Invocation& call) -> absl::Status {
     if (!name->empty()) KJ_RETURN_IF_ERROR(CheckName("--device-class", *name));
-    for (const std::string& file : call.flags.words)
-      KJ_RETURN_IF_ERROR(ImportFile(call, file, *name, *skip_bad));
-    return absl::OkStatus();
+    v1::ImportPart part;
+    part.set_device_class(*name);
+    part.set_skip_bad(*skip_bad);
+    if (*decimal == "point" || *decimal == ".") part.set_decimal(v1::ImportPart::DECIMAL_POINT);
+    if (*decimal == "comma" || *decimal == ",") part.set_decimal(v1::ImportPart::DECIMAL_COMMA);
+    return ImportFiles(call, std::move(part));
   };
 }
 

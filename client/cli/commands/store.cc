@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
+#include "client/cli/files/moe_folder.h"
 #include "client/cli/long_call.h"
 #include "kernels/base/text.h"
 #include "kjudge/v1/store.grpc.pb.h"
@@ -10,17 +11,28 @@ namespace kjudge {
 Action ExportCommand(Flags& flags) {
   flags.Describe("Write the whole store as text, or its timings for another tool",
                  "--format csv -o timings.csv");
-  const std::string* format = flags.Choice("--format", "NAME", {"kjudge", "csv", "tunableop"},
-                                           "kjudge (default, lossless), csv or tunableop");
-  const std::string* path = flags.OptionalOutput();
+  const std::string* format =
+      flags.Choice("--format", "NAME", {"kjudge", "csv", "tunableop", "moe"},
+                   "kjudge (default, lossless), csv, tunableop or moe");
+  const std::string* path = flags.OptionalOutput("The file, or for moe the folder");
   const std::string* device_class = flags.ClassFilter();
   return [=](const Invocation& call) -> absl::Status {
     v1::ExportRequest request;
     if (*format == "csv") request.set_format(v1::ExportRequest::FORMAT_CSV);
     if (*format == "tunableop") request.set_format(v1::ExportRequest::FORMAT_TUNABLEOP);
     request.set_device_class(Printable(*device_class));
-    KJ_RETURN_IF_ERROR(
-        LongCall<v1::Store>(call.client).Download(&v1::Store::Stub::Export, request, *path));
+    LongCall<v1::Store> store(call.client);
+    if (*format == "moe") {
+      request.set_format(v1::ExportRequest::FORMAT_MOE);
+      KJ_RETURN_IF_ERROR(store.Begin());
+      const auto reader = store.stub().Export(store.context(), request);
+      std::string configs;
+      for (v1::FilePart part; reader->Read(&part);) configs += part.data();
+      KJ_RETURN_IF_ERROR(store.Outcome(reader->Finish()));
+      KJ_RETURN_IF_ERROR(WriteMoeFolder(configs, *path));
+    } else {
+      KJ_RETURN_IF_ERROR(store.Download(&v1::Store::Stub::Export, request, *path));
+    }
     if (!path->empty()) call.out.Done("exported", *path);
     return absl::OkStatus();
   };

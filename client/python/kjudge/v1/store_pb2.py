@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15kjudge/v1/store.proto\x12\tkjudge.v1\"\x99\x01\n\rExportRequest\x12/\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x1f.kjudge.v1.ExportRequest.Format\x12\x14\n\x0c\x64\x65vice_class\x18\x02 \x01(\t\"A\n\x06\x46ormat\x12\x11\n\rFORMAT_KJUDGE\x10\x00\x12\x0e\n\nFORMAT_CSV\x10\x01\x12\x14\n\x10\x46ORMAT_TUNABLEOP\x10\x02\"\x0f\n\rBackupRequest\"\x18\n\x08\x46ilePart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"^\n\nImportPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x14\n\x0c\x64\x65vice_class\x18\x04 \x01(\t\x12\x10\n\x08skip_bad\x18\x05 \x01(\x08\"l\n\x0eImportResponse\x12\x10\n\x08imported\x18\x01 \x01(\x03\x12\x0f\n\x07skipped\x18\x02 \x01(\x03\x12\x0b\n\x03\x62\x61\x64\x18\x03 \x01(\x03\x12\x12\n\ncomplaints\x18\x04 \x03(\t\x12\x16\n\x0e\x64\x65vice_classes\x18\x05 \x03(\t\"!\n\x11\x46orgetHostRequest\x12\x0c\n\x04host\x18\x01 \x01(\t\"?\n\x12\x46orgetHostResponse\x12\x14\n\x0cmeasurements\x18\x01 \x01(\x03\x12\x13\n\x0bquarantines\x18\x02 \x01(\x03\x32\x86\x02\n\x05Store\x12\x39\n\x06\x45xport\x12\x18.kjudge.v1.ExportRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12\x39\n\x06\x42\x61\x63kup\x12\x18.kjudge.v1.BackupRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12<\n\x06Import\x12\x15.kjudge.v1.ImportPart\x1a\x19.kjudge.v1.ImportResponse(\x01\x12I\n\nForgetHost\x12\x1c.kjudge.v1.ForgetHostRequest\x1a\x1d.kjudge.v1.ForgetHostResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15kjudge/v1/store.proto\x12\tkjudge.v1\"\xa9\x01\n\rExportRequest\x12/\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x1f.kjudge.v1.ExportRequest.Format\x12\x14\n\x0c\x64\x65vice_class\x18\x02 \x01(\t\"Q\n\x06\x46ormat\x12\x11\n\rFORMAT_KJUDGE\x10\x00\x12\x0e\n\nFORMAT_CSV\x10\x01\x12\x14\n\x10\x46ORMAT_TUNABLEOP\x10\x02\x12\x0e\n\nFORMAT_MOE\x10\x03\"\x0f\n\rBackupRequest\"\x18\n\x08\x46ilePart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\xf7\x01\n\nImportPart\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04last\x18\x02 \x01(\x08\x12\x12\n\nmore_files\x18\x06 \x01(\x08\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x14\n\x0c\x64\x65vice_class\x18\x04 \x01(\t\x12\x10\n\x08skip_bad\x18\x05 \x01(\x08\x12\x0c\n\x04name\x18\x07 \x01(\t\x12.\n\x07\x64\x65\x63imal\x18\x08 \x01(\x0e\x32\x1d.kjudge.v1.ImportPart.Decimal\"E\n\x07\x44\x65\x63imal\x12\x14\n\x10\x44\x45\x43IMAL_UNSTATED\x10\x00\x12\x11\n\rDECIMAL_POINT\x10\x01\x12\x11\n\rDECIMAL_COMMA\x10\x02\"\xa5\x01\n\x0eImportResponse\x12\x10\n\x08imported\x18\x01 \x01(\x03\x12\x0f\n\x07skipped\x18\x02 \x01(\x03\x12\x0b\n\x03\x62\x61\x64\x18\x03 \x01(\x03\x12\x12\n\ncomplaints\x18\x04 \x03(\t\x12\x16\n\x0e\x64\x65vice_classes\x18\x05 \x03(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12(\n\x05\x66iles\x18\x07 \x03(\x0b\x32\x19.kjudge.v1.ImportResponse\"!\n\x11\x46orgetHostRequest\x12\x0c\n\x04host\x18\x01 \x01(\t\"?\n\x12\x46orgetHostResponse\x12\x14\n\x0cmeasurements\x18\x01 \x01(\x03\x12\x13\n\x0bquarantines\x18\x02 \x01(\x03\x32\x86\x02\n\x05Store\x12\x39\n\x06\x45xport\x12\x18.kjudge.v1.ExportRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12\x39\n\x06\x42\x61\x63kup\x12\x18.kjudge.v1.BackupRequest\x1a\x13.kjudge.v1.FilePart0\x01\x12<\n\x06Import\x12\x15.kjudge.v1.ImportPart\x1a\x19.kjudge.v1.ImportResponse(\x01\x12I\n\nForgetHost\x12\x1c.kjudge.v1.ForgetHostRequest\x1a\x1d.kjudge.v1.ForgetHostResponseb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kjudge.v1.store_pb2', globals())
@@ -21,21 +21,23 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   _EXPORTREQUEST._serialized_start=37
-  _EXPORTREQUEST._serialized_end=190
+  _EXPORTREQUEST._serialized_end=206
   _EXPORTREQUEST_FORMAT._serialized_start=125
-  _EXPORTREQUEST_FORMAT._serialized_end=190
-  _BACKUPREQUEST._serialized_start=192
-  _BACKUPREQUEST._serialized_end=207
-  _FILEPART._serialized_start=209
-  _FILEPART._serialized_end=233
-  _IMPORTPART._serialized_start=235
-  _IMPORTPART._serialized_end=329
-  _IMPORTRESPONSE._serialized_start=331
-  _IMPORTRESPONSE._serialized_end=439
-  _FORGETHOSTREQUEST._serialized_start=441
-  _FORGETHOSTREQUEST._serialized_end=474
-  _FORGETHOSTRESPONSE._serialized_start=476
-  _FORGETHOSTRESPONSE._serialized_end=539
-  _STORE._serialized_start=542
-  _STORE._serialized_end=804
+  _EXPORTREQUEST_FORMAT._serialized_end=206
+  _BACKUPREQUEST._serialized_start=208
+  _BACKUPREQUEST._serialized_end=223
+  _FILEPART._serialized_start=225
+  _FILEPART._serialized_end=249
+  _IMPORTPART._serialized_start=252
+  _IMPORTPART._serialized_end=499
+  _IMPORTPART_DECIMAL._serialized_start=430
+  _IMPORTPART_DECIMAL._serialized_end=499
+  _IMPORTRESPONSE._serialized_start=502
+  _IMPORTRESPONSE._serialized_end=667
+  _FORGETHOSTREQUEST._serialized_start=669
+  _FORGETHOSTREQUEST._serialized_end=702
+  _FORGETHOSTRESPONSE._serialized_start=704
+  _FORGETHOSTRESPONSE._serialized_end=767
+  _STORE._serialized_start=770
+  _STORE._serialized_end=1032
 # @@protoc_insertion_point(module_scope)
