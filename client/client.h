@@ -18,10 +18,11 @@
 
 namespace kjudge {
 
-// What an Op does about a new problem while the daemon is away.
+// What a client does about a new problem while the daemon is away.
 enum class OnUnreachable : uint8_t {
-  kFallback,  // Takes its default variant, warns, and keeps that for the epoch.
+  kFallback,  // An Op takes its default variant, and warns. The default outside a job.
   kStrict,    // Fails at the deadline.
+  kAgree,     // Waits up to `tuning_timeout`, and then fails. The default in a job.
 };
 
 struct ClientOptions {
@@ -31,7 +32,8 @@ struct ClientOptions {
   // The deadline of each call but Tune and Run, and how long those wait for a connection. In a
   // list, each daemon gets this long.
   std::chrono::milliseconds timeout{10'000};
-  // Whether calls wait, within `timeout`, for a daemon that is starting or restarting.
+  // Whether calls wait, within `timeout`, for a daemon that is absent. One that says that it is
+  // starting is always waited for, up to five minutes.
   bool wait_for_daemon = true;
   size_t cache_capacity = 16'384;
   // Unless they are set, these three come from KJUDGE_JOB, KJUDGE_LOCK and KJUDGE_ON_UNREACHABLE.
@@ -40,7 +42,8 @@ struct ClientOptions {
   // Takes picks from this file, which `kjudge job export` wrote, and not from the daemon.
   std::optional<std::string> lock_file;
   std::optional<OnUnreachable> on_unreachable;
-  // How long a job's pick or an Op waits for tuning before it takes the best that is known.
+  // How long a job's pick or an Op waits for tuning before it takes the best that is known, and
+  // with kAgree for a daemon that is away.
   std::chrono::milliseconds tuning_timeout = std::chrono::minutes(5);
   // Files for a HOST:PORT, read once. Any of them turns TLS on. Empty takes KJUDGE_TLS_CA, then the
   // system's authorities.
@@ -140,10 +143,12 @@ class Client {
   // A job's picks move only with its epoch, so every rank must set it at the same step.
   void SetEpoch(uint64_t epoch) const;
 
-  // An operator's rules, as in `kjudge pin` and `kjudge ban`.
-  absl::Status Pin(const CheckedProblem& problem, const std::string& kernel) const;
+  // An operator's rules, as in `kjudge pin` and `kjudge ban`. `kjudge rules` shows the reason.
+  absl::Status Pin(const CheckedProblem& problem, const std::string& kernel,
+                   const std::string& reason = "") const;
   absl::Status Unpin(const CheckedProblem& problem) const;
-  absl::Status Ban(const std::string& op, const std::string& kernel) const;
+  absl::Status Ban(const std::string& op, const std::string& kernel,
+                   const std::string& reason = "") const;
   absl::Status Unban(const std::string& op, const std::string& kernel) const;
 
   absl::StatusOr<std::vector<std::string>> Jobs() const;

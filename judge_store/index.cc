@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <iterator>
+#include <utility>
 
 namespace kjudge {
 namespace {
@@ -19,11 +21,60 @@ auto Locate(Observations& observations, const ImplId& kernel, const std::string&
 
 void Index::Apply(Change change, int64_t revision) {
   revision_ = std::max(revision_, revision);
-  if (change.erase) {
+  if (!crowd_.empty() && !AreOfOneProblem(crowd_[0], change)) MergeCrowd();
+  if (!crowd_.empty() || IsOfCrowdedProblem(change)) {
+    crowd_.push_back(std::move(change));
+  } else if (change.erase) {
     std::visit([this](const auto& fact) { Erase(fact); }, change.fact);
   } else {
     std::visit([this](auto& fact) { Set(std::move(fact)); }, change.fact);
   }
+}
+
+bool Index::IsOfCrowdedProblem(const Change& change) const {
+  constexpr size_t kCrowded = 256;
+  const auto* fact = std::get_if<KeyedMeasurement>(&change.fact);
+  const ProblemEntry* entry =
+      fact == nullptr ? nullptr : FindProblem(fact->device_class, fact->problem);
+  return entry != nullptr && entry->observations.size() >= kCrowded;
+}
+
+void Index::MergeCrowd() {
+  std::vector<Change> crowd = std::exchange(crowd_, {});
+  const KeyedMeasurement first = std::get<KeyedMeasurement>(crowd[0].fact);
+  NoteChanged(first);
+  std::vector<std::pair<Observation, bool>> news;  // With whether it is erased.
+  news.reserve(crowd.size());
+  for (Change& change : crowd)
+    news.emplace_back(ObservationOf(std::get<KeyedMeasurement>(std::move(change.fact))),
+                      change.erase);
+  const auto before = [](const Observation& a, const Observation& b) {
+    return a.kernel == b.kernel ? a.value.host < b.value.host : *a.kernel < *b.kernel;
+  };
+  std::stable_sort(news.begin(), news.end(),
+                   [&](const auto& a, const auto& b) { return before(a.first, b.first); });
+
+  auto& problems = classes_[first.device_class].problems;
+  ProblemEntry& entry = problems[first.problem];
+  std::vector<Observation> merged;
+  merged.reserve(entry.observations.size() + news.size());
+  auto old = entry.observations.begin();
+  for (auto& [observation, erased] : news) {
+    for (; old != entry.observations.end() && !before(observation, *old); ++old)
+      merged.push_back(std::move(*old));
+    if (!merged.empty() && !before(merged.back(), observation)) merged.pop_back();
+    if (!erased) merged.push_back(std::move(observation));
+  }
+  std::move(old, entry.observations.end(), std::back_inserter(merged));
+  measurement_count_ += std::ssize(merged) - std::ssize(entry.observations);
+  entry = {std::move(merged), revision_};
+  if (entry.observations.empty()) problems.erase(first.problem);
+}
+
+Observation Index::ObservationOf(KeyedMeasurement&& fact) {
+  return {.kernel = &*kernels_.insert(fact.kernel).first,
+          .anchor = fact.anchor ? &*kernels_.insert(*fact.anchor).first : nullptr,
+          .value = std::move(fact.value)};
 }
 
 const Index::ProblemEntry* Index::FindProblem(const std::string& device_class,
@@ -45,6 +96,7 @@ void Index::NoteChanged(const KeyedMeasurement& fact) {
 }
 
 void Index::UpdateFollower() {
+  if (!crowd_.empty()) MergeCrowd();
   for (const auto& [device_class, problem] : changed_) {
     const ProblemEntry* entry = FindProblem(device_class, problem);
     follower_->Update(device_class, problem,
@@ -134,9 +186,7 @@ void Index::Set(KeyedMeasurement&& fact) {
   entry.last_used = revision_;
   std::vector<Observation>& observations = entry.observations;
   const auto [at, found] = Locate(observations, fact.kernel, fact.value.host);
-  Observation observation{.kernel = &*kernels_.insert(fact.kernel).first,
-                          .anchor = fact.anchor ? &*kernels_.insert(*fact.anchor).first : nullptr,
-                          .value = std::move(fact.value)};
+  Observation observation = ObservationOf(std::move(fact));
   if (found) {
     *at = std::move(observation);
     return;
@@ -207,6 +257,13 @@ void Index::Set(Pin&& fact) {
 void Index::Erase(const Pin& fact) {
   standings_.pins.erase(fact.problem);
   Erase<Pin>(fact);
+}
+
+bool AreOfOneProblem(const Change& a, const Change& b) {
+  const auto* first = std::get_if<KeyedMeasurement>(&a.fact);
+  const auto* second = std::get_if<KeyedMeasurement>(&b.fact);
+  return first != nullptr && second != nullptr && first->problem == second->problem &&
+         first->device_class == second->device_class;
 }
 
 Change Erasure(const std::string& device_class, const std::string& problem,

@@ -41,7 +41,8 @@ class Index {
       : follower_(std::move(follower)) {}
 
   void Apply(Change change, int64_t revision);
-  // Tells the follower of the problems that have changed, once each.
+  // Ends a run of changes, all of which can be read only then. It tells the follower of the
+  // problems that have changed, once each.
   void UpdateFollower();
 
   // Counts as a use of the problem, which delays its eviction.
@@ -106,6 +107,9 @@ class Index {
     }
   }
   void NoteChanged(const KeyedMeasurement& fact);
+  Observation ObservationOf(KeyedMeasurement&& fact);
+  bool IsOfCrowdedProblem(const Change& change) const;
+  void MergeCrowd();
 
   Classes classes_;
   Standings standings_;
@@ -113,10 +117,15 @@ class Index {
   FactTables tables_;
   std::unique_ptr<IndexFollower> follower_;
   std::vector<std::pair<std::string, std::string>> changed_;  // Classes and problems.
+  // Changes to one problem with so many observations that each would move most of them.
+  std::vector<Change> crowd_;
   absl::node_hash_set<ImplId> kernels_;  // One copy of each, for observations to point at.
   int64_t measurement_count_ = 0;
   int64_t revision_ = 0;
 };
+
+// Whether both are measurements of one problem on one class, which are best applied together.
+bool AreOfOneProblem(const Change& a, const Change& b);
 
 // The change that erases an observation of the index.
 Change Erasure(const std::string& device_class, const std::string& problem,

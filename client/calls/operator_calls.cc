@@ -2,9 +2,9 @@
 #include "client/picks/picker.h"
 #include "client/transport/connection.h"
 #include "client/transport/job_reader.h"
+#include "client/transport/rule_calls.h"
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
-#include "proto/convert.h"
 
 namespace kjudge {
 namespace {
@@ -16,42 +16,25 @@ absl::Status Acknowledged(const absl::StatusOr<v1::Acknowledgement>& reply, Pick
   return reply.status();
 }
 
-absl::StatusOr<v1::Acknowledgement> SetPin(Connection& connection, const CheckedProblem& problem,
-                                           const std::string& kernel) {
-  v1::SetPinRequest request;
-  ToProto(problem, request.mutable_problem());
-  request.set_kernel(kernel);
-  return connection.Call(&Connection::Stub::SetPin, request);
-}
-
-absl::StatusOr<v1::Acknowledgement> SetBan(Connection& connection, const std::string& op,
-                                           const std::string& kernel, bool lift) {
-  KJ_RETURN_IF_ERROR(CheckName("the op's name", op));
-  KJ_RETURN_IF_ERROR(CheckName("the kernel's name", kernel));
-  v1::SetBanRequest request;
-  request.set_op(op);
-  request.set_kernel(kernel);
-  request.set_lift(lift);
-  return connection.Call(&Connection::Stub::SetBan, request);
-}
-
 }  // namespace
 
-absl::Status Client::Pin(const CheckedProblem& problem, const std::string& kernel) const {
+absl::Status Client::Pin(const CheckedProblem& problem, const std::string& kernel,
+                         const std::string& reason) const {
   KJ_RETURN_IF_ERROR(CheckName("the kernel's name", kernel));
-  return Acknowledged(SetPin(*connection_, problem, kernel), picker_->cache());
+  return Acknowledged(SendPin(*connection_, problem, kernel, reason), picker_->cache());
 }
 
 absl::Status Client::Unpin(const CheckedProblem& problem) const {
-  return Acknowledged(SetPin(*connection_, problem, ""), picker_->cache());
+  return Acknowledged(SendPin(*connection_, problem, "", ""), picker_->cache());
 }
 
-absl::Status Client::Ban(const std::string& op, const std::string& kernel) const {
-  return Acknowledged(SetBan(*connection_, op, kernel, /*lift=*/false), picker_->cache());
+absl::Status Client::Ban(const std::string& op, const std::string& kernel,
+                         const std::string& reason) const {
+  return Acknowledged(SendBan(*connection_, op, kernel, reason), picker_->cache());
 }
 
 absl::Status Client::Unban(const std::string& op, const std::string& kernel) const {
-  return Acknowledged(SetBan(*connection_, op, kernel, /*lift=*/true), picker_->cache());
+  return Acknowledged(SendUnban(*connection_, op, kernel), picker_->cache());
 }
 
 absl::StatusOr<std::vector<std::string>> Client::Jobs() const {

@@ -1,7 +1,8 @@
 #include "client/local/op.h"
 
-#include <iostream>
+#include <ctime>
 #include <mutex>
+#include <thread>
 
 #include "absl/container/flat_hash_map.h"
 #include "client/local/op_trial.h"
@@ -10,6 +11,7 @@
 #include "kernels/base/hash.h"
 #include "kernels/base/host.h"
 #include "kernels/base/status.h"
+#include "kernels/base/terminal.h"
 #include "kernels/base/text.h"
 #include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
@@ -27,9 +29,13 @@ const Device& HostCpu() {
   return *kCpu;
 }
 
-bool MeansNoDaemon(const absl::Status& status) {
-  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
-         absl::IsResourceExhausted(status);
+v1::JobEpisode EpisodeOfGuess(const std::string& variant) {
+  v1::JobEpisode episode;
+  episode.set_id(RandomId());
+  episode.set_kind(v1::JobEpisode::KIND_GUESSED);
+  episode.set_name(variant);
+  episode.set_began_unix_seconds(std::time(nullptr));
+  return episode;
 }
 
 }  // namespace
@@ -67,46 +73,94 @@ class Op::State {
     if (cached != nullptr && (cached->candidates[0].verified || !IsDue(key, query, inputs)))
       return cached;
     if (cached != nullptr) picker.cache().Forget(key);
-    if (PickCache::List guess = Recall(guesses_, key)) {
+    const Guess guess = Recall(guesses_, key);
+    const bool in_job = !picker.job().name.empty();
+    if (guess.list != nullptr && !in_job) {
       const Revision before = picker.cache().Current();
-      if (!picker.cache().watching() || !IsBanned(guess->candidates[0].name)) {
-        picker.cache().Insert(key, guess, before, 0);
-        return guess;
+      if (!picker.cache().watching() || !IsBanned(guess.list->candidates[0].name)) {
+        picker.cache().Insert(key, guess.list, before, 0);
+        return guess.list;
       }
-      Remember(guesses_, key, nullptr);
     }
 
-    absl::Status tuning;
+    Tuning tuning{key, query, inputs, output_bytes};
     Picker::External external = Describe();
+    if (guess.list != nullptr && in_job) *external.request.mutable_episode() = guess.episode;
     external.on_lease = [&](const v1::Lease& lease, v1::ChooseRequest& request) {
-      const uint64_t outer = std::exchange(lease_in_hand, lease.fence());
-      OpTrial trial({client_.connection(), HostCpu(), variants_, options_}, query.problem(),
-                    inputs);
-      const absl::Status outcome = trial.Run(lease, output_bytes);
-      lease_in_hand = outer;
-      tuning = trial.check().reference_error();
-      const auto& postponement = trial.check().postponement();
-      Postpone(key, query, postponement);
-      request.set_cannot_tune(outcome.ok() && !trial.has_results());
-      request.set_provisional(postponement.has_value());
-      // The reference's own error, whatever its code, says nothing about the daemon.
-      return tuning.ok() ? outcome : absl::CancelledError();
+      return Tune(tuning, lease, request);
     };
     const absl::StatusOr<PickCache::List> fetched = picker.Fetch(query, &external);
-    KJ_RETURN_IF_ERROR(tuning);
-    if (fetched.ok()) return Remember(latest_, query.key(), *fetched);
-    const bool unlocked = picker.lock() != nullptr && absl::IsNotFound(fetched.status());
-    if (picker.strict() || !(unlocked || MeansNoDaemon(fetched.status()))) return fetched.status();
-    PickCache::List guess = Recall(latest_, query.key());
-    if (guess == nullptr) guess = DefaultList(query.problem());
-    std::cerr << "kjudge: using " << guess->candidates[0].name << " for " << guess->problem
-              << " in this epoch: " << fetched.status().message() << "\n";
-    return Remember(guesses_, key, std::move(guess));
+    KJ_RETURN_IF_ERROR(tuning.reference_error);
+    if (!fetched.ok()) return FallBack(key, query, fetched.status());
+    if (guess.list != nullptr && *fetched != guess.list) Remember(guesses_, key, {});
+    return Remember(latest_, query.key(), *fetched);
   }
 
  private:
   static constexpr size_t kMostRemembered = 65'536;
-  using Lists = absl::flat_hash_map<Query::Key, PickCache::List>;
+  template <typename Value>
+  using ByKey = absl::flat_hash_map<Query::Key, Value>;
+
+  // Made without the daemon. A job's rank gives it up as soon as it can, and any other client
+  // keeps it for the epoch, unless it is banned.
+  struct Guess {
+    PickCache::List list;
+    v1::JobEpisode episode;
+  };
+
+  // One call, over the leases that it gets.
+  struct Tuning {
+    Query::Key key;
+    const Query& query;
+    std::span<const InputBuffer> inputs;
+    size_t output_bytes;
+    bool has_handed_on = false;
+    absl::Status reference_error;
+  };
+
+  absl::Status Tune(Tuning& tuning, const v1::Lease& lease, v1::ChooseRequest& request) {
+    const uint64_t outer = std::exchange(lease_in_hand, lease.fence());
+    OpTrial trial({client_.connection(), HostCpu(), variants_, options_, tuning.has_handed_on},
+                  tuning.query.problem(), tuning.inputs);
+    const absl::Status outcome = trial.Run(lease, tuning.output_bytes);
+    lease_in_hand = outer;
+    if (!outcome.ok()) *request.mutable_outlived() = trial.outlived();
+    const auto& postponement = trial.check().postponement();
+    Postpone(tuning.key, tuning.query, postponement);
+    request.set_provisional(postponement.has_value());
+    request.set_cannot_tune(outcome.ok() && !trial.has_results());
+    if (trial.passing_error().ok()) {
+      tuning.reference_error = trial.check().reference_error();
+    } else if (std::exchange(tuning.has_handed_on, true)) {
+      PrintWarning(absl::StrCat(FormatProblem(tuning.query.problem()),
+                                " is not fully tuned for now: ", trial.passing_error().message()));
+    } else {
+      // Another rank has the time to take the lease, and the trouble to pass.
+      if (!request.constraints().job().empty())
+        std::this_thread::sleep_for(std::chrono::seconds(1));
+      request.set_cannot_tune(false);
+    }
+    // The reference's own error, whatever its code, says nothing about the daemon.
+    return tuning.reference_error.ok() ? outcome : absl::CancelledError();
+  }
+
+  absl::StatusOr<PickCache::List> FallBack(const Query::Key& key, const Query& query,
+                                           const absl::Status& why) {
+    Picker& picker = client_.picker();
+    const bool may_guess =
+        picker.lock() != nullptr
+            ? absl::IsNotFound(why) && picker.on_unreachable() != OnUnreachable::kStrict
+            : IsOutage(why) && picker.on_unreachable() == OnUnreachable::kFallback;
+    if (!may_guess) return why;
+    PickCache::List list = Recall(latest_, query.key());
+    if (list == nullptr) list = DefaultList(query.problem());
+    const bool in_job = !picker.job().name.empty();
+    PrintWarning(absl::StrCat("using ", list->candidates[0].name, " for ", list->problem,
+                              (in_job ? " until the job's pick can be had: " : " in this epoch: "),
+                              why.message()));
+    if (in_job) picker.cache().Insert(key, list, {}, 0);  // Stale whenever a daemon is watched.
+    return Remember(guesses_, key, {list, EpisodeOfGuess(list->candidates[0].name)}).list;
+  }
 
   // A problem that is on its default until a call can be judged.
   struct Waiting {
@@ -126,8 +180,8 @@ class Op::State {
     const auto [entry, is_new] = waiting_.try_emplace(key);
     entry->second.blank_inputs = why->blank_inputs;
     if (is_new && why->blank_inputs.empty()) {
-      std::cerr << "kjudge: " << FormatProblem(query.problem())
-                << " is not tuned or verified, since " << why->reason << "\n";
+      PrintWarning(absl::StrCat(FormatProblem(query.problem()), " is not tuned or verified, since ",
+                                why->reason));
     }
   }
 
@@ -191,16 +245,18 @@ class Op::State {
                         .device = "cpu"}}});
   }
 
-  PickCache::List Recall(const Lists& lists, const Query::Key& key) {
+  template <typename Value>
+  Value Recall(const ByKey<Value>& values, const Query::Key& key) {
     const std::lock_guard lock(mutex_);
-    const auto found = lists.find(key);
-    return found == lists.end() ? nullptr : found->second;
+    const auto found = values.find(key);
+    return found == values.end() ? Value() : found->second;
   }
 
-  PickCache::List Remember(Lists& lists, const Query::Key& key, PickCache::List list) {
+  template <typename Value>
+  Value Remember(ByKey<Value>& values, const Query::Key& key, Value value) {
     const std::lock_guard lock(mutex_);
-    if (lists.size() >= kMostRemembered) lists.clear();
-    return lists[key] = std::move(list);
+    if (values.size() >= kMostRemembered) values.clear();
+    return values[key] = std::move(value);
   }
 
   Client client_;
@@ -210,9 +266,9 @@ class Op::State {
   Declaration declaration_;
   absl::flat_hash_map<std::string, const OpVariant*> by_name_;
   std::mutex mutex_;
-  Lists guesses_;  // Made while the daemon was away, each for one epoch unless it is banned.
-  Lists latest_;   // Of any epoch: a better guess than the default.
-  absl::flat_hash_map<Query::Key, Waiting> waiting_;
+  ByKey<Guess> guesses_;
+  ByKey<PickCache::List> latest_;  // Of any epoch: a better guess than the default.
+  ByKey<Waiting> waiting_;
 };
 
 absl::StatusOr<Op> Op::Create(Client client, std::string name, std::vector<OpVariant> variants,

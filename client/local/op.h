@@ -16,7 +16,8 @@ struct OpVariant {
   // Any text that changes when the variant does, since its source cannot be read at run time.
   std::string revision;
   // Fills the whole output, without reading it. An error or an exception fails the variant on
-  // that problem. It must not communicate with other ranks, since only one of them tunes.
+  // that problem, but for RESOURCE_EXHAUSTED, std::bad_alloc and std::system_error. It must not
+  // communicate with other ranks, since only one of them tunes.
   std::function<absl::Status(const CheckedProblem&, std::span<const InputBuffer>, OutputBuffer)>
       run;
 };

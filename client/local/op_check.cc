@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <new>
+#include <system_error>
 
 #include "absl/strings/str_format.h"
 #include "client/local/op_values.h"
@@ -98,6 +100,10 @@ absl::Status OpCheck::RunOnTellingValues() {
 
 absl::Status OpCheck::Call(const OpVariant& variant) const try {
   return variant.run(problem_, inputs_, output());
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("it ran out of memory");
+} catch (const std::system_error& error) {
+  return Error(absl::StatusCode::kResourceExhausted, "it threw: ", error.what());
 } catch (const std::exception& error) {
   return Error(absl::StatusCode::kUnknown, "it threw: ", error.what());
 } catch (...) {
@@ -125,6 +131,7 @@ absl::StatusOr<OpCheck::Outcome> OpCheck::Run(const OpVariant& variant, std::opt
     copies_[i].RestoreGuards();
     std::ranges::copy(source(i), places_[i].begin());
   }
+  if (absl::IsResourceExhausted(outcome.status)) return outcome.status;
   return outcome;
 }
 

@@ -34,6 +34,7 @@ class OpCheck {
   // Runs the reference, on fresh values where the caller's are blank. Afterwards, one of
   // `reference_error` and `postponement` may say why nothing can be checked.
   absl::Status Begin(const OpVariant& reference, size_t output_bytes);
+  // RESOURCE_EXHAUSTED, here and from Call, is no fault of the variant's.
   absl::StatusOr<Verdict> Judge(const OpVariant& variant);
   // For timing: with no poison and no announcement.
   absl::Status Call(const OpVariant& variant) const;

@@ -6,6 +6,7 @@
 #include "kernels/base/checked_math.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/status.h"
+#include "kernels/base/terminal.h"
 
 namespace kjudge {
 
@@ -16,13 +17,19 @@ OpTrial::OpTrial(const Parts& parts, const CheckedProblem& problem,
              [this](const OpVariant& variant) { return Announce(variant); }) {}
 
 absl::Status OpTrial::Run(const v1::Lease& lease, size_t output_bytes) {
-  fence_ = lease.fence();
+  outlived_.set_fence(lease.fence());
   const bool too_busy = lease.retake() && !parts_.device.IsQuiet(1);
   absl::Status status = too_busy ? absl::OkStatus() : Judge(lease, output_bytes);
   if (absl::IsAborted(status) || absl::IsUnavailable(status)) return status;
-  if (!status.ok()) report_.clear_results();
-  report_.set_fence(fence_);
-  status.Update(parts_.connection.Call(&Connection::Stub::EndLease, report_).status());
+  if (absl::IsResourceExhausted(status)) passing_error_ = status;
+  const bool hands_on = !passing_error_.ok() && (!parts_.is_last_try || report_.results_size() < 2);
+  if (!status.ok() || hands_on) report_.clear_results();
+  if (absl::IsResourceExhausted(status)) status = absl::OkStatus();
+  report_.set_fence(lease.fence());
+  v1::EndLeaseResponse response;
+  status.Update(parts_.connection.Call(&Connection::Stub::EndLease, report_, &response));
+  if (!response.not_stored().empty())
+    PrintWarning("timings are only in the daemon's memory so far: " + response.not_stored());
   return status;
 }
 
@@ -40,7 +47,12 @@ absl::Status OpTrial::Judge(const v1::Lease& lease, size_t output_bytes) {
       KJ_RETURN_IF_ERROR(check_.Begin(variant, output_bytes));
       if (!check_.reference_error().ok() || check_.postponement()) return absl::OkStatus();
     } else {
-      KJ_ASSIGN_OR_RETURN(verdict, check_.Judge(variant));
+      absl::StatusOr<Verdict> judged = check_.Judge(variant);
+      if (absl::IsResourceExhausted(judged.status())) {
+        passing_error_ = Located(judged.status(), variant.name);
+        continue;
+      }
+      KJ_ASSIGN_OR_RETURN(verdict, std::move(judged));
     }
     if (!verdict.passed()) {
       Fail(variant, verdict.failure, verdict.reason);
@@ -50,15 +62,18 @@ absl::Status OpTrial::Judge(const v1::Lease& lease, size_t output_bytes) {
       ToProto(VariantResult{variant.name, {}}, report_.add_results());
     }
   }
+  if (!passing_error_.ok() && !parts_.is_last_try) return absl::OkStatus();
   std::ranges::stable_sort(contenders, {}, [&lease](const Contender& contender) {
     return std::ranges::find(lease.entrants(), contender.variant->name) - lease.entrants().begin();
   });
   return Time(contenders);
 }
 
-absl::Status OpTrial::Announce(const OpVariant& variant) const {
+absl::Status OpTrial::Announce(const OpVariant& variant) {
+  if (outlived_.variants_size() == 2) outlived_.mutable_variants()->DeleteSubrange(0, 1);
+  outlived_.add_variants(variant.name);
   v1::RenewLeaseRequest request;
-  request.set_fence(fence_);
+  request.set_fence(outlived_.fence());
   request.set_variant(variant.name);
   return parts_.connection.Call(&Connection::Stub::RenewLease, request).status();
 }
@@ -96,6 +111,9 @@ absl::Status OpTrial::Time(std::vector<Contender>& contenders) {
     KJ_RETURN_IF_ERROR(Announce(*contender.variant));
     if (const absl::StatusOr<Sample> sample = TakeSample(contender); sample.ok()) {
       race.Record(*sample);
+    } else if (absl::IsResourceExhausted(sample.status())) {
+      passing_error_ = Located(sample.status(), contender.variant->name);
+      race.Disqualify(*next);
     } else {
       Fail(*contender.variant, Failure::kError, sample.status().ToString());
       race.Disqualify(*next);

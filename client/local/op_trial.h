@@ -18,6 +18,7 @@ class OpTrial {
     const Device& device;
     std::span<const OpVariant> variants;
     const OpOptions& options;
+    bool is_last_try;  // So it reports what it can, and does not hand the lease on.
   };
 
   OpTrial(const Parts& parts, const CheckedProblem& problem,
@@ -28,6 +29,9 @@ class OpTrial {
 
   bool has_results() const { return !report_.results().empty(); }
   const OpCheck& check() const { return check_; }
+  // Lack of memory or a file system's error, which is held against no variant.
+  const absl::Status& passing_error() const { return passing_error_; }
+  const v1::OutlivedLease& outlived() const { return outlived_; }
 
  private:
   struct Contender {
@@ -39,13 +43,14 @@ class OpTrial {
 
   absl::Status Judge(const v1::Lease& lease, size_t output_bytes);
   // Renews the lease, naming the variant that is about to run.
-  absl::Status Announce(const OpVariant& variant) const;
+  absl::Status Announce(const OpVariant& variant);
   absl::Status Time(std::vector<Contender>& contenders);
   absl::StatusOr<Sample> TakeSample(Contender& contender) const;
   void Fail(const OpVariant& variant, Failure failure, absl::string_view reason);
 
   Parts parts_;
-  uint64_t fence_ = 0;
+  v1::OutlivedLease outlived_;  // What to say if the lease is lost.
+  absl::Status passing_error_;
   OpCheck check_;
   v1::EndLeaseRequest report_;
 };

@@ -72,7 +72,9 @@ struct ChooseAttempt {
     constexpr std::chrono::seconds kHeartbeat{1};
     request.set_wait_seconds(
         std::max(std::chrono::duration<double>(wait_until - WallClock::now()).count(), 0.0));
-    WallClock::time_point next_event = connection.has_several() ? DeadlineIn(timeout) : deadline;
+    const std::chrono::milliseconds timeout = patience.timeout;
+    WallClock::time_point next_event =
+        connection.has_several() ? DeadlineIn(timeout) : connection.PutOff(deadline, patience);
     ChooseCall call(*route.stub, request, wait_in_grpc, next_event);
     for (v1::ChooseEvent event; call.Read(event, next_event);) {
       if (event.has_chosen()) {
@@ -94,29 +96,30 @@ struct ChooseAttempt {
   }
 
   Connection& connection;
-  v1::ChooseRequest request;
+  v1::ChooseRequest& request;
   const LeaseHandler& on_lease;
   WallClock::time_point wait_until;
-  std::chrono::milliseconds timeout;
-  WallClock::time_point deadline = DeadlineIn(timeout);  // Put off by each sign of life.
+  Connection::Patience patience;
+  WallClock::time_point deadline = DeadlineIn(patience.timeout);  // Put off by each sign of life.
   v1::RankResponse chosen;
 };
 
 }  // namespace
 
-absl::StatusOr<v1::RankResponse> Choose(Connection& connection, v1::ChooseRequest request,
+absl::StatusOr<v1::RankResponse> Choose(Connection& connection, v1::ChooseRequest& request,
                                         std::chrono::milliseconds wait,
                                         Connection::Patience patience,
                                         const LeaseHandler& on_lease) {
   constexpr std::chrono::milliseconds kPause{20};
   constexpr std::chrono::milliseconds kPauseForTheStore{200};
-  ChooseAttempt attempt{connection, std::move(request), on_lease, DeadlineIn(wait),
-                        patience.timeout};
+  ChooseAttempt attempt{connection, request, on_lease, DeadlineIn(wait), patience};
   WallClock::time_point store_deadline = WallClock::time_point::max();
   for (bool first_round = true;; first_round = false, connection.Pause()) {
-    absl::Status status = connection.AskEach([&](const Connection::Route& route) {
-      return attempt.On(route, connection.WaitsInGrpc(patience, first_round));
-    });
+    absl::Status status = connection.AskEach(
+        [&](const Connection::Route& route) {
+          return attempt.On(route, connection.WaitsInGrpc(patience, first_round));
+        },
+        patience);
     if (status.ok()) return std::move(attempt.chosen);
     if (absl::IsAborted(status) && attempt.request.has_declaration()) continue;  // From a lease.
     if (!absl::IsUnavailable(status) || !patience.wait_for_daemon) return status;
@@ -126,7 +129,7 @@ absl::StatusOr<v1::RankResponse> Choose(Connection& connection, v1::ChooseReques
       if (DeadlineIn(kPauseForTheStore) >= store_deadline) return status;
       std::this_thread::sleep_for(kPauseForTheStore);
       attempt.deadline = DeadlineIn(patience.timeout);
-    } else if (DeadlineIn(kPause) >= attempt.deadline) {
+    } else if (DeadlineIn(kPause) >= connection.PutOff(attempt.deadline, patience)) {
       return status;
     }
   }

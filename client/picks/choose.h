@@ -14,7 +14,7 @@ using LeaseHandler = std::function<absl::Status(const v1::Lease&, v1::ChooseRequ
 // Carries a Choose call through to its pick. It waits as long as the daemon says that tuning goes
 // on, up to `wait`, and gives up with UNAVAILABLE once the daemon has been silent, or without
 // its store, for `patience`.
-absl::StatusOr<v1::RankResponse> Choose(Connection& connection, v1::ChooseRequest request,
+absl::StatusOr<v1::RankResponse> Choose(Connection& connection, v1::ChooseRequest& request,
                                         std::chrono::milliseconds wait,
                                         Connection::Patience patience,
                                         const LeaseHandler& on_lease);

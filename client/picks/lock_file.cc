@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "kernels/base/host.h"
+#include "kernels/base/files.h"
 #include "kernels/base/status.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/verdicts.h"
@@ -32,7 +32,7 @@ bool RunsOn(const JobPick& pick, const std::string& device_class) {
 }  // namespace
 
 absl::StatusOr<LockFile> LockFile::Read(const std::string& path) {
-  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kLockFile));
   LockFile lock;
   lock.path_ = path;
   KJ_RETURN_IF_ERROR(Located(lock.Load(text), path));
@@ -43,8 +43,9 @@ absl::Status LockFile::Load(const std::string& text) {
   v1::LockFile message;
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
-  const auto parsed = google::protobuf::util::JsonStringToMessage(
-      std::string(absl::StripPrefix(text, "\uFEFF")), &message, options);
+  const absl::string_view json = absl::StripPrefix(text, "\uFEFF");
+  const auto parsed =
+      google::protobuf::util::JsonStringToMessage({json.data(), json.size()}, &message, options);
   if (message.kjudge_lock() > kLockVersion) {
     return Invalid("the lock file has format version ", message.kjudge_lock(),
                    ", from a newer kjudge");
@@ -69,12 +70,14 @@ absl::StatusOr<std::string> LockFile::Format(v1::Job job) {
   google::protobuf::RepeatedPtrField<v1::JobPick> all;
   all.Swap(job.mutable_picks());
   for (v1::JobPick& pick : all) {
+    pick.clear_replacement();
     if (pick.ruled_out().empty()) *job.add_picks() = std::move(pick);
   }
   // Equal picks give equal files.
   job.clear_created_unix_seconds();
   job.clear_used_unix_seconds();
   job.clear_pick_count();
+  job.clear_episodes();
   v1::LockFile message;
   message.set_kjudge_lock(kLockVersion);
   message.set_check_version(kCheckVersion);

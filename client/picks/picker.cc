@@ -4,6 +4,7 @@
 
 #include "client/transport/connection.h"
 #include "kernels/base/host.h"
+#include "kernels/base/terminal.h"
 #include "kernels/base/text.h"
 #include "kernels/core/spelling.h"
 #include "proto/call_arena.h"
@@ -11,6 +12,22 @@
 #include "proto/grpc_status.h"
 
 namespace kjudge {
+namespace {
+
+absl::StatusOr<OnUnreachable> ModeNamed(const std::string& name, bool in_job) {
+  if (name.empty()) return in_job ? OnUnreachable::kAgree : OnUnreachable::kFallback;
+  if (name == "agree") return OnUnreachable::kAgree;
+  if (name == "fallback") return OnUnreachable::kFallback;
+  if (name == "strict") return OnUnreachable::kStrict;
+  return Invalid("KJUDGE_ON_UNREACHABLE must be agree, fallback or strict, got ", Quoted(name));
+}
+
+}  // namespace
+
+bool IsOutage(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+         absl::IsResourceExhausted(status);
+}
 
 absl::StatusOr<std::shared_ptr<Picker>> Picker::Create(std::shared_ptr<Connection> connection,
                                                        const ClientOptions& options) {
@@ -23,10 +40,8 @@ absl::StatusOr<std::shared_ptr<Picker>> Picker::Create(std::shared_ptr<Connectio
   }
   if (!picker->job_.empty()) KJ_RETURN_IF_ERROR(CheckName("the job's name", picker->job_));
   const std::string mode = options.on_unreachable ? "" : Environment("KJUDGE_ON_UNREACHABLE");
-  if (!mode.empty() && mode != "fallback" && mode != "strict") {
-    return Invalid("KJUDGE_ON_UNREACHABLE must be fallback or strict, got ", Quoted(mode));
-  }
-  picker->strict_ = mode == "strict" || options.on_unreachable == OnUnreachable::kStrict;
+  KJ_ASSIGN_OR_RETURN(const OnUnreachable named, ModeNamed(mode, !picker->job_.empty()));
+  picker->on_unreachable_ = options.on_unreachable.value_or(named);
   return picker;
 }
 
@@ -35,8 +50,7 @@ absl::Status Picker::StorePickForRun(const Query& query) {
   return Fetch(query, nullptr, kForRun).status();
 }
 
-absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, const External* external,
-                                              uint64_t id) {
+absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, External* external, uint64_t id) {
   constexpr std::chrono::milliseconds kRefreshTimeout{500};
   constexpr std::chrono::seconds kLeaveAlone{2};
   const JobEpoch job = this->job();
@@ -61,19 +75,23 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, const External
 
   // An op that can fall back waits for a missing daemon only once.
   const bool can_do_without =
-      stale != nullptr || (external != nullptr && !strict_ && away_until != Clock::time_point());
+      stale != nullptr || (external != nullptr && on_unreachable_ == OnUnreachable::kFallback &&
+                           away_until != Clock::time_point());
   Connection::Patience patience = connection_->patience();
   // While the watch is up, an entry is stale because it changed, and a fresh one is worth waiting
   // for.
   if (can_do_without) patience.wait_for_daemon = false;
+  if (stale != nullptr) patience.wait_for_start = false;
   if (can_do_without && !cache_.watching())
     patience.timeout = std::min(patience.timeout, kRefreshTimeout);
   CallArena arena;
   auto* response = arena.Make<v1::RankResponse>();
-  const absl::Status status = Ask(query, job, external, id == kForRun, patience, *response);
+  const auto ask = [&] { return Ask(query, job, external, id == kForRun, patience, *response); };
+  const bool waits =
+      on_unreachable_ == OnUnreachable::kAgree && patience.wait_for_daemon && id != kForRun;
+  const absl::Status status = waits ? WaitOutOutage(query, ask) : ask();
   // Picks that a job already runs outlast a certificate that expires under it.
-  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
-      (absl::IsUnauthenticated(status) && stale != nullptr)) {
+  if (IsOutage(status) || (absl::IsUnauthenticated(status) && stale != nullptr)) {
     away_until_ = Clock::now() + kLeaveAlone;
     if (stale != nullptr) return give_stale();
   }
@@ -91,8 +109,24 @@ absl::StatusOr<PickCache::List> Picker::Fetch(const Query& query, const External
   return list;
 }
 
-absl::Status Picker::Ask(const Query& query, const JobEpoch& job, const External* external,
-                         bool for_run, Connection::Patience patience, v1::RankResponse& response) {
+absl::Status Picker::WaitOutOutage(const Query& query,
+                                   absl::FunctionRef<absl::Status()> ask) const {
+  constexpr std::chrono::milliseconds kBetweenTries{200};
+  const auto give_up = DeadlineIn(tuning_timeout_);
+  absl::Status status = ask();
+  for (bool said = false; IsOutage(status) && DeadlineIn(kBetweenTries) < give_up; said = true) {
+    if (!said) {
+      PrintWarning(absl::StrCat("waiting for the pick for ", FormatProblem(query.problem()),
+                                ", so that ranks do not differ: ", status.message()));
+    }
+    std::this_thread::sleep_for(kBetweenTries);
+    status = ask();
+  }
+  return status;
+}
+
+absl::Status Picker::Ask(const Query& query, const JobEpoch& job, External* external, bool for_run,
+                         Connection::Patience patience, v1::RankResponse& response) {
   const auto describe = [&](auto& request) {
     ToProto(query.problem(), request.mutable_problem());
     ToProto(query.constraints(), request.mutable_constraints());
@@ -105,10 +139,13 @@ absl::Status Picker::Ask(const Query& query, const JobEpoch& job, const External
     describe(*request);
     return connection_->Call(&Connection::Stub::Rank, *request, &response, patience);
   }
-  v1::ChooseRequest request = external == nullptr ? v1::ChooseRequest() : external->request;
+  v1::ChooseRequest built_in;
+  v1::ChooseRequest& request = external == nullptr ? built_in : external->request;
+  request.clear_problem();
+  request.clear_constraints();
   describe(request);
   request.set_for_run(for_run);
-  KJ_ASSIGN_OR_RETURN(response, Choose(*connection_, std::move(request), tuning_timeout_, patience,
+  KJ_ASSIGN_OR_RETURN(response, Choose(*connection_, request, tuning_timeout_, patience,
                                        external == nullptr ? LeaseHandler() : external->on_lease));
   return absl::OkStatus();
 }

@@ -12,6 +12,9 @@
 
 namespace kjudge {
 
+// Whether the daemon, or its store, is away or has no room for now.
+bool IsOutage(const absl::Status& status);
+
 // Fills a PickCache, from the daemon or from a lock file, and keeps it fresh by watching for
 // invalidations.
 class Picker {
@@ -21,7 +24,7 @@ class Picker {
     uint64_t id = 0;  // Keeps its entries apart from those of other ops with its name.
     std::string device_class;
     std::span<const DeclaredVariant> variants;
-    v1::ChooseRequest request;  // With the declaration.
+    v1::ChooseRequest request;  // With the declaration. A lease may change it.
     LeaseHandler on_lease;
   };
 
@@ -33,7 +36,7 @@ class Picker {
     return KeyIn(epoch_.load(std::memory_order_relaxed), query, external_id);
   }
   // For a query with no fresh entry.
-  absl::StatusOr<PickCache::List> Fetch(const Query& query, const External* external = nullptr) {
+  absl::StatusOr<PickCache::List> Fetch(const Query& query, External* external = nullptr) {
     return Fetch(query, external, external == nullptr ? 0 : external->id);
   }
   // Has the job's pick stored for a run on the daemon, which may be on another machine.
@@ -44,7 +47,7 @@ class Picker {
   void SetEpoch(uint64_t epoch) { epoch_ = epoch; }
   // Null without one.
   const LockFile* lock() const { return lock_ ? &*lock_ : nullptr; }
-  bool strict() const { return strict_; }
+  OnUnreachable on_unreachable() const { return on_unreachable_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -60,11 +63,12 @@ class Picker {
   static Query::Key KeyIn(uint64_t epoch, const Query& query, uint64_t external_id) {
     return {query.key().first ^ external_id, query.key().second + epoch};
   }
-  absl::StatusOr<PickCache::List> Fetch(const Query& query, const External* external, uint64_t id);
+  absl::StatusOr<PickCache::List> Fetch(const Query& query, External* external, uint64_t id);
   absl::StatusOr<RankedList> FromLock(const Query& query, uint64_t epoch,
                                       const External* external) const;
-  absl::Status Ask(const Query& query, const JobEpoch& job, const External* external, bool for_run,
+  absl::Status Ask(const Query& query, const JobEpoch& job, External* external, bool for_run,
                    Connection::Patience patience, v1::RankResponse& response);
+  absl::Status WaitOutOutage(const Query& query, absl::FunctionRef<absl::Status()> ask) const;
   void Watch(const std::stop_token& stop);
   absl::Status Follow(size_t& skipped, const std::stop_token& stop);
   static void SleepUnlessStopped(std::chrono::milliseconds time, const std::stop_token& stop);
@@ -77,7 +81,7 @@ class Picker {
   std::string job_;
   std::atomic<uint64_t> epoch_ = 0;
   std::optional<LockFile> lock_;
-  bool strict_ = false;
+  OnUnreachable on_unreachable_ = OnUnreachable::kFallback;
   std::chrono::milliseconds tuning_timeout_;
   PickCache cache_;
   // Until then the daemon counts as away, and stale entries are given without asking. It is

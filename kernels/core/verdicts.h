@@ -42,11 +42,6 @@ struct Verdicts {
     const auto at = std::ranges::lower_bound(by_variant, hash, {}, &VariantVerdict::variant);
     return at != by_variant.end() && at->variant == hash ? &*at : nullptr;
   }
-  void Set(VariantVerdict verdict) {
-    auto at = std::ranges::lower_bound(by_variant, verdict.variant, {}, &VariantVerdict::variant);
-    if (at == by_variant.end() || at->variant != verdict.variant) at = by_variant.emplace(at);
-    *at = std::move(verdict);
-  }
 };
 
 // A problem's winner from before it was timed again. It stays first unless it is clearly behind,

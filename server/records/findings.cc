@@ -11,7 +11,7 @@ namespace kjudge {
 Change CheckChange(const Witness& witness, const ImplId& kernel, Failure failure,
                    const std::string& reason) {
   if (failure == Failure::kNone) return {EdgeCheck{witness.device_class, kernel}};
-  return {Quarantine{kernel, witness.host, reason}};
+  return {Quarantine{kernel, witness.host, reason, std::time(nullptr)}};
 }
 
 std::optional<CheckedProblem> ProblemNamedIn(const std::string& quarantine_reason) {
@@ -31,8 +31,8 @@ void AddRunChanges(const Witness& witness, const std::string& problem_key,
     // An external variant is often right for some shapes and not for others.
     const bool untrusted = value.failure == Failure::kWrong && !IsExternalOp(kernel.op);
     if (untrusted || value.failure == Failure::kCrash || value.failure == Failure::kHang) {
-      changes.push_back(
-          {Quarantine{kernel, witness.host, absl::StrCat(value.reason, " on ", problem_key)}});
+      changes.push_back(CheckChange(witness, kernel, value.failure,
+                                    absl::StrCat(value.reason, " on ", problem_key)));
     }
     value.host = witness.host;
     value.run = run;

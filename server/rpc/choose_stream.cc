@@ -1,5 +1,8 @@
+#include <ctime>
+
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
+#include "kernels/core/spelling.h"
 #include "proto/convert_sharing.h"
 #include "server/records/imported_class.h"
 #include "server/rpc/handlers.h"
@@ -7,6 +10,23 @@
 
 namespace kjudge {
 namespace {
+
+absl::Status ReadEpisode(const v1::JobEpisode& message, Ask& ask) {
+  if (ask.job.name.empty()) return Invalid("an episode needs a job");
+  if (!v1::JobEpisode::Kind_IsValid(message.kind()))
+    return Invalid("the episode's kind is unknown");
+  KJ_RETURN_IF_ERROR(CheckName("the episode's variant", message.name()));
+  ask.episode = JobEpisode{.job = ask.job.name,
+                           .id = message.id(),
+                           .kind = static_cast<JobEpisode::Kind>(message.kind()),
+                           .epoch = ask.job.epoch,
+                           .problem = ProblemKey(ask.problem),
+                           .name = message.name(),
+                           .host = ask.host,
+                           .began_unix_seconds = message.began_unix_seconds(),
+                           .ended_unix_seconds = std::time(nullptr)};
+  return absl::OkStatus();
+}
 
 absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   if (!ask.problem.external()) {
@@ -30,8 +50,14 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   ask.can_tune = !request.cannot_tune();
   ask.context = request.context();
   ask.provisional = request.provisional();
+  ask.for_good = request.for_good();
   ask.within_lease = request.within_lease();
-  return absl::OkStatus();
+  if (!ask.job.name.empty()) ask.agreed = request.agreed();
+  const auto& outlived = request.outlived().variants();
+  if (outlived.size() > 2) return Invalid("an outlived lease names at most two variants");
+  ask.outlived_lease = request.outlived().fence();
+  ask.outlived_variants = {outlived.begin(), outlived.end()};
+  return request.has_episode() ? ReadEpisode(request.episode(), ask) : absl::OkStatus();
 }
 
 absl::StatusOr<Ask> ReadAsk(const v1::ChooseRequest& request) {
@@ -75,7 +101,7 @@ class ChooseStream final : public EventStream<v1::ChooseEvent, ChooseStream>, pu
     Send(std::move(event));
   }
 
-  void OnChosen(const absl::StatusOr<Answer>& answer) override {
+  void OnChosen(const absl::StatusOr<Chosen>& answer) override {
     std::unique_lock lock(mutex_);  // The metrics last only as long as calls do.
     if (!answer.ok()) EndLocked(answer.status());
     if (ended_) return;
@@ -84,6 +110,8 @@ class ChooseStream final : public EventStream<v1::ChooseEvent, ChooseStream>, pu
     lock.unlock();
     v1::ChooseEvent event;
     ToProto(*answer, daemon_, event.mutable_chosen());
+    event.set_is_jobs_pick(answer->is_jobs_pick);
+    event.set_replacement(answer->replacement);
     Send(std::move(event), [this] { End(absl::OkStatus()); });
   }
 

@@ -15,6 +15,25 @@ void SummariseJob(const JobEntry& entry, v1::Job* message) {
   message->set_pick_count(std::ssize(entry.picks));
 }
 
+void DescribeJobPick(const JobPick& pick, const Index& index, const std::string& host,
+                     v1::JobPick* message) {
+  ToProto(pick, message);
+  message->set_ruled_out(WhyRuledOut(pick, index.standings(), host));
+  const std::string* wanted = WantedKernel(index, pick.job, pick.key);
+  if (wanted != nullptr && *wanted != pick.name) message->set_replacement(*wanted);
+}
+
+void DescribeEpisode(const JobEpisode& episode, v1::JobEpisode* message) {
+  message->set_id(episode.id);
+  message->set_kind(static_cast<v1::JobEpisode::Kind>(episode.kind));
+  message->set_name(episode.name);
+  message->set_began_unix_seconds(episode.began_unix_seconds);
+  message->set_ended_unix_seconds(episode.ended_unix_seconds);
+  message->set_epoch(episode.epoch);
+  message->set_problem(episode.problem);
+  message->set_host(episode.host);
+}
+
 absl::StatusOr<std::vector<v1::GetJobResponse>> JobInParts(Daemon& daemon,
                                                            const std::string& name) {
   constexpr size_t kPartBytes = 1 << 20;
@@ -30,8 +49,12 @@ absl::StatusOr<std::vector<v1::GetJobResponse>> JobInParts(Daemon& daemon,
   };
   for (const auto& [key, pick] : entry->picks) {
     v1::JobPick* message = part()->add_picks();
-    ToProto(pick, message);
-    message->set_ruled_out(WhyRuledOut(pick, view.index.standings(), daemon.dispatcher().host()));
+    DescribeJobPick(pick, view.index, daemon.dispatcher().host(), message);
+    bytes += message->ByteSizeLong();
+  }
+  for (const JobEpisode& episode : FactsOfJob<JobEpisode>(view.index, name)) {
+    v1::JobEpisode* message = part()->add_episodes();
+    DescribeEpisode(episode, message);
     bytes += message->ByteSizeLong();
   }
   for (const auto& [key, op] : entry->ops) {
@@ -66,8 +89,26 @@ absl::Status Handle(Daemon& daemon, const v1::ListJobsRequest& /*request*/,
   return absl::OkStatus();
 }
 
+void StartRepick(Daemon& daemon, const v1::RepickRequest& request, v1::RepickResponse& response,
+                 const Coordinator::Done& done) {
+  absl::StatusOr<CheckedProblem> problem = FromProto(request.problem());
+  if (!problem.ok()) {
+    done(problem.status());
+    return;
+  }
+  daemon.coordinator().Repick(
+      {request.job(), *std::move(problem), request.kernel()},
+      [&daemon, &response, done](const absl::StatusOr<std::vector<JobPick>>& picks) {
+        for (const JobPick& pick : picks.value_or(std::vector<JobPick>())) {
+          DescribeJobPick(pick, daemon.ledger().Read().index, daemon.dispatcher().host(),
+                          response.add_picks());
+        }
+        done(picks.status());
+      });
+}
+
 void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request,
-                   const Coordinator::Done& done) {
+                   v1::EndLeaseResponse& response, const Coordinator::Done& done) {
   std::vector<VariantResult> results;
   for (const v1::EndLeaseRequest::Result& message : request.results()) {
     absl::StatusOr<VariantResult> result = FromProto(message);
@@ -77,7 +118,11 @@ void StartEndLease(Daemon& daemon, const v1::EndLeaseRequest& request,
     }
     results.push_back(*std::move(result));
   }
-  daemon.coordinator().EndLease(request.fence(), std::move(results), done);
+  daemon.coordinator().EndLease(request.fence(), std::move(results),
+                                [&response, done](const absl::StatusOr<std::string>& not_stored) {
+                                  response.set_not_stored(not_stored.value_or(""));
+                                  done(not_stored.status());
+                                });
 }
 
 grpc::ServerWriteReactor<v1::GetJobResponse>* OpenJobStream(Daemon& daemon, TaskPool& pool,

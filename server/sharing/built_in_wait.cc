@@ -52,11 +52,14 @@ absl::StatusOr<Wait::Next> BuiltInWait::CheckIfUnverified(const Targets& targets
   const std::shared_ptr<const Catalogue> own = device == nullptr ? nullptr : device->catalogue();
   const KernelInfo* kernel = own == nullptr ? nullptr : own->Find(best.impl_id);
   // A kernel that only the caller has is the caller's to check.
-  if (best.verified || kernel == nullptr) return Next::kPick;
+  if (best.verified || kernel == nullptr || best.impl_id == passed_) return Next::kPick;
   KJ_RETURN_IF_ERROR(device->queue().SubmitUrgent([self = Share(this), device, info = *kernel] {
-    const absl::Status checked =
-        Located(device->EnsureChecked(info, self->choice().ask().problem).status(), device->name());
-    self->loop_.Post([self, checked] { self->OnChecked(checked); });
+    const absl::StatusOr<std::string> refusal =
+        device->EnsureChecked(info, self->choice().ask().problem);
+    self->loop_.Post([self, refusal, device, id = info.id] {
+      if (refusal.ok() && refusal->empty()) self->passed_ = id;
+      self->OnChecked(Located(refusal.status(), device->name()));
+    });
   }));
   state_ = State::kChecking;
   return Next::kReviewLater;

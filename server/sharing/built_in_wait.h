@@ -37,6 +37,8 @@ class BuiltInWait final : public Wait, public TuneWaiter {
   TaskLoop& loop_;
   Tuner& tuner_;
   State state_ = State::kArrived;
+  // It stays unverified if there was no room to repeat another host's finding.
+  std::optional<ImplId> passed_;
   int runs_left_ = 0;
 };
 

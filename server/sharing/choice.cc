@@ -7,6 +7,7 @@
 #include "kernels/core/spelling.h"
 #include "server/dispatch/declared_targets.h"
 #include "server/sharing/job_rules.h"
+#include "server/sharing/repick.h"
 
 namespace kjudge {
 namespace {
@@ -17,6 +18,16 @@ bool IsNothing(const Planned& changes) { return changes.ok() && changes->empty()
 
 absl::Status WriteIfAny(Ledger& ledger, Planned changes) {
   return !changes.ok() || changes->empty() ? changes.status() : ledger.Write(*std::move(changes));
+}
+
+bool PutFirst(std::vector<Candidate>& candidates, const std::string& name) {
+  const auto named = std::ranges::find(candidates, name, &Candidate::name);
+  if (named != candidates.end()) std::rotate(candidates.begin(), named, named + 1);
+  return !candidates.empty() && candidates[0].name == name;
+}
+
+bool HasJobsPickFirst(const Answer& answer) {
+  return answer.job_pick != nullptr && answer.job_pick->kernel == answer.list.candidates[0].impl_id;
 }
 
 }  // namespace
@@ -55,6 +66,8 @@ absl::Status Choice::Declare(const Index& index) {
     KJ_ASSIGN_OR_RETURN(Catalogue part, CatalogueOf(declared_.declaration, ask_.excluded));
     contest.catalogue = std::make_shared<const Catalogue>(std::move(part));
   }
+  for (const KernelInfo& variant : contest.catalogue->kernels())
+    contest.by_name.emplace(variant.name, &variant);
   contest_ = std::move(contest);
   return absl::OkStatus();
 }
@@ -65,15 +78,36 @@ absl::StatusOr<Choice::Standing> Choice::Consider() const {
   }
   Purpose purpose = ForPick{};
   if (contest_) purpose = ForOwnVariants{contest_->catalogue, ask_.context};
+  // Read before the ranking, which then has the pick of any episode that is stored.
+  const JobEpisode* news = NewEpisode(ledger_->Read().index);
+  const bool ranks_have_moved = news != nullptr && news->kind != JobEpisode::Kind::kGuessed;
   Standing standing;
   KJ_ASSIGN_OR_RETURN(standing.answer, dispatcher_->Rank(ask_.problem, ask_.constraints, ask_.job,
                                                          Detail::kAll, purpose));
-  const Answer& answer = standing.answer;
+  Answer& answer = standing.answer;
   if (answer.job_pick != nullptr) {
     KJ_ASSIGN_OR_RETURN(standing.decided, PickStands(*answer.job_pick, answer.list));
   }
   if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
+  if (ranks_have_moved || answer.job_pick == nullptr)
+    standing.decided |= PutFirst(answer.list.candidates, ask_.agreed);
+  FollowRepick(standing);
   return standing;
+}
+
+void Choice::FollowRepick(Standing& standing) const {
+  if (!standing.answer.job_key) return;
+  const Ledger::View view = ledger_->Read();
+  const std::string* wanted = WantedKernel(view.index, ask_.job.name, *standing.answer.job_key);
+  if (wanted == nullptr) return;
+  std::vector<Candidate>& candidates = standing.answer.list.candidates;
+  if (!standing.decided) {
+    PutFirst(candidates, *wanted);
+    return;
+  }
+  const auto named = std::ranges::find(candidates, *wanted, &Candidate::name);
+  if (named != candidates.begin() && named != candidates.end() && named->cleared())
+    standing.replacement = *wanted;
 }
 
 bool Choice::IsEnrolled() const {
@@ -121,43 +155,50 @@ absl::Status Choice::Settle(Standing& standing) const {
 }
 
 bool Choice::HasPickToStore(const Standing& settled) const {
-  return BindsJob(settled.answer) && !IsNothing(ChangesToStore(settled.answer));
+  return !IsNothing(ChangesToStore(settled));
 }
 
-absl::StatusOr<Answer> Choice::StoreAndAnswer(Standing settled) const {
+absl::StatusOr<Chosen> Choice::StoreAndAnswer(Standing settled) const {
   KJ_RETURN_IF_ERROR(RetryConflicts([&]() -> absl::Status {
     KJ_RETURN_IF_ERROR(Settle(settled));
-    const absl::Status stored =
-        BindsJob(settled.answer) ? StorePick(settled.answer) : absl::OkStatus();
+    const absl::Status stored = Store(settled);
     if (absl::IsAborted(stored)) {
       KJ_ASSIGN_OR_RETURN(settled, Consider());
     }
     // For a pick that stands there is at most a new spelling to store.
-    return settled.decided && absl::IsUnavailable(stored) ? absl::OkStatus() : stored;
+    const bool can_wait = HasJobsPickFirst(settled.answer) && !ask_.episode;
+    return can_wait && !absl::IsAborted(stored) ? absl::OkStatus() : stored;
   }));
   return AnswerFrom(std::move(settled));
 }
 
-absl::StatusOr<Answer> Choice::AnswerFrom(Standing settled) const {
+absl::StatusOr<Chosen> Choice::AnswerFrom(Standing settled) const {
   constexpr size_t kCandidatesSent = 8;
   Answer& answer = settled.answer;
-  if (BindsJob(answer)) KJ_RETURN_IF_ERROR(CheckThreadBudget(answer.list.candidates[0]));
+  if (BindsJob(settled)) KJ_RETURN_IF_ERROR(CheckThreadBudget(answer.list.candidates[0]));
   if (answer.job_key && !dispatcher_->IsCurrent(answer)) {
     // So that the pick's own write does not outdate the answer. If a ban has come meanwhile, the
     // old revision is kept, and the caller asks again.
     KJ_ASSIGN_OR_RETURN(Standing stored, Consider());
-    if (stored.decided) answer = std::move(stored.answer);
+    if (stored.decided) settled = std::move(stored);
   }
   answer.list.candidates.resize(std::min(answer.list.candidates.size(), kCandidatesSent));
   answer.list.rejected.resize(std::min(answer.list.rejected.size(), kCandidatesSent));
-  return std::move(answer);
+  const bool is_jobs_pick = HasJobsPickFirst(answer);
+  return Chosen{std::move(answer), is_jobs_pick, std::move(settled.replacement)};
 }
 
-bool Choice::BindsJob(const Answer& answer) const {
-  const Candidate& pick = answer.list.candidates[0];
-  // An onlooker's question must not fix an untuned variant on the ranks.
-  const bool premature = IsOnlooker() && !pick.cleared() && !IsImported(pick.impl_id);
-  return answer.job_key && !premature && !ask_.provisional;
+bool Choice::BindsJob(const Standing& standing) const {
+  const Candidate& pick = standing.answer.list.candidates[0];
+  // One who cannot tune must not fix an untuned variant on ranks that can.
+  const bool premature =
+      contest_ && !ask_.can_tune && !ask_.for_good && !pick.cleared() && !IsImported(pick.impl_id);
+  return standing.answer.job_key && (standing.decided || !(premature || ask_.provisional));
+}
+
+const JobEpisode* Choice::NewEpisode(const Index& index) const {
+  const bool is_new = ask_.episode && index.table<JobEpisode>().Find(*ask_.episode) == nullptr;
+  return is_new ? &*ask_.episode : nullptr;
 }
 
 // When tuning is unfinished, a pin, a ban or a prediction can leave an unchecked variant first.
@@ -194,17 +235,27 @@ absl::Status Choice::CheckThreadBudget(const Candidate& pick) const {
   return absl::OkStatus();
 }
 
-Planned Choice::ChangesToStore(const Answer& answer) const {
+Planned Choice::ChangesToStore(const Standing& settled) const {
+  const Answer& answer = settled.answer;
   const Candidate& pick = answer.list.candidates[0];
-  return PickChanges(
-      ledger_->Read().index,
-      {ask_.job.name, answer.job_key.value_or(JobPickKey{}), pick.impl_id, pick.name},
-      answer.job_pick.get(), ask_.spelling, contest_ ? &declared_.declaration : nullptr);
+  const Ledger::View view = ledger_->Read();
+  std::vector<Change> changes;
+  if (BindsJob(settled)) {
+    KJ_ASSIGN_OR_RETURN(changes, PickChanges(view.index,
+                                             {ask_.job.name, answer.job_key.value_or(JobPickKey{}),
+                                              pick.impl_id, pick.name},
+                                             answer.job_pick.get(), ask_.spelling,
+                                             contest_ ? &declared_.declaration : nullptr));
+  }
+  if (const JobEpisode* episode = NewEpisode(view.index))
+    KJ_RETURN_IF_ERROR(AddEpisodeChanges(view.index, *episode, changes));
+  return changes;
 }
 
-absl::Status Choice::StorePick(const Answer& answer) const {
+absl::Status Choice::Store(const Standing& settled) const {
+  if (IsNothing(ChangesToStore(settled))) return absl::OkStatus();
   KJ_RETURN_IF_ERROR(OpenJob());  // It may have been deleted during the wait.
-  return WriteIfAny(*ledger_, ChangesToStore(answer));
+  return WriteIfAny(*ledger_, ChangesToStore(settled));
 }
 
 }  // namespace kjudge

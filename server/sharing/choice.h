@@ -25,6 +25,18 @@ struct Ask {
   uint64_t within_lease = 0;
   std::optional<uint64_t> context;  // None without a declaration.
   bool provisional = false;
+  bool for_good = false;
+
+  std::string agreed;
+  std::optional<JobEpisode> episode;
+  uint64_t outlived_lease = 0;
+  std::vector<std::string> outlived_variants;
+};
+
+// The pick is first.
+struct Chosen : Answer {
+  bool is_jobs_pick = false;
+  std::string replacement;
 };
 
 // One ask on its way to a pick: what it reads from the ledger, and what it stores. If another ask
@@ -34,7 +46,8 @@ class Choice {
   // Where an ask stands.
   struct Standing {
     Answer answer;         // With Detail::kAll.
-    bool decided = false;  // The job's pick stands, and is first.
+    bool decided = false;  // The job's pick stands, or its ranks have agreed on one. It is first.
+    std::string replacement;
   };
 
   // These read memory only. An error refuses the ask.
@@ -46,11 +59,11 @@ class Choice {
   absl::Status Settle(Standing& standing) const;
   bool HasPickToStore(const Standing& settled) const;
   // For a standing with nothing left to store.
-  absl::StatusOr<Answer> AnswerFrom(Standing settled) const;
+  absl::StatusOr<Chosen> AnswerFrom(Standing settled) const;
 
   // These wait for the store.
   absl::Status Enrol();
-  absl::StatusOr<Answer> StoreAndAnswer(Standing settled) const;
+  absl::StatusOr<Chosen> StoreAndAnswer(Standing settled) const;
 
   const Ask& ask() const { return ask_; }
   // Null for a built-in op.
@@ -68,9 +81,12 @@ class Choice {
   absl::Status OpenJob() const;
   absl::Status PutTrustedFirst(std::vector<Candidate>& candidates) const;
   absl::Status CheckThreadBudget(const Candidate& pick) const;
-  bool BindsJob(const Answer& answer) const;
-  absl::StatusOr<std::vector<Change>> ChangesToStore(const Answer& answer) const;
-  absl::Status StorePick(const Answer& answer) const;
+  void FollowRepick(Standing& standing) const;
+  bool BindsJob(const Standing& standing) const;
+  // The ask's episode, unless the store has it.
+  const JobEpisode* NewEpisode(const Index& index) const;
+  absl::StatusOr<std::vector<Change>> ChangesToStore(const Standing& settled) const;
+  absl::Status Store(const Standing& settled) const;
 
   Ask ask_;
   const Dispatcher* dispatcher_;

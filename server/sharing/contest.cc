@@ -143,8 +143,7 @@ std::string Contest::Key(Errand errand) const {
 }
 
 absl::StatusOr<const KernelInfo*> Contest::Variant(const std::string& name) const {
-  const auto found = std::ranges::find(catalogue->kernels(), name, &KernelInfo::name);
-  if (found != catalogue->kernels().end()) return &*found;
+  if (const auto found = by_name.find(name); found != by_name.end()) return found->second;
   return Invalid("the variant ", Quoted(name), " was not declared for ", problem);
 }
 
@@ -207,6 +206,25 @@ std::vector<Change> Contest::LossChanges(const Index& index, const KernelInfo& v
     std::erase_if(changes, [](const Change& change) {
       return std::holds_alternative<Quarantine>(change.fact);
     });
+  }
+  return changes;
+}
+
+std::vector<Change> Contest::PardonChanges(const Index& index, const KernelInfo& variant) const {
+  const LostLease loss{catalogue->class_name(), problem, variant.id};
+  std::vector<Change> changes;
+  if (index.sharing().lost_leases().contains(loss)) changes.push_back({loss, /*erase=*/true});
+  for (const Observation& seen : index.Observations(loss.device_class, problem)) {
+    const bool is_loss =
+        seen.value.failure == Failure::kHang || seen.value.failure == Failure::kCrash;
+    if (is_loss && *seen.kernel == variant.id)
+      changes.push_back(Erasure(loss.device_class, problem, seen));
+  }
+  if (const KernelStanding* standing = index.standings().Of(variant.id)) {
+    for (const auto& [host, reason] : standing->quarantines) {
+      if (reason.ends_with(" on " + problem))
+        changes.push_back({Quarantine{variant.id, host}, /*erase=*/true});
+    }
   }
   return changes;
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "judge_store/index.h"
 #include "kernels/core/ranked_list.h"
 
@@ -36,7 +37,8 @@ struct Contest {
   std::string problem;  // A ProblemKey.
   std::shared_ptr<const Catalogue> catalogue;
   bool any_reference = false;
-  uint64_t context = 0;  // The caller's: see Verdicts.
+  uint64_t context = 0;                                               // The caller's: see Verdicts.
+  absl::flat_hash_map<absl::string_view, const KernelInfo*> by_name;  // Into the catalogue.
 
   // Equal for callers that share one lease.
   std::string Key(Errand errand) const;
@@ -52,6 +54,8 @@ struct Contest {
   // `lost_before` counts a loss on another problem.
   std::vector<Change> LossChanges(const Index& index, const KernelInfo& variant,
                                   const std::string& host, Failure how, bool lost_before) const;
+  // Undoes those.
+  std::vector<Change> PardonChanges(const Index& index, const KernelInfo& variant) const;
 };
 
 // Stores a declaration as the newest of its kind, and drops the oldest past the limits.

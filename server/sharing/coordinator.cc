@@ -54,8 +54,13 @@ absl::Status Coordinator::Admit(Ask ask, const std::shared_ptr<Chooser>& chooser
   const auto asker = std::make_shared<Asker>(Asker{std::move(choice), chooser});
   asker->attendance = jobs_.Attend(asker->choice.ask().job.name);
   asker->deadline = Clock::now() + asker->choice.ask().wait;
+  const uint64_t outlived = asker->choice.ask().outlived_lease;
+  if (const absl::StatusOr<LeaseWait*> holder = LeaseWait::Holding(leases_, outlived); holder.ok())
+    (*holder)->End(CallerGoneError());
+  if (outlived != 0) clerk_.Post([this, asker] { leases_.records().Forgive(asker->choice); });
   // A job's expiry is waited for, or one rank might get its old pick and the next a new one.
-  if (!jobs_.IsExpiring(asker->choice.ask().job.name) && asker->choice.IsEnrolled()) {
+  if (outlived == 0 && !jobs_.IsExpiring(asker->choice.ask().job.name) &&
+      asker->choice.IsEnrolled()) {
     BeginWait(asker);
     return absl::OkStatus();
   }
@@ -120,7 +125,8 @@ void Coordinator::RenewLease(uint64_t fence, std::string variant, const Done& do
   Request(std::move(renew), done);
 }
 
-void Coordinator::EndLease(uint64_t fence, std::vector<VariantResult> results, const Done& done) {
+void Coordinator::EndLease(uint64_t fence, std::vector<VariantResult> results,
+                           const LeaseWait::Reported& done) {
   auto end = [this, fence, results = std::move(results), done]() mutable {
     const absl::StatusOr<LeaseWait*> holder = LeaseWait::Holding(leases_, fence);
     if (holder.ok()) (*holder)->Report(std::move(results), done);
@@ -132,6 +138,17 @@ void Coordinator::EndLease(uint64_t fence, std::vector<VariantResult> results, c
 void Coordinator::DeleteJob(std::string job, const Done& done) {
   auto hand_over = [this, job = std::move(job), done] {
     clerk_.Post([this, job, done] { done(jobs_.Delete(job)); });
+    return absl::OkStatus();
+  };
+  Request(std::move(hand_over), done);
+}
+
+void Coordinator::Repick(
+    RepickOrder order,
+    const std::function<void(const absl::StatusOr<std::vector<JobPick>>&)>& done) {
+  auto hand_over = [this, order = std::move(order), done] {
+    clerk_.Post(
+        [this, order, done] { done(StoreRepick(order, parts_.dispatcher, parts_.ledger)); });
     return absl::OkStatus();
   };
   Request(std::move(hand_over), done);

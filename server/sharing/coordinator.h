@@ -8,6 +8,7 @@
 #include "server/sharing/clerk.h"
 #include "server/sharing/job_keeper.h"
 #include "server/sharing/lease_office.h"
+#include "server/sharing/repick.h"
 #include "server/sharing/wait.h"
 #include "server/tuning/tuner.h"
 
@@ -38,10 +39,14 @@ class Coordinator final : private Wait::Host {
   // The chooser's call is over. If it held a lease, that is lost.
   void Leave(std::shared_ptr<Chooser> chooser);
   void RenewLease(uint64_t fence, std::string variant, const Done& done);
-  void EndLease(uint64_t fence, std::vector<VariantResult> results, const Done& done);
+  // `done` gets the reason why the results are only in memory, which is empty if they are stored.
+  void EndLease(uint64_t fence, std::vector<VariantResult> results,
+                const std::function<void(const absl::StatusOr<std::string>&)>& done);
 
   JobKeeper::Attendance Attend(const std::string& job) { return jobs_.Attend(job); }
   void DeleteJob(std::string job, const Done& done);
+  void Repick(RepickOrder order,
+              const std::function<void(const absl::StatusOr<std::vector<JobPick>>&)>& done);
 
   // Dismisses every chooser, now and later, and blames no variant.
   void Stop();

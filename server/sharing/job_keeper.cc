@@ -46,7 +46,8 @@ void JobKeeper::Sweep(int64_t unix_seconds) {
     for (const auto& [name, entry] : view.index.sharing().jobs()) {
       const int64_t idle = unix_seconds - entry.job.used_unix_seconds;
       if (!attended.contains(name)) {
-        if (idle > time_to_live_.count() + precision) expired[name] = DeleteJobChanges(entry);
+        if (idle > time_to_live_.count() + precision)
+          expired[name] = DeleteJobChanges(view.index, entry);
       } else if (idle > precision) {
         uses.push_back(JobUseChange(entry, unix_seconds));
       }
@@ -79,7 +80,7 @@ absl::Status JobKeeper::Delete(const std::string& job) {
     {
       const Ledger::View view = ledger_.Read();
       KJ_ASSIGN_OR_RETURN(const JobEntry* entry, FindJob(view.index, job));
-      changes = DeleteJobChanges(*entry);
+      changes = DeleteJobChanges(view.index, *entry);
     }
     return ledger_.Write(std::move(changes));
   });

@@ -108,11 +108,24 @@ Change JobUseChange(const JobEntry& entry, int64_t unix_seconds) {
   return {.fact = std::move(job), .expected_revision = entry.revision};
 }
 
-std::vector<Change> DeleteJobChanges(const JobEntry& entry) {
+absl::Status AddEpisodeChanges(const Index& index, JobEpisode episode,
+                               std::vector<Change>& changes) {
+  const JobEntry* entry = index.sharing().FindJob(episode.job);
+  if (entry == nullptr) return absl::AbortedError("the job was deleted meanwhile");
+  if (changes.empty()) changes.push_back(JobUseChange(*entry, entry->job.used_unix_seconds));
+  changes.push_back({std::move(episode)});
+  return absl::OkStatus();
+}
+
+std::vector<Change> DeleteJobChanges(const Index& index, const JobEntry& entry) {
   std::vector<Change> changes;
   changes.reserve(entry.picks.size() + entry.ops.size() + 1);
   for (const auto& [key, pick] : entry.picks) changes.push_back({pick, /*erase=*/true});
   for (const auto& [key, variants] : entry.ops) changes.push_back({variants, /*erase=*/true});
+  for (const JobEpisode& episode : FactsOfJob<JobEpisode>(index, entry.job.name))
+    changes.push_back({episode, /*erase=*/true});
+  for (const JobRepick& repick : FactsOfJob<JobRepick>(index, entry.job.name))
+    changes.push_back({repick, /*erase=*/true});
   changes.push_back({entry.job, /*erase=*/true, entry.revision});
   return changes;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,17 @@ absl::StatusOr<std::vector<Change>> PickChanges(const Index& index, JobPick pick
                                                 const Declaration* declaration);
 
 Change JobUseChange(const JobEntry& entry, int64_t unix_seconds);
-std::vector<Change> DeleteJobChanges(const JobEntry& entry);
+// Adds an episode to those of PickChanges, after them, so that whoever sees it sees its pick too.
+absl::Status AddEpisodeChanges(const Index& index, JobEpisode episode,
+                               std::vector<Change>& changes);
+std::vector<Change> DeleteJobChanges(const Index& index, const JobEntry& entry);
+
+// A job's records in one of the index's tables.
+template <typename Fact>
+auto FactsOfJob(const Index& index, const std::string& job) {
+  return index.table<Fact>().From({job}) |
+         std::views::take_while([&job](const Fact& fact) { return fact.job == job; });
+}
 
 // Repeats `attempt` while it is ABORTED. Each time, some other write has gone through.
 absl::Status RetryConflicts(absl::FunctionRef<absl::Status()> attempt);

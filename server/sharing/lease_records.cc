@@ -1,5 +1,7 @@
 #include "server/sharing/lease_records.h"
 
+#include <algorithm>
+
 #include "kernels/base/host.h"
 #include "kernels/base/status.h"
 #include "server/base/log.h"
@@ -14,11 +16,11 @@ LeaseRecords::Turn LeaseRecords::Acquire(uint64_t fence, const std::string& key,
   if (!lease) return Turn::kAnotherDaemons;
   if (const std::optional<std::string>& running = lease->lapsed_note()) {
     losses_.NoteLapse(key);
-    if (const auto variant = contest.Variant(*running); variant.ok()) {
+    const bool outlived = std::ranges::count(holder->choice.ask().outlived_variants, *running) > 0;
+    if (const auto variant = contest.Variant(*running); variant.ok() && !outlived) {
       LogWarning(absl::StrCat("a client of another daemon lost its lease on ", contest.problem,
                               " while running ", *running));
-      // Its start is unknown, so it counts as lost together with any other of the last term.
-      Blame(holder->choice, **variant, Failure::kHang, Clock::now() - (2 * term_));
+      Blame(holder->choice, **variant, Failure::kHang, Clock::time_point());
     }
   }
   held_.emplace(fence, Held{*std::move(lease), key, holder, Clock::now()});
@@ -33,8 +35,8 @@ bool LeaseRecords::Renew(uint64_t fence, std::chrono::milliseconds term,
   return held_.at(fence).lease.Renew(term, running);
 }
 
-absl::Status LeaseRecords::Report(uint64_t fence, const LeaseOrder& order,
-                                  std::vector<VariantResult> results) {
+absl::StatusOr<std::string> LeaseRecords::Report(uint64_t fence, const LeaseOrder& order,
+                                                 std::vector<VariantResult> results) {
   const Held& held = held_.at(fence);
   const Contest& contest = *held.holder->choice.contest();
   const std::string& host = held.holder->choice.ask().host;
@@ -50,12 +52,12 @@ absl::Status LeaseRecords::Report(uint64_t fence, const LeaseOrder& order,
   losses_.Forget(held.key);
   for (const ImplId& variant : reported) losses_.Forget(variant);
   // Held in memory if need be, or every rank would tune in turn.
-  ledger_.WriteOrHold(std::move(changes)).IgnoreError();
+  const absl::Status stored = ledger_.WriteOrHold(std::move(changes));
   if (timed) {
     ++runs_;
     LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
   }
-  return absl::OkStatus();
+  return std::string(stored.message());
 }
 
 void LeaseRecords::Lose(uint64_t fence, const KernelInfo* running, Failure how,
@@ -72,9 +74,25 @@ void LeaseRecords::Lose(uint64_t fence, const KernelInfo* running, Failure how,
   if (blamed && rest.count() > 0 && held.lease.Renew(rest)) held.lease.Abandon();
 }
 
+void LeaseRecords::Forgive(const Choice& choice) {
+  const Contest& contest = *choice.contest();
+  for (const std::string& name : choice.ask().outlived_variants) {
+    const absl::StatusOr<const KernelInfo*> variant = contest.Variant(name);
+    if (!variant.ok()) continue;
+    losses_.Forget((*variant)->id);
+    std::vector<Change> changes = contest.PardonChanges(ledger_.Read().index, **variant);
+    if (changes.empty()) continue;
+    LogInfo(absl::StrCat("a client on ", choice.ask().host, " outlived its lease on ",
+                         contest.problem, ", so that is no longer held against ", name));
+    ledger_.WriteOrHold(std::move(changes)).IgnoreError();
+  }
+}
+
 void LeaseRecords::Blame(const Choice& choice, const KernelInfo& variant, Failure how,
                          Clock::time_point granted) {
-  const bool lost_before = losses_.NoteLoss(variant.id, granted, Clock::now());
+  // What looks like a hang may be a compile, of which each new problem may need one.
+  const bool lost_before =
+      how == Failure::kCrash && losses_.NoteLoss(variant.id, granted, Clock::now());
   if (lost_before) losses_.Forget(variant.id);  // The store has it from here on.
   const std::string& host = choice.ask().host;
   std::vector<Change> changes = choice.contest()->LossChanges(

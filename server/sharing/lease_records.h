@@ -23,9 +23,13 @@ class LeaseRecords {
   Turn Acquire(uint64_t fence, const std::string& key, const AskerPtr& holder);
   // False if another daemon has taken it over. `running` is a variant's name, or empty.
   bool Renew(uint64_t fence, std::chrono::milliseconds term, const std::string& running);
-  absl::Status Report(uint64_t fence, const LeaseOrder& order, std::vector<VariantResult> results);
+  // Returns why the results are only in memory; empty if they are on a disk.
+  absl::StatusOr<std::string> Report(uint64_t fence, const LeaseOrder& order,
+                                     std::vector<VariantResult> results);
   // `running` may be null. With a `rest`, the lease is kept from other daemons for so long.
   void Lose(uint64_t fence, const KernelInfo* running, Failure how, std::chrono::milliseconds rest);
+  // Takes back what was held against the variants of a lease that the ask has outlived.
+  void Forgive(const Choice& choice);
   void Release(uint64_t fence) { held_.erase(fence); }
 
   int64_t runs() const { return runs_; }

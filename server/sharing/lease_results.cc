@@ -1,6 +1,7 @@
 #include "server/sharing/lease_results.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "absl/container/flat_hash_set.h"
 #include "kernels/base/status.h"
@@ -19,7 +20,8 @@ class LeaseReport {
         witness_{contest.catalogue->class_name(), host},
         history_(index.Observations(witness_.device_class, contest.problem)),
         all_verdicts_(index.VerdictsOn(witness_.device_class, contest.problem)),
-        verdicts_(OwnVerdicts(contest, index)) {
+        verdicts_(OwnVerdicts(contest, index)),
+        entrants_(order.entrants.begin(), order.entrants.end()) {
     verdicts_.host = host;
   }
 
@@ -31,7 +33,8 @@ class LeaseReport {
     Measurement& found = result.found;
     const bool failed = found.failure != Failure::kNone;
     const Ruling allowed = result.unchecked ? Ruling::kUnchecked : Ruling::kPassed;
-    verdicts_.Set({id.kernel_revision_hash, failed ? Ruling::kFailed : allowed, found.reason});
+    new_verdicts_.push_back(
+        {id.kernel_revision_hash, failed ? Ruling::kFailed : allowed, found.reason});
     any_failed_ |= failed;
     if (IsBarePass(found)) return AddBarePass(*variant);
     if (failed && IsClearedElsewhere(id)) return absl::OkStatus();  // Its timing still holds there.
@@ -42,6 +45,9 @@ class LeaseReport {
   }
 
   std::vector<Change> Changes() && {
+    std::ranges::sort(findings_, std::less<>(), &Finding::first);  // The index's order.
+    MergeVerdicts();
+    for (const KernelInfo& variant : contest_.catalogue->kernels()) declared_.insert(variant.id);
     EraseOutdated();
     for (const KernelInfo& variant : contest_.catalogue->kernels()) {
       LostLease loss{witness_.device_class, contest_.problem, variant.id};
@@ -63,7 +69,7 @@ class LeaseReport {
 
  private:
   absl::Status AddBarePass(const KernelInfo& variant) {
-    if (std::ranges::count(order_.entrants, variant.name) == 0) return absl::OkStatus();
+    if (!entrants_.contains(variant.name)) return absl::OkStatus();
     if (!order_.check_only) {
       return Invalid("the variant ", variant.name,
                      " needs a timing, since its lease is not a check");
@@ -83,16 +89,26 @@ class LeaseReport {
 
   uint8_t RetakesSoFar(const ImplId& kernel) const {
     uint8_t most = 0;
-    for (const Observation& earlier : history_) {
-      if (*earlier.kernel == kernel) most = std::max(most, earlier.value.retakes);
-    }
+    const auto kernel_of = [](const Observation& seen) -> const ImplId& { return *seen.kernel; };
+    for (const Observation& earlier :
+         std::ranges::equal_range(history_, kernel, std::less<>(), kernel_of))
+      most = std::max(most, earlier.value.retakes);
     return most;
+  }
+
+  void MergeVerdicts() {
+    std::ranges::sort(new_verdicts_, {}, &VariantVerdict::variant);
+    std::vector<VariantVerdict> merged;
+    std::ranges::set_union(new_verdicts_, verdicts_.by_variant, std::back_inserter(merged), {},
+                           &VariantVerdict::variant, &VariantVerdict::variant);
+    verdicts_.by_variant = std::move(merged);
   }
 
   void EraseOutdated() {
     const auto finding_on = [this](const Observation& earlier) {
-      const auto now = std::ranges::find(findings_, *earlier.kernel, &Finding::first);
-      return now == findings_.end() ? nullptr : &now->second;
+      const auto now =
+          std::ranges::equal_range(findings_, *earlier.kernel, std::less<>(), &Finding::first);
+      return now.empty() ? nullptr : &now.front().second;
     };
     // With no contexts to keep verdicts apart, a new reference that overturns one makes the old
     // reference count as new in its turn.
@@ -106,7 +122,7 @@ class LeaseReport {
       const bool outdated = IsVerdict(earlier.value)
                                 ? finding_on(earlier) != nullptr
                                 : overturned && earlier.value.failure == Failure::kNone &&
-                                      contest_.catalogue->Find(*earlier.kernel) == nullptr;
+                                      !declared_.contains(*earlier.kernel);
       if (outdated) changes_.push_back(Erasure(witness_.device_class, contest_.problem, earlier));
     }
   }
@@ -115,7 +131,7 @@ class LeaseReport {
   void EraseStandIns() {
     const std::string& device_class = witness_.device_class;
     for (const UntimedPick* pick : index_.UntimedPicks(device_class, contest_.problem)) {
-      if (contest_.catalogue->Find(pick->kernel) != nullptr) changes_.push_back({*pick, true});
+      if (declared_.contains(pick->kernel)) changes_.push_back({*pick, true});
     }
     if (const auto* order = index_.table<RetimeOrder>().Find({device_class, contest_.problem}))
       changes_.push_back({*order, /*erase=*/true});
@@ -128,7 +144,10 @@ class LeaseReport {
   std::span<const Observation> history_;
   std::vector<const Verdicts*> all_verdicts_;
   Verdicts verdicts_;
+  absl::flat_hash_set<absl::string_view> entrants_;
+  absl::flat_hash_set<ImplId> declared_;
   absl::flat_hash_set<ImplId> reported_;
+  std::vector<VariantVerdict> new_verdicts_;
   std::vector<Finding> findings_;
   std::optional<Finding> anchor_;
   std::optional<UntimedPick> checked_;

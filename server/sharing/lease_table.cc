@@ -14,7 +14,8 @@ uint64_t LeaseTable::HolderOf(const std::string& contest) const {
 uint64_t LeaseTable::InTheWayOf(const Claim& claim) const {
   if (const uint64_t holder = HolderOf(claim.contest)) return holder;
   for (const auto& [fence, lease] : leases_) {
-    if (lease.claim.device == claim.device && !IsWithin(claim, fence)) return fence;
+    if (lease.claim.device == claim.device && !lease.shares_device && !IsWithin(claim, fence))
+      return fence;
   }
   return 0;
 }
@@ -38,6 +39,7 @@ void LeaseTable::Renew(uint64_t fence, Time now) {
   for (auto lease = leases_.find(fence); lease != leases_.end();
        lease = leases_.find(lease->second.claim.within)) {
     lease->second.renewed = now;
+    lease->second.shares_device = false;
   }
 }
 

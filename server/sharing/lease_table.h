@@ -32,6 +32,8 @@ class LeaseTable {
   // Starts the term again, and that of each lease that this one is within.
   void Renew(uint64_t fence, Time now);
   bool HasLapsed(uint64_t fence, Time now) const;
+  // Lets others use its device, until it is next renewed.
+  void ShareDevice(uint64_t fence) { leases_.at(fence).shares_device = true; }
   void Release(uint64_t fence);
 
   // Keeps a contest and a device from everyone for a while, as a lease with no holder.
@@ -44,6 +46,7 @@ class LeaseTable {
     std::chrono::nanoseconds term;
     Time renewed;
     bool resting = false;
+    bool shares_device = false;
   };
 
   bool IsWithin(const Claim& claim, uint64_t fence) const;

@@ -62,6 +62,11 @@ uint64_t LeaseWait::LeaseInTheWay() {
     if (holder == nullptr || holder->tenure_.renewals_in_store > 0 ||
         !table.HasLapsed(fence, Clock::now()))
       return fence;
+    // Nobody needs its result, and it may only be compiling.
+    if (holder->claim_.contest != claim_.contest) {
+      table.ShareDevice(fence);
+      continue;
+    }
     holder->Lose(Failure::kHang);
     holder->End(LapsedError());
   }
@@ -164,7 +169,7 @@ absl::Status LeaseWait::Renew(const std::string& variant, const Done& done) {
   return absl::OkStatus();
 }
 
-void LeaseWait::Report(std::vector<VariantResult> results, const Done& done) {
+void LeaseWait::Report(std::vector<VariantResult> results, const Reported& done) {
   state_ = State::kReporting;
   tenure_.running = nullptr;
   SetTuningWithinOuter(false);
@@ -175,15 +180,16 @@ void LeaseWait::Report(std::vector<VariantResult> results, const Done& done) {
   const bool tunes_again = failed && (tenure_.order.check_only || tenure_.order.entrants.empty());
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the captured function frees itself.
   auto store = [&records = office_.records(), renew = Renewal(), order = tenure_.order,
-                results = std::move(results), gives_up]() mutable {
+                results = std::move(results), gives_up]() mutable -> absl::StatusOr<std::string> {
     if (!renew()) return LapsedError();
-    return gives_up ? absl::OkStatus() : records.Report(order.fence, order, std::move(results));
+    return gives_up ? std::string() : records.Report(order.fence, order, std::move(results));
   };
-  office_.clerk().Do(std::move(store), [=, self = Share(this)](const absl::Status& stored) {
-    self->OnReported(stored, gives_up, tunes_again);
-    // By then the lease is free on every daemon, and the job has its pick.
-    self->office_.clerk().Post([done, stored] { done(stored); });
-  });
+  office_.clerk().Do(std::move(store),
+                     [=, self = Share(this)](const absl::StatusOr<std::string>& stored) {
+                       self->OnReported(stored.status(), gives_up, tunes_again);
+                       // By then the lease is free on every daemon, and the job has its pick.
+                       self->office_.clerk().Post([done, stored] { done(stored); });
+                     });
 }
 
 void LeaseWait::OnReported(const absl::Status& stored, bool gives_up, bool tunes_again) {

@@ -14,6 +14,8 @@ namespace kjudge {
 class LeaseWait final : public Wait {
  public:
   using Done = std::function<void(const absl::Status&)>;
+  // As LeaseRecords::Report returns.
+  using Reported = std::function<void(const absl::StatusOr<std::string>&)>;
 
   LeaseWait(AskerPtr asker, Host& host, LeaseOffice& office);
 
@@ -21,7 +23,7 @@ class LeaseWait final : public Wait {
   static absl::StatusOr<LeaseWait*> Holding(const LeaseOffice& office, uint64_t fence);
   // Each calls `done` once the store has been told, unless it returns an error.
   absl::Status Renew(const std::string& variant, const Done& done);
-  void Report(std::vector<VariantResult> results, const Done& done);
+  void Report(std::vector<VariantResult> results, const Reported& done);
 
   void OnLeaseEnded() override;
   void OnCallerGone() override;
@@ -44,7 +46,7 @@ class LeaseWait final : public Wait {
 
   const Contest& contest() const { return *choice().contest(); }
   absl::StatusOr<LeaseOrder> Plan(const Standing& standing) const;
-  // A fence, or 0 for none. A lease that has lapsed is taken from its holder.
+  // A fence, or 0 for none. A lapsed lease is taken from its holder, or else its device is.
   uint64_t LeaseInTheWay();
   bool IsStuckAcquiring() const;
   void Acquire();

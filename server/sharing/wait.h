@@ -16,7 +16,7 @@ class Chooser {
   virtual void OnWaiting() = 0;
   virtual void OnLease(const LeaseOrder& order) = 0;
   // The last call.
-  virtual void OnChosen(const absl::StatusOr<Answer>& answer) = 0;
+  virtual void OnChosen(const absl::StatusOr<Chosen>& chosen) = 0;
 };
 
 // One call of Choose.

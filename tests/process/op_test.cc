@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "client/transport/connection.h"
+#include "client/transport/job_reader.h"
 #include "tests/support/allocation_count.h"
 #include "tests/support/client_helpers.h"
 #include "tests/support/daemon_process.h"
@@ -315,6 +316,46 @@ TEST_F(OpTest, FallbackKeepsItsDefaultForTheEpochAndStrictFails) {
   client.SetEpoch(0);
   ASSERT_OK(daemon_.Connect().Ban("test.double", "slow"));
   EXPECT_TRUE(Eventually([&] { return Use(lenient, 5) == "fast"; }));
+}
+
+TEST_F(OpTest, ARankWaitsForItsJobsPickAndOneThatFellBackRejoinsIt) {
+  ClientOptions options{.timeout = std::chrono::milliseconds(300), .job = "j"};
+  EXPECT_EQ(Use(SlowThenFast({.job = "j"})), "fast");
+  const Op waiting = SlowThenFast(options);
+  options.tuning_timeout = std::chrono::milliseconds(700);
+  const Op impatient = SlowThenFast(options);
+  options.on_unreachable = OnUnreachable::kFallback;
+  const Client lenient = daemon_.Connect(options);
+  const Op guessing =
+      Op::Create(lenient, "test.double", {Scaling("slow", 20), Scaling("fast", 0)}).value();
+  daemon_.Stop(SIGKILL);
+
+  auto waited = std::async(std::launch::async, [&] { return Use(waiting); });
+  EXPECT_THAT(Use(impatient), testing::HasSubstr("no daemon answers"));
+  EXPECT_EQ(Use(guessing), "slow");
+  ASSERT_OK(daemon_.Start());
+  EXPECT_EQ(waited.get(), "fast");
+  EXPECT_TRUE(Eventually([&] { return Use(guessing) == "fast"; }));
+  const v1::Job job = ReadJob(daemon_.Connect().connection(), "j").value();
+  ASSERT_EQ(job.episodes_size(), 1);
+  EXPECT_EQ(job.episodes(0).name(), "slow");
+}
+
+TEST_F(OpTest, LackOfMemoryIsNotRememberedAndFixesNoDefaultForTheJob) {
+  int failures = 0;
+  OpVariant hungry = Scaling("fast", 0);
+  hungry.run = [&failures, run = hungry.run](const auto& problem, auto inputs, auto output) {
+    if (failures > 0 && failures-- > 0) throw std::bad_alloc();
+    return run(problem, inputs, output);
+  };
+  const auto rank = [&] { return OpOf({Scaling("slow", 20), hungry}, {.job = "j"}); };
+  failures = 1;
+  EXPECT_EQ(Use(rank()), "fast");
+  failures = 2;
+  const Op short_of_memory = rank();
+  EXPECT_EQ(Use(short_of_memory, 4), "slow");
+  EXPECT_EQ(Use(rank(), 4), "fast");
+  EXPECT_TRUE(Eventually([&] { return Use(short_of_memory, 4) == "fast"; }));
 }
 
 TEST_F(OpTest, ALockFileGivesItsPicksWithNoDaemonAndRefusesOtherCodeOrHardware) {

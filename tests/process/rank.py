@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 
@@ -52,19 +53,66 @@ def hang(x):
     return work("hang", x, 3600)
 
 
+def compiled(x):
+    """Its first call in a process is slow."""
+    time.sleep(float(os.environ.pop("COMPILE", 0)))
+    return work("compiled", x, 0)
+
+
+def hungry(x):
+    if os.environ.get("SHORT_OF_MEMORY"):
+        work("hungry", x, 0.2)
+        raise MemoryError
+    return work("hungry", x, 0)
+
+
+def join():
+    import torch.distributed as dist
+
+    port, world = Path(os.environ["GROUP_FILE"]), int(os.environ["WORLD_SIZE"])
+    while RANK and not port.exists():
+        time.sleep(0.02)
+    number = int(port.read_text()) if RANK else 0
+    store = dist.TCPStore("127.0.0.1", number, world, RANK == 0, wait_for_workers=False)
+    if RANK == 0:
+        port.with_suffix(".new").write_text(str(store.port))
+        port.with_suffix(".new").rename(port)
+    dist.init_process_group("gloo", store=store, rank=RANK, world_size=world)
+
+
+def reduce():
+    import torch
+
+    torch.distributed.all_reduce(torch.ones(1))
+
+
+def pick_in_child(op, x):
+    if (child := os.fork()) == 0:
+        warnings.simplefilter("ignore")
+        print(json.dumps({"name": op.pick(x).name}), flush=True)
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
 def main():
-    client = kjudge.Client(timeout=float(os.environ.get("TIMEOUT", 30)))
+    client = kjudge.Client(
+        timeout=float(os.environ.get("TIMEOUT", 30)),
+        tuning_timeout=float(os.environ.get("TUNING_TIMEOUT", 300)),
+    )
     variants = {name: globals()[name] for name in os.environ["VARIANTS"].split()}
     edited = dict.fromkeys(os.environ.get("EDITED", "").split(), "edited")
     op = kjudge.Op("test.double", variants, client=client, revision=edited)
     print("{}", flush=True)
     for line in sys.stdin:
         command, number = line.split()
-        if command == "epoch":
-            client.set_epoch(int(number))
+        if command in ("epoch", "join", "reduce"):
+            client.set_epoch(int(number)) if command == "epoch" else globals()[command]()
             print("{}", flush=True)
             continue
         x = np.arange(int(number), dtype=np.float32)
+        if command == "fork":
+            pick_in_child(op, x)
+            continue
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:

@@ -180,3 +180,28 @@ def test_a_question_at_the_command_line_fixes_no_untuned_variant_on_a_job(daemon
     assert first(daemon, "pick --job j test.double f32:9")["name"] == "right"
     assert daemon.json("job list")["pick_count"] == 1
     assert ranks.one(1, KJUDGE_JOB="j").pick() == "right"
+
+
+def test_a_repick_reaches_one_problem_of_one_job_in_its_next_epoch(daemon, ranks):
+    daemon.start()
+    rank, neighbour = (ranks.one(1, "left right wrong", KJUDGE_JOB=job) for job in "jk")
+    assert rank.pick(8) == rank.pick(9) == neighbour.pick(8) == "right"
+    for words, cause in (
+        ("j test.double f32:8 lefft", "did you mean"),
+        ("j test.double f32:8 wrong", "is ruled out"),
+        ("j test.double f32:7 left", "has no pick"),
+        ("x test.double f32:8 left", "there is no job"),
+    ):
+        assert cause in daemon.cli("job repick", words, status=1).stderr
+    assert daemon.json("job repick j test.double f32:8 left")["replacement"] == "left"
+    daemon.restart()
+    assert "to be replaced by left" in daemon.cli("job show j").stdout
+    assert "replacement" not in daemon.cli("job export j").stdout
+    assert rank.pick(8) == "right"
+    for epoch in (1, 2):
+        for each in (rank, neighbour):
+            each.set_epoch(epoch)
+        assert (rank.pick(8), rank.pick(9), neighbour.pick(8)) == ("left", "right", "right")
+    assert "from left to right" in daemon.cli("job repick j test.double f32:8").stdout
+    rank.set_epoch(3)
+    assert rank.pick(8) == "right"

@@ -152,3 +152,10 @@ def test_a_crash_in_a_nested_op_is_not_held_against_the_variant_that_called_it(d
         eventually(lambda n=count: daemon.log().count("lost its lease") == n)
     assert daemon.json("explain", op, "f32:8")["rejected"] == []
     assert names(daemon.json("explain", op + ".inner", "f32:8")["rejected"]) == ["b"]
+
+
+def test_a_repick_takes_a_name_that_looks_like_an_attribute(serving, op):
+    asker = Asker(serving, op, ("BLOCK=32", "BLOCK=64"), constraints={"job": op})
+    asker.report(asker.until("lease").fence, **{"BLOCK=32": 5, "BLOCK=64": 9})
+    assert asker.pick().name == "BLOCK=32"
+    assert serving.json("job repick", op, op, "f32:8 BLOCK=64")["replacement"] == "BLOCK=64"

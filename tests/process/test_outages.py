@@ -10,23 +10,60 @@ from harness import eventually
 import kjudge
 
 
-def test_fallback_keeps_cached_picks_and_takes_the_default_for_the_epoch(daemon, ranks):
+def test_by_default_a_rank_waits_out_a_restart_and_says_why(daemon, ranks):
     daemon.start()
-    rank = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=2)
+    tuner, other = ranks.start(2, KJUDGE_JOB="j", TIMEOUT=0.5)[::-1]
+    assert tuner.pick(8) == tuner.pick(9) == other.pick(8) == "right"
+    daemon.cli("ban neg simd/neg-t1")  # It outdates every cached pick.
+    daemon.stop(signal.SIGKILL)
+    assert other.pick(8) == "right"
+    other.send(9)
+    time.sleep(1.5)
+    assert other.is_waiting()
+    daemon.start()
+    answer = other.answer()
+    assert answer["name"] == "right"
+    assert "so that ranks do not differ: no daemon answers" in answer["warnings"][0]
+    assert daemon.json("job show j")["episodes"] == []
+
+
+def test_a_rank_that_has_waited_its_time_raises(daemon, ranks):
+    answer = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=0.2, TUNING_TIMEOUT=1).ask()
+    assert answer["error"] == "Unreachable"
+    assert "waiting for the pick" in answer["warnings"][0]
+
+
+def test_a_rank_that_chose_to_fall_back_rejoins_its_job(daemon, ranks):
+    daemon.start()
+    assert ranks.one(1, KJUDGE_JOB="j").pick(9) == "right"
+    rank = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=1, KJUDGE_ON_UNREACHABLE="fallback")
     assert rank.pick() == "right"
     daemon.stop(signal.SIGKILL)
     assert rank.ask()["warnings"] == []
     answer = rank.ask(9)
-    assert answer["name"] == "left"
+    assert answer["name"] == rank.pick(10) == "left"
     assert "no daemon answers" in answer["warnings"][0]
 
+    daemon.start()
+    eventually(lambda: len(daemon.json("job show j")["episodes"]) == 2)
+    shown = daemon.json("job show j")
+    assert {(e["kind"], e["name"]) for e in shown["episodes"]} == {("guessed", "left")}
+    assert [pick["name"] for pick in shown["picks"]] == ["right", "right"]
+    assert rank.pick(9) == rank.pick(10) == "right"
+    assert len(daemon.json("job show j")["episodes"]) == 2
+    daemon.cli("job delete j")
+    assert rank.pick(11) == "right"
+    assert daemon.json("job show j")["episodes"] == []
+
+
+def test_outside_a_job_a_fallback_lasts_for_the_epoch(daemon, ranks):
+    rank = ranks.one(1, TIMEOUT=1)
+    assert rank.pick(9) == "left"
     daemon.start()
     assert rank.pick(10) == "right"
     assert rank.pick(9) == "left"
     rank.set_epoch(1)
     assert rank.pick(9) == "right"
-    daemon.cli("ban test.double right")
-    eventually(lambda: rank.pick(9) == "left")
 
 
 def test_fallback_waits_for_a_missing_daemon_only_once(daemon, ranks):
@@ -43,7 +80,7 @@ def test_fallback_waits_for_a_missing_daemon_only_once(daemon, ranks):
 
 def test_a_new_epoch_without_a_daemon_keeps_the_last_pick_unless_strict(daemon, ranks):
     daemon.start()
-    lenient = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=2)
+    lenient = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=2, KJUDGE_ON_UNREACHABLE="fallback")
     strict = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=2, KJUDGE_ON_UNREACHABLE="strict")
     assert lenient.pick() == strict.pick() == "right"
     daemon.stop()

@@ -62,7 +62,7 @@ def killing(daemon):
     return lambda step: step == 1 and daemon.stop(signal.SIGKILL)
 
 
-def test_fallback_finishes_when_the_daemon_is_killed(daemon, plain_losses):
+def test_by_default_training_goes_on_when_the_daemon_is_killed(daemon, plain_losses):
     status, steps, errors = train(daemon.start(), on_step=killing(daemon))
     assert status == 0, errors
     assert [step["loss"] for step in steps] == plain_losses

@@ -88,7 +88,7 @@ class TestRank final : public Chooser {
     if (++heartbeats_ == 2) second_heartbeat_.set_value();
   }
   void OnLease(const LeaseOrder& order) override { fence_.set_value(order.fence); }
-  void OnChosen(const absl::StatusOr<Answer>& answer) override {
+  void OnChosen(const absl::StatusOr<Chosen>& answer) override {
     pick_.set_value(answer.ok() ? answer->list.candidates[0].name : answer.status().ToString());
   }
 
@@ -152,7 +152,8 @@ class ChooseTest : public testing::Test {
 
   std::future<absl::Status> ReportFastAsFaster(uint64_t fence) {
     return Call([&](const Coordinator::Done& done) {
-      coordinator_->EndLease(fence, {{"slow", TimingOf(9000)}, {"fast", TimingOf(1000)}}, done);
+      coordinator_->EndLease(fence, {{"slow", TimingOf(9000)}, {"fast", TimingOf(1000)}},
+                             [done](const auto& stored) { done(stored.status()); });
     });
   }
 

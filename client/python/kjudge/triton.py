@@ -161,7 +161,7 @@ class _SharedAutotuner(Autotuner):  # type: ignore[misc]
         pick = op.fresh.get(key)
         if region is not None and key in region:
             pick = region[key]
-        elif pick is None or pick.hits >= pick.due:
+        elif pick is None or (pick.hits >= pick.due and pick.needs_a_look()):
             if len(offer.configs) == 1:
                 return self._launch_only(offer, args, kwargs)
             pick = self._fetch(key, offer, args, kwargs)

@@ -18,7 +18,7 @@ from kjudge._judging.trial import Trial
 from kjudge._picks.cache import Pick, Postponement
 from kjudge._picks.choose import Lease, Result
 from kjudge._picks.lock import CHECK_VERSION
-from kjudge._picks.picker import External
+from kjudge._picks.question import External
 from kjudge.errors import InvalidArgument
 
 MOST_VARIANTS = 16_384
@@ -92,7 +92,7 @@ class ExternalOp:
         )
         problem = request.builder.build()
         if shapes_only:
-            return Pick((external.default_for(_as_traced(problem)),), 0)
+            return Pick((external.untried(_as_traced(problem)),), 0)
         picker = (self.client or default_client())._picker
         if picker.settings.lock is not None and picker.settings.lock.is_coarse:
             problem = request.builder.build(refined=False)
@@ -106,7 +106,7 @@ class ExternalOp:
         self.fresh = picker.cache.fresh
         earlier = picker.cache.latest(key)
         waiting = earlier.postponement if earlier else None
-        if (pick := self.fresh.get(key)) is not None:
+        if (pick := self.fresh.get(key)) is not None and pick.move_has_come is None:
             if waiting is None or external.tune is None:
                 return pick
             if any(values.is_blank(request.tensors.get(path)) for path in waiting.blank):

@@ -141,7 +141,7 @@ class Op(Generic[P, R]):
         pick = op.fresh.get(key)
         if region is not None and key in region:
             return region[key]
-        if pick is None or pick.hits >= pick.due:
+        if pick is None or (pick.hits >= pick.due and pick.needs_a_look()):
             pick = self._fetch(key, args, kwargs)
         if region is not None:
             region[key] = pick

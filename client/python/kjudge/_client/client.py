@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, cast, get_args
 
 import numpy as np
 from google.protobuf.message import Message
@@ -19,11 +19,12 @@ from kjudge._base import arrays, fork, hardware
 from kjudge._base.arguments import spell_built_in_value, spell_value
 from kjudge._base.problem import Operand, Problem, Requirements, check_name
 from kjudge._base.warn import warn
+from kjudge._client.rule_origin import check_reason, user_at_host
 from kjudge._client.runner import Runner
 from kjudge._picks.cache import Revision
 from kjudge._picks.candidate import Candidate
 from kjudge._picks.lock import LockFile, format_lock
-from kjudge._picks.picker import Picker, Settings
+from kjudge._picks.picker import OnUnreachable, Picker, Settings
 from kjudge._transport.address import Address
 from kjudge._transport.connection import Connection
 from kjudge._transport.credentials import Credentials
@@ -55,10 +56,11 @@ class Client:
             with commas between them; otherwise where a daemon without flags listens.
         job: Every client of a job gets the same picks. Empty is no job.
         lock: A file from `kjudge job export` to take picks from, in place of the daemon.
-        on_unreachable: What an Op does about a new problem while the daemon is away: "fallback"
-            takes its default variant and warns, and "strict" raises Unreachable.
+        on_unreachable: What to do about a new problem while the daemon is away. "agree", the
+            default in a job, settles it through torch.distributed, or else waits. "fallback", the
+            default outside one, takes an Op's default variant. "strict" raises Unreachable.
         timeout: How many seconds to wait for each daemon that does not answer.
-        tuning_timeout: How many to wait for tuning, before taking the best that is known.
+        tuning_timeout: How many to wait for tuning, or in "agree" mode for the daemon.
         threads: The CPU thread budget; otherwise OMP_NUM_THREADS, or the usable CPUs.
         tls_ca: The authority that signed the daemon's certificate; otherwise KJUDGE_TLS_CA, then
             the system's. This file and the next three are read once, and any of them turns TLS on.
@@ -74,7 +76,7 @@ class Client:
         *,
         job: str | None = None,
         lock: str | os.PathLike[str] | None = None,
-        on_unreachable: Literal["fallback", "strict"] | None = None,
+        on_unreachable: OnUnreachable | None = None,
         timeout: float = 10,
         tuning_timeout: float = 300,
         threads: int | None = None,
@@ -85,9 +87,12 @@ class Client:
     ) -> None:
         job = os.environ.get("KJUDGE_JOB", "") if job is None else job
         lock = os.environ.get("KJUDGE_LOCK", "") if lock is None else os.fspath(lock)
-        mode = on_unreachable or os.environ.get("KJUDGE_ON_UNREACHABLE") or "fallback"
-        if mode not in ("fallback", "strict"):
-            raise InvalidArgument(f'on_unreachable must be "fallback" or "strict", got {mode!r}')
+        mode = on_unreachable or os.environ.get("KJUDGE_ON_UNREACHABLE")
+        mode = mode or ("agree" if job != "" else "fallback")
+        if mode not in get_args(OnUnreachable):
+            raise InvalidArgument(
+                f'on_unreachable must be "agree", "fallback" or "strict", got {mode!r}'
+            )
         if not (0 < timeout <= 1e6 and 0 <= tuning_timeout <= 1e6):
             raise InvalidArgument(
                 f"timeouts must be from 0 to 1e6 seconds, got {timeout} and {tuning_timeout}"
@@ -101,7 +106,7 @@ class Client:
         settings = Settings(
             job=check_name("the job's name", job) if job != "" and not lock else "",
             lock=LockFile(os.path.abspath(lock)) if lock else None,
-            strict=mode == "strict",
+            on_unreachable=cast(OnUnreachable, mode),
             tuning_timeout=tuning_timeout,
             threads=threads or hardware.thread_budget(),
         )
@@ -185,20 +190,26 @@ class Client:
             raise InvalidArgument(f"an epoch must be 0 or more, got {epoch}")
         self._picker.cache.set_epoch(operator.index(epoch))
 
-    def pin(self, problem: str, name: str) -> None:
+    def pin(self, problem: str, name: str, *, reason: str = "") -> None:
         """Puts a kernel first for a problem, which is a line such as `Candidate.problem`."""
         kernel = check_name("the kernel's name", name)
         line = types_pb2.Problem(line=problem)
-        self._set_rule("SetPin", dispatch_pb2.SetPinRequest(problem=line, kernel=kernel))
+        request = dispatch_pb2.SetPinRequest(
+            problem=line, kernel=kernel, reason=check_reason(reason), who=user_at_host()
+        )
+        self._set_rule("SetPin", request)
 
     def unpin(self, problem: str) -> None:
         self._set_rule(
             "SetPin", dispatch_pb2.SetPinRequest(problem=types_pb2.Problem(line=problem))
         )
 
-    def ban(self, op: str, name: str) -> None:
+    def ban(self, op: str, name: str, *, reason: str = "") -> None:
         """Rules a kernel out in every client, running ones too."""
-        self._set_rule("SetBan", dispatch_pb2.SetBanRequest(op=op, kernel=name))
+        request = dispatch_pb2.SetBanRequest(
+            op=op, kernel=name, reason=check_reason(reason), who=user_at_host()
+        )
+        self._set_rule("SetBan", request)
 
     def unban(self, op: str, name: str) -> None:
         """Lifts a kernel's ban and quarantine, and forgets its failures."""
@@ -258,7 +269,7 @@ class Client:
             Client,
             job=settings.job,
             lock=settings.lock.path if settings.lock else "",
-            on_unreachable="strict" if settings.strict else "fallback",
+            on_unreachable=settings.on_unreachable,
             timeout=self._connection.timeout,
             tuning_timeout=settings.tuning_timeout,
             threads=settings.threads,
@@ -298,8 +309,7 @@ class Client:
 def _close(picker: Picker, runner: Runner) -> None:
     if fork.is_pending():
         return
-    picker.reporter.close()
-    picker.watcher.close()
+    picker.close()
     picker.connection.close()
     runner.close()
 

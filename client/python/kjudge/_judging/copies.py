@@ -13,8 +13,8 @@ import numpy as np
 
 from kjudge._base import arrays
 from kjudge._judging import elements
+from kjudge._judging.blame import may_pass
 from kjudge._judging.guarded import GuardedCopy, stretches_of
-from kjudge._judging.torch_state import is_out_of_memory
 
 _WIDER = {"float16": "float32", "bfloat16": "float32", "float32": "float64"}
 
@@ -174,7 +174,7 @@ class Copier:
         try:
             deep_copy(item, {id(t): t for t in self._original.tensors().values()})
         except Exception as error:
-            if is_out_of_memory(error):
+            if may_pass(error):
                 raise
             return False
         return True

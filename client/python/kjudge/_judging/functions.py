@@ -7,6 +7,7 @@ from typing import Any
 
 from kjudge._base import arrays
 from kjudge._judging import allocations, elements, torch_state, values
+from kjudge._judging.blame import may_pass
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance, is_gradient
 from kjudge._judging.copies import Arguments
 from kjudge._judging.function_bench import ARGUMENT, OUTPUT, STATE, Call, FunctionBench, Outcome
@@ -35,6 +36,7 @@ class Functions(Subject):
         self._needs_new_copies = call.gradients
         self._reused: Arguments | None = None
         self._first_probe: Outcome | None = None  # If it was made before it was needed.
+        self._could_not_widen = False  # So a difference in rounding could not be told from a slip.
 
     def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
         expected = self._run_on_telling_values(reference)
@@ -68,18 +70,14 @@ class Functions(Subject):
             try:
                 outcome = self._run(name)
             except Exception as error:
-                finding = self.blame(error)
-                if torch_state.is_out_of_memory(error) or isinstance(error, OSError):
-                    # It gets no verdict, so the next process tries it again.
-                    self.warnings.append(f"{name} is left out for now: {error!r}")
-                else:
-                    findings[name] = finding
+                findings[name] = self.blame(error)
                 continue
             try:
                 seen = 0 if unchecked else error_of(name, outcome)
                 findings[name] = Finding(seen, unchecked=unchecked, first_call=outcome.sample)
             except Mismatch as mismatch:
                 findings[name] = Finding.wrong(mismatch)
+                findings[name].may_pass = self._could_not_widen and mismatch.may_be_rounding
             del outcome
         return findings
 
@@ -137,8 +135,9 @@ class Functions(Subject):
             return self._run(name, inputs, widen)
         except Exception as error:
             self.timer.check_device()
-            if not widen and (torch_state.is_out_of_memory(error) or type(error) is BackwardFailed):
+            if not widen and (may_pass(error) or type(error) is BackwardFailed):
                 raise
+            self._could_not_widen |= may_pass(error)
             return None
 
     def _run_on_telling_values(self, reference: str) -> Outcome:

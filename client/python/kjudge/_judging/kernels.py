@@ -11,7 +11,7 @@ import triton
 
 from kjudge._base import arrays
 from kjudge._judging import elements, values, vote
-from kjudge._judging.blame import callers_code
+from kjudge._judging.blame import callers_code, may_pass
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
 from kjudge._judging.footprints import Footprint, are_other_partials
 from kjudge._judging.kernel_bench import Bench
@@ -19,7 +19,6 @@ from kjudge._judging.kernel_memory import Start
 from kjudge._judging.launch import Launch
 from kjudge._judging.subject import NOTHING_OBSERVED, Finding, Probes, Subject, Unjudgeable
 from kjudge._judging.timing import Sample
-from kjudge._judging.torch_state import is_out_of_memory
 from kjudge._judging.workspaces import Workspaces, find_workspaces
 from kjudge._picks.choose import Lease
 
@@ -155,8 +154,8 @@ class Kernels(Subject):
                 self._bench.nudge(draw)
             _, sample = self._run_once(name, functools.partial(self._bench.launch.begin, name))
         except Exception as error:
-            if is_out_of_memory(error):
-                raise
+            if may_pass(error) and name in self._first_calls:
+                raise  # Other configs' verdicts may rest on it by now.
             self._out[name] = self.blame(error)
             raise _Refused from None
         finally:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kjudge._judging import torch_state
-from kjudge._judging.blame import is_callers
+from kjudge._judging.blame import is_callers, may_pass
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
 from kjudge._judging.timing import Sample, timer_for
 from kjudge._picks.choose import Lease, Postponed
@@ -50,6 +50,7 @@ class Finding:
     reason: str = ""
     unchecked: bool = False  # It may be used, though a wrong result would not have been seen.
     first_call: Sample | None = None
+    may_pass: bool = False  # The failure is not the variant's fault, and is not reported.
 
     @property
     def is_error(self) -> bool:
@@ -62,7 +63,7 @@ class Finding:
     @staticmethod
     def raised(error: Exception) -> "Finding":
         reason = f"it raised {type(error).__name__}: {error}"
-        return Finding(failure=types_pb2.FAILURE_ERROR, reason=reason)
+        return Finding(failure=types_pb2.FAILURE_ERROR, reason=reason, may_pass=may_pass(error))
 
 
 class Probes:

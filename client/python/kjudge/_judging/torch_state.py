@@ -142,15 +142,6 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    named = type(error).__name__ == "OutOfMemoryError"
-    return (
-        isinstance(error, MemoryError)
-        or named
-        or any(words in str(error) for words in ("can't allocate memory", "out of memory"))
-    )
-
-
 class RandomState:
     """The global generators of Python, NumPy and torch, as they were when this was made."""
 

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 
 from kjudge._judging import torch_state
-from kjudge._judging.blame import is_callers
+from kjudge._judging.blame import is_callers, may_pass
 from kjudge._judging.subject import BackwardFailed, Finding, KeyedByIdentity, Subject, Unjudgeable
 from kjudge._judging.timing import Heat, Sample
-from kjudge._picks.choose import DeviceLost, Lease, Postponed, Result
+from kjudge._picks.choose import DeviceLost, HandedOn, Lease, Postponed, Result
 from kjudge.v1 import types_pb2
 
 _SAMPLE_NS = 1e6
@@ -39,11 +39,13 @@ class Trial:
                         subject.timer.check_device()
         except Unjudgeable as why:
             self.postponed = (str(why), why.blank)
-        except DeviceLost:
+        except (DeviceLost, HandedOn):
             raise
         except Exception as error:
+            if may_pass(error) and not lease.is_last_try:
+                raise HandedOn from None
             trial_only = isinstance(error, BackwardFailed | KeyedByIdentity)
-            if is_callers(error) and not (trial_only or torch_state.is_out_of_memory(error)):
+            if is_callers(error) and not (trial_only or may_pass(error)):
                 raise
             self.warnings.append(f"this problem is not tuned, since trying it failed: {error!r}")
             return []
@@ -54,11 +56,19 @@ class Trial:
         others = [name for name in (*order.entrants, order.anchor, *order.rechecks) if name]
         others = [name for name in dict.fromkeys(others) if name != order.reference]
         findings = subject.judge(order.reference, others)
+        _hand_on_if_cut_short(lease, findings)
         passed = {name: finding for name, finding in findings.items() if not finding.failure}
         timed = [] if order.check_only else [name for name in order.entrants if name in passed]
         if timed and order.anchor in passed:
             timed.append(order.anchor)
         timings = _time(subject, lease, {name: passed[name] for name in timed}, findings)
+        _hand_on_if_cut_short(lease, findings)
+        left_out = {name: finding for name, finding in findings.items() if finding.may_pass}
+        findings = {name: finding for name, finding in findings.items() if not finding.may_pass}
+        for name, finding in list(left_out.items())[:_MOST_WARNINGS]:
+            self.warnings.append(f"{name} is left out for now: {_printable(finding.reason)}")
+        if left_out and len(findings) < 2:
+            return []  # The default would become the job's pick for want of a rival.
         # Configs that do not fit a device are to be expected.
         expected = types_pb2.FAILURE_ERROR if subject.any_reference else None
         refusals = [
@@ -68,6 +78,11 @@ class Trial:
         ]
         self.warnings += [*subject.warnings, *refusals[:_MOST_WARNINGS]]
         return [_result(name, finding, timings) for name, finding in findings.items()]
+
+
+def _hand_on_if_cut_short(lease: Lease, findings: dict[str, Finding]) -> None:
+    if not lease.is_last_try and any(finding.may_pass for finding in findings.values()):
+        raise HandedOn
 
 
 def _time(
@@ -95,7 +110,7 @@ def _time(
             heat.add(name, sample(name))
         except Exception as error:
             is_reference = name == lease.order.reference and not subject.any_reference
-            if is_reference or torch_state.is_out_of_memory(error):
+            if is_reference:
                 raise
             findings[name] = subject.blame(error)
             heat.withdraw(name)

@@ -3,13 +3,14 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from kjudge._base import fork
 from kjudge._picks.candidate import Candidate
+from kjudge._picks.episode import Episode
 
-_CAPACITY = 16_384
+CAPACITY = 16_384
 _FLOORS = 4096  # Problems that share a floor are fetched again together, which costs only a call.
 
 
@@ -34,7 +35,9 @@ class Pick:
     epoch: int
     revision: Revision | None = None  # None for a lock file's, which nothing outdates.
     watch_key: int = 0
-    guessed: bool = False  # Made without the daemon. Within its epoch, only a ban moves it.
+    guessed: bool = False  # Made without the daemon.
+    is_jobs: bool = False  # Every rank has it.
+    episode: Episode | None = None  # For the daemon to hear of.
     neighbours_key: int = 0
     receipt: bytes = b""  # A CountPicksRequest.Count. Without one, its hits are not reported.
     hits: int = 0  # Raised by warm calls, without a lock; `reported` trails it.
@@ -42,6 +45,15 @@ class Pick:
     # For a default that stands in until a call can be judged: the hits at which to look again.
     due: float = math.inf
     postponement: Postponement | None = None
+    move_has_come: Callable[[], bool] | None = None  # With it, the pick is always due.
+
+    @property
+    def name(self) -> str:
+        return self.candidates[0].name
+
+    def needs_a_look(self) -> bool:
+        """For one that is due."""
+        return self.move_has_come is None or self.move_has_come()
 
     def floors(self) -> set[int]:
         return {self.watch_key % _FLOORS, (self.neighbours_key or self.watch_key) % _FLOORS}
@@ -75,7 +87,7 @@ class PickCache:
         """A reply that arrives after the invalidation which outdates it is stale from the start."""
         with self._lock:
             self.forget(key)
-            if len(self._known) >= _CAPACITY:
+            if len(self._known) >= CAPACITY:
                 self.forget(next(iter(self._known)))
             self._known[key] = pick
             for floor in pick.floors():
@@ -90,6 +102,10 @@ class PickCache:
                 self._save_hits(pick)
                 for floor in pick.floors():
                     self._by_floor[floor].discard(key)
+
+    def make_stale(self, key: Hashable) -> None:
+        with self._lock:
+            self.fresh.pop(key, None)
 
     def take_hits(self) -> list[tuple[bytes, int]]:
         """Each receipt, with its hits since the last call."""
@@ -150,7 +166,7 @@ class PickCache:
     def _save_hits(self, pick: Pick) -> None:
         new = max(pick.hits - pick.reported, 0)
         pick.reported += new
-        if new and pick.receipt and len(self._saved_hits) < 4 * _CAPACITY:
+        if new and pick.receipt and len(self._saved_hits) < 4 * CAPACITY:
             self._saved_hits[pick.receipt] += new
 
     def _drop_the_daemons(self) -> None:

@@ -1,5 +1,6 @@
 """Carries a Choose call through to its pick, tuning if this process is given the lease."""
 
+import collections
 import contextlib
 import math
 import sys
@@ -8,16 +9,18 @@ import time
 from collections.abc import Callable
 
 from kjudge._base import fork
+from kjudge._base.warn import warn
 from kjudge._transport.address import Address
 from kjudge._transport.connection import RETRY_PAUSE, Aborted, Connection
 from kjudge._transport.failover import NoDaemon, StoreAway
-from kjudge.errors import Error
-from kjudge.v1 import sharing_pb2, types_pb2
+from kjudge.errors import Error, Unreachable
+from kjudge.v1 import sharing_pb2
 
 Result = sharing_pb2.EndLeaseRequest.Result
 
 _HEARTBEAT = 1.0
 _STORE_PAUSE = 0.2
+_HAND_ON_PAUSE = 1.0  # For another rank to take the lease, and for the trouble to pass.
 
 
 class LeaseEnded(BaseException):
@@ -35,13 +38,20 @@ class Postponed(Exception):
     """This call's inputs are no use for tuning, so its pick is only for now."""
 
 
+class HandedOn(Exception):
+    """Something that may pass, such as lack of memory, is in this process's way."""
+
+
 class Lease:
-    def __init__(self, connection: Connection, order: sharing_pb2.Lease) -> None:
+    def __init__(self, connection: Connection, order: sharing_pb2.Lease, is_last_try: bool) -> None:
         self.order = order
+        self.is_last_try = is_last_try  # So its holder reports what it can, and hands nothing on.
+        self.announced: collections.deque[str] = collections.deque(maxlen=2)
         self._connection = connection
 
     def announce(self, variant: str) -> None:
         """Renews the lease. The variant is blamed if this process is not heard from again."""
+        self.announced.append(variant)
         request = sharing_pb2.RenewLeaseRequest(fence=self.order.fence, variant=variant)
         try:
             self._connection.call("RenewLease", request, sharing_pb2.RenewLeaseResponse)
@@ -50,7 +60,9 @@ class Lease:
 
     def end(self, results: list[Result]) -> None:
         request = sharing_pb2.EndLeaseRequest(fence=self.order.fence, results=results)
-        self._connection.call("EndLease", request, sharing_pb2.EndLeaseResponse)
+        response = self._connection.call("EndLease", request, sharing_pb2.EndLeaseResponse)
+        if response.not_stored:
+            warn(f"timings are only in the daemon's memory so far: {response.not_stored}")
 
 
 # No results mean that it cannot tune after all, and takes the best that is known.
@@ -87,17 +99,12 @@ class _LeasesInHand:
 _in_hand = _LeasesInHand()
 
 
-def _work(lease: Lease, tune: Tune, request: sharing_pb2.ChooseRequest) -> None:
-    """With nothing to report, it changes the request to one that takes no lease."""
+def _run(lease: Lease, tune: Tune) -> list[Result]:
     entry = (threading.get_ident(), lease.order.fence)
     _in_hand.held.append(entry)
     try:
-        results = tune(lease)
-    except LeaseEnded as ended:
-        raise ended.cause from None
-    except Postponed:
-        results, request.provisional = [], True
-    except DeviceLost:
+        return tune(lease)
+    except (Postponed, HandedOn, DeviceLost):
         raise
     except (Exception, KeyboardInterrupt) as error:
         with contextlib.suppress(Error):
@@ -107,8 +114,28 @@ def _work(lease: Lease, tune: Tune, request: sharing_pb2.ChooseRequest) -> None:
         raise
     finally:
         _in_hand.held.remove(entry)
-    lease.end(results)
+
+
+def _work(lease: Lease, tune: Tune, request: sharing_pb2.ChooseRequest) -> bool:
+    """Returns whether it handed the lease on. It changes the request for the next try."""
+    try:
+        try:
+            results = _run(lease, tune)
+        except LeaseEnded as ended:
+            raise ended.cause from None
+        except Postponed:
+            results, request.provisional = [], True
+        except HandedOn:
+            lease.end([])
+            time.sleep(_HAND_ON_PAUSE if request.constraints.job else 0)
+            return True
+        lease.end(results)
+    except (Aborted, Unreachable):
+        outlived = sharing_pb2.OutlivedLease(fence=lease.order.fence, variants=lease.announced)
+        request.outlived.CopyFrom(outlived)
+        raise
     request.cannot_tune = not results
+    return False
 
 
 def choose(
@@ -117,26 +144,28 @@ def choose(
     wait: float,
     tune: Tune | None,
     wait_for_store: bool,
-) -> types_pb2.RankResponse:
+) -> sharing_pb2.ChooseEvent:
     """Waits up to `wait` for tuning, but for a daemon or store only the connection's timeout."""
     deadline = connection.deadline()
     wait_until = time.monotonic() + wait
     store_deadline = math.inf if wait_for_store else 0
     request.within_lease = _in_hand.innermost()
+    has_handed_on = False
 
-    def attempt(address: Address) -> types_pb2.RankResponse:
-        nonlocal deadline
+    def attempt(address: Address) -> sharing_pb2.ChooseEvent:
+        nonlocal deadline, has_handed_on
         request.wait_seconds = max(wait_until - time.monotonic(), 0)
         call = connection.open(address, "Choose", [request], sharing_pb2.ChooseEvent)
         silence = connection.patience(deadline)
         with contextlib.closing(call):
             while (event := call.read(silence)) is not None:
                 if event.HasField("chosen"):
-                    return event.chosen
+                    return event
                 if event.HasField("lease") and tune is not None:
                     connection.daemons.settle(address)  # Only this daemon knows the lease.
                     deadline = 0  # Its own calls wait for a daemon that goes away.
-                    _work(Lease(connection, event.lease), tune, request)
+                    lease = Lease(connection, event.lease, is_last_try=has_handed_on)
+                    has_handed_on |= _work(lease, tune, request)
                 deadline = time.monotonic() + connection.timeout
                 silence = connection.timeout + _HEARTBEAT
         raise Error("the daemon sent no pick")
@@ -156,6 +185,6 @@ def choose(
             time.sleep(_STORE_PAUSE)
             deadline = time.monotonic() + connection.timeout
         except NoDaemon:
-            if time.monotonic() + RETRY_PAUSE >= deadline:
+            if time.monotonic() + RETRY_PAUSE >= connection.put_off(deadline):
                 raise
         time.sleep(RETRY_PAUSE)

@@ -1,11 +1,11 @@
 """Lock files: a job's picks, for use with no daemon. docs/sharing.md has the rules."""
 
 import json
-import os
 from collections.abc import Iterable, Mapping
 
 from google.protobuf import json_format
 
+from kjudge._base.files import read_text_file
 from kjudge._base.problem import Requirements
 from kjudge.errors import InvalidArgument, NotFound, Refused
 from kjudge.v1 import sharing_pb2
@@ -18,19 +18,19 @@ _LARGEST_FILE = 1 << 30
 def format_lock(job: sharing_pb2.Job) -> str:
     standing = [pick for pick in job.picks if not pick.ruled_out]
     kept = sharing_pb2.Job(name=job.name, threads=job.threads, picks=standing, ops=job.ops)
+    for pick in kept.picks:
+        pick.ClearField("replacement")
     lock = sharing_pb2.LockFile(kjudge_lock=_VERSION, job=kept, check_version=CHECK_VERSION)
     return json_format.MessageToJson(lock, preserving_proto_field_name=True, indent=1) + "\n"
 
 
 def _read(path: str) -> sharing_pb2.LockFile:
-    try:
-        with open(path, "rb") as file:
-            content = file.read(_LARGEST_FILE) if os.path.getsize(path) <= _LARGEST_FILE else b""
-    except OSError as error:
-        raise InvalidArgument(f"cannot open the lock file {path}: {error.strerror}") from None
+    content = read_text_file(path, "lock file", _LARGEST_FILE)
     broken = InvalidArgument(
         f"{path}: not a whole lock file in UTF-8, as `kjudge job export` writes it"
     )
+    if b'"kjudge_lock"' not in content:  # Parsing takes many times a file's size.
+        raise broken
     try:
         document = json.loads(content.decode("utf-8-sig"))
         version = int(document["kjudge_lock"])

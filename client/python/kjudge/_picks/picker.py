@@ -2,52 +2,40 @@
 
 import contextlib
 import time
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from kjudge._base import hardware
 from kjudge._base.problem import Problem, Requirements
 from kjudge._base.warn import warn
-from kjudge._picks.cache import Pick, PickCache, Revision
-from kjudge._picks.candidate import Candidate, ImplId, candidates_from, impl_id_from
-from kjudge._picks.choose import Tune, TuningFailed, choose
+from kjudge._picks.agreement import Agreed, Agreement, PendingMove, Slot
+from kjudge._picks.asker import Asker
+from kjudge._picks.cache import Pick, PickCache
+from kjudge._picks.candidate import Candidate, impl_id_from
+from kjudge._picks.choose import TuningFailed
+from kjudge._picks.courier import Courier
+from kjudge._picks.episode import AGREED, GUESSED, Episode
 from kjudge._picks.hits import HitReporter
 from kjudge._picks.lock import LockFile
+from kjudge._picks.question import External, Question
+from kjudge._picks.rank_store import StoreLost
 from kjudge._picks.watcher import Watcher
 from kjudge._transport.connection import Connection
-from kjudge._transport.failover import Denied, NoDaemon, StoreAway, away_error
+from kjudge._transport.failover import Denied
 from kjudge.errors import NotFound, Refused, Unreachable
-from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
+from kjudge.v1 import types_pb2
 
-# Refusals this many seconds apart are one outage, which a fallback waits for only once.
-_STORE_OUTAGE = 60
+OnUnreachable = Literal["agree", "fallback", "strict"]
 
-
-@dataclass(frozen=True)
-class External:
-    """What an op of the caller's own adds to a problem."""
-
-    device: hardware.Device
-    source: str
-    revisions: Mapping[str, int]  # By variant, in order.
-    tune: Tune | None  # None while it must not tune.
-    context: int  # As in ChooseRequest.
-    excluded: frozenset[str] = frozenset()
-    any_reference: bool = False
-    may_tune_later: bool = False  # So an untuned pick is not kept.
-
-    def default_for(self, problem: Problem) -> Candidate:
-        name = next(name for name in self.revisions if name not in self.excluded)
-        dtypes = tuple(operand.dtype for operand in problem.operands)
-        impl_id = ImplId(self.device.backend, problem.op, dtypes, self.source, 0)
-        return Candidate(name, problem.line(), impl_id, self.device.name)
+_BETWEEN_TRIES = 0.2
 
 
 @dataclass(frozen=True)
 class Settings:
     job: str
     lock: LockFile | None
-    strict: bool
+    on_unreachable: OnUnreachable
     tuning_timeout: float
     threads: int
 
@@ -59,9 +47,16 @@ class Picker:
     cache: PickCache = field(default_factory=PickCache)
 
     def __post_init__(self) -> None:
-        self.watcher = Watcher(self.connection, self.cache, self.settings.job)
-        self.reporter = HitReporter(self.connection, self.cache)
-        self._store_away_until = 0.0
+        self._watcher = Watcher(self.connection, self.cache, self.settings.job)
+        self._reporter = HitReporter(self.connection, self.cache)
+        self._asker = Asker(self.connection, self._watcher, self.settings.tuning_timeout)
+        self._agreement = Agreement(self.cache)
+        self._courier = Courier(self.connection, self.cache, self._watcher, self._agreement.publish)
+
+    def close(self) -> None:
+        self._courier.close()
+        self._reporter.close()
+        self._watcher.close()
 
     def constraints(self, requirements: Requirements, epoch: int) -> types_pb2.Constraints:
         wanted = types_pb2.Requirements(
@@ -74,13 +69,8 @@ class Picker:
     @contextlib.contextmanager
     def reaching_the_daemon(self) -> Iterator[None]:
         """Unless the client is strict, it waits for a daemon that is away only once."""
-        if not self.settings.strict and self.watcher.is_away():
-            raise Unreachable(str(away_error(*self.connection.daemons.addresses)))
-        try:
+        with self._asker.reaching(patiently=self.settings.on_unreachable == "strict"):
             yield
-        except NoDaemon as error:
-            self.watcher.note_away()
-            raise Unreachable(str(error)) from None
 
     def fetch(
         self,
@@ -91,160 +81,183 @@ class Picker:
         for_run: bool = False,
     ) -> Pick:
         """For a key with no fresh pick. One `for_run` is for the daemon's hardware, anywhere."""
-        epoch = self.cache.epoch
+        constraints = self.constraints(requirements, self.cache.epoch)
+        question = Question(key, problem, requirements, constraints, external, for_run)
+        lock = self.settings.lock
         try:
-            if self.settings.lock is None:
-                pick = self._ask_or_recall(key, problem, requirements, external, epoch, for_run)
-            else:
-                pick = _look_up(self.settings.lock, problem, requirements, external, epoch)
+            pick = self._wait_for(question) if lock is None else self._from_lock(question, lock)
         except TuningFailed as failed:
             raise failed.cause from failed.cause.__cause__
-        except (NotFound, Unreachable) as error:
-            has_no_answer = isinstance(error, Unreachable) or self.settings.lock is not None
-            if external is None or self.settings.strict or not has_no_answer:
-                raise
-            earlier = self.cache.latest(key)
-            candidates = earlier.candidates if earlier else (external.default_for(problem),)
-            revision = None if self.settings.lock else Revision(0, 0)
-            pick = Pick(candidates, epoch, revision, guessed=True)
-            self.cache.put(key, pick)
-            _warn_of_guess(problem.op, pick, self.settings.lock, error)
-            return pick
+        except (NotFound, Refused) as error:
+            if not isinstance(error, Denied):
+                self.cache.forget(key)
+            raise
+        if question.slot_key and pick.is_jobs:
+            self._agreement.remember(question.slot_key, key, pick.name)
+            self._courier.start()
         provisional = not (pick.candidates[0].verified or pick.guessed)
         if not (provisional and external is not None and external.may_tune_later):
             self.cache.put(key, pick)
         return pick
 
-    def _ask_or_recall(
-        self,
-        key: Hashable,
-        problem: Problem,
-        requirements: Requirements,
-        external: External | None,
-        epoch: int,
-        for_run: bool,
-    ) -> Pick:
-        self.watcher.start()
-        self.reporter.start()
-        stale = self.cache.latest(key)
-        if stale is not None and stale.epoch != epoch:
+    def _wait_for(self, question: Question) -> Pick:
+        self._watcher.start()
+        self._reporter.start()
+        give_up, has_said_why = time.monotonic() + self.settings.tuning_timeout, False
+        while True:
+            try:
+                pick = self._decide(question)
+                if pick.move_has_come is None or not pick.move_has_come():
+                    return pick
+            except StoreLost:
+                continue
+            except Unreachable as error:
+                waits = self.settings.on_unreachable == "agree" and not question.request.for_run
+                if not waits or time.monotonic() >= give_up:
+                    raise
+                if not has_said_why:
+                    line = question.problem.line()
+                    warn(f"waiting for the pick for {line}, so that ranks do not differ: {error}")
+                    has_said_why = True
+                time.sleep(_BETWEEN_TRIES)
+
+    def _decide(self, question: Question) -> Pick:
+        """Raises Unreachable if it takes a daemon that is away."""
+        stale = self.cache.latest(question.key)
+        if stale is not None and stale.epoch != question.epoch:
             stale = None
-        if stale is not None:
-            if self.watcher.is_away():
-                return stale
-            if not self.connection.daemons.any_listening():
-                self.watcher.note_away()
-                return stale
+        slot = self._agreement.slot(question.slot_key) if question.slot_key else None
+        mode, before = self.settings.on_unreachable, self.cache.current()
+        may_guess = question.external is not None and (
+            mode == "fallback" or (mode == "agree" and slot is not None)
+        )
+        hurried = may_guess or mode == "fallback" or (mode == "agree" and question.request.for_run)
         try:
-            with self.reaching_the_daemon():
-                if stale is not None and stale.guessed:
-                    before = self.cache.current()
-                    if not self._is_banned(problem.op, stale.candidates[0].name):
-                        return replace(stale, revision=before)
-                constraints = self.constraints(requirements, epoch)
-                response = self._ask(problem, constraints, external, for_run, stale is not None)
-        # Picks that a job already runs outlast a certificate that expires under it.
-        except (Unreachable, Denied):
+            if stale is not None:
+                self._asker.require_sign_of_life()
+            with self._asker.reaching(patiently=not hurried):
+                if slot is not None:
+                    return self._ask_with_ranks(question, slot, hurried, stale is not None)
+                return self._ask_alone(question, stale, hurried)
+        except Denied:
             if stale is None:
                 raise
-            return stale
-        except (NotFound, Refused):
-            self.cache.forget(key)
-            raise
-        for rejection in response.list.rejected:
-            if "leases were lost" in rejection.reason:
-                warn(
-                    f"{problem.op} does without {rejection.name}, since two processes died or hung "
-                    f"in it; to try it again, run: kjudge unban {problem.op} {rejection.name}"
-                )
-        revision = Revision(response.revision.instance, response.revision.count)
-        receipt = dispatch_pb2.CountPicksRequest.Count(
-            problem=types_pb2.Problem(line=problem.line()),
-            constraints=constraints,
-            pick=response.list.candidates[0],
-            device_class=external.device.class_name if external else "",
-        )
-        return Pick(
-            candidates_from(response.list),
-            epoch,
-            revision,
-            response.watch_key,
-            neighbours_key=response.neighbours_key,
-            receipt=b"" if for_run else receipt.SerializeToString(),  # The daemon counts a run.
-            hits=-1,  # And this answer, which its caller is about to count as well.
-        )
+            return stale  # Picks that a job already runs outlast a certificate that expires.
+        except Unreachable as error:
+            if slot is not None:
+                pick = self._settle_among_ranks(question, slot, stale, may_guess, error)
+            elif stale is None and may_guess:
+                episode = Episode.begin(GUESSED) if self.settings.job else None
+                pick = replace(self._guess(question), episode=episode)
+                until = "until the job's pick can be had" if episode else "in this epoch"
+                _warn_of_guess(question, pick, f"{until}: {error}")
+            elif stale is not None:
+                pick = stale
+            else:
+                raise
+        if pick.episode is not None:
+            question.request.episode.CopyFrom(pick.episode.message(pick.name))
+        if pick.episode is not None or question.request.HasField("outlived"):
+            self._courier.post(question.key, question.request)
+        # The courier makes it stale when the daemon can do better.
+        return replace(pick, revision=before) if pick.guessed else pick
 
-    def _is_banned(self, op: str, variant: str) -> bool:
-        request = dispatch_pb2.ListKernelsRequest(op=op)
+    def _ask_alone(self, question: Question, stale: Pick | None, hurried: bool) -> Pick:
+        if stale is not None and stale.guessed and not self.settings.job:
+            before = self.cache.current()
+            if not self._asker.is_banned(question.problem.op, stale.name):
+                return replace(stale, revision=before)
+        if stale is not None and stale.episode is not None:
+            question.request.episode.CopyFrom(stale.episode.message(stale.name))
+        return self._asker.ask(question, hurried, can_do_without=stale is not None)[0]
+
+    def _ask_with_ranks(
+        self, question: Question, slot: Slot, hurried: bool, has_stale: bool
+    ) -> Pick:
+        """The daemon decides, but for a pick that the ranks made first."""
+        if (agreed := slot.read()) is not None:
+            self._asker.require_sign_of_life()
+        while True:
+            _mention(agreed, question)
+            pick, replacement = self._asker.ask(question, hurried, has_stale or agreed is not None)
+            move = agreed.move if agreed else None
+            if agreed and move and move.is_final and pick.name in (agreed.name, move.name):
+                return _as_agreed(question, pick, slot, agreed)  # Others may have moved already.
+            if not pick.is_jobs:
+                return pick
+            if agreed is None or agreed.name != pick.name:
+                agreed = slot.write(agreed, Agreed(pick.name))
+            elif move is not None and not replacement:
+                agreed = slot.write(agreed, agreed._replace(move=None))
+            if agreed.name == pick.name:
+                return _as_agreed(question, pick, slot, agreed, replacement)
+
+    def _settle_among_ranks(
+        self, question: Question, slot: Slot, stale: Pick | None, may_guess: bool, why: Unreachable
+    ) -> Pick:
+        agreed = slot.read()
+        if agreed is None and stale is not None and stale.is_jobs:
+            agreed = slot.write(None, Agreed(stale.name))
+        elif agreed is None and may_guess:
+            agreed = slot.write(None, Agreed(self._guess(question).name, Episode.begin(AGREED)))
+        elif agreed is None:
+            raise why
+        _mention(agreed, question)
+        if stale is not None and stale.name == agreed.name:
+            return _as_agreed(question, replace(stale, episode=agreed.episode), slot, agreed)
+        pick = replace(self._guess(question), episode=agreed.episode)
+        pick = _as_agreed(question, pick, slot, agreed)
+        if agreed.episode is not None and agreed.episode.kind == AGREED:
+            _warn_of_guess(question, pick, f"on every rank, in this epoch: {why}")
+        return pick
+
+    def _guess(self, question: Question) -> Pick:
+        """The last epoch's pick, or else the default."""
+        assert question.external is not None
+        earlier = self.cache.latest(question.key)
+        default = (question.external.untried(question.problem),)
+        return Pick(earlier.candidates if earlier else default, question.epoch, guessed=True)
+
+    def _from_lock(self, question: Question, lock: LockFile) -> Pick:
         try:
-            listed = self.connection.call("ListKernels", request, dispatch_pb2.ListKernelsResponse)
+            return _look_up(lock, question)
         except NotFound:
-            return False
-        return any(entry.banned and entry.kernel.name == variant for entry in listed.kernels)
-
-    def _ask(
-        self,
-        problem: Problem,
-        constraints: types_pb2.Constraints,
-        external: External | None,
-        for_run: bool,
-        has_stale: bool,
-    ) -> types_pb2.RankResponse:
-        if external is None and not constraints.job:
-            rank = dispatch_pb2.RankRequest(
-                problem=types_pb2.Problem(line=problem.line()),
-                constraints=constraints,
-                detail=types_pb2.DETAIL_REJECTIONS,
-                machine_id=hardware.machine_id(),
-            )
-            return self.connection.call("Rank", rank, types_pb2.RankResponse)
-        request = sharing_pb2.ChooseRequest(
-            problem=types_pb2.Problem(line=problem.canonical().line()),
-            constraints=constraints,
-            machine_id="" if for_run else hardware.machine_id(),
-            for_run=for_run,
+            if question.external is None or self.settings.on_unreachable == "strict":
+                raise
+        pick = self._guess(question)
+        _warn_of_guess(
+            question, pick, f"in this epoch: the lock file {lock.path} has no pick for it"
         )
-        if external is not None:
-            request.MergeFrom(_declare(external))
-        tune = external.tune if external else None
-        waited = not self.settings.strict and time.monotonic() < self._store_away_until
-        try:
-            wait = self.settings.tuning_timeout
-            return choose(self.connection, request, wait, tune, not (has_stale or waited))
-        except StoreAway:
-            self._store_away_until = time.monotonic() + _STORE_OUTAGE
-            raise
+        return pick
 
 
-def _declare(external: External) -> sharing_pb2.ChooseRequest:
-    variants = [sharing_pb2.Variant(name=n, revision=r) for n, r in external.revisions.items()]
-    declaration = sharing_pb2.Declaration(
-        device_class=external.device.device_class,
-        source=external.source,
-        variants=variants,
-        any_reference=external.any_reference,
-    )
-    return sharing_pb2.ChooseRequest(
-        declaration=declaration,
-        excluded=sorted(external.excluded),
-        host=hardware.host_name(),
-        device_uuid=external.device.uuid,
-        cannot_tune=external.tune is None,
-        context=external.context,
-    )
+def _mention(agreed: Agreed | None, question: Question) -> None:
+    question.request.agreed = agreed.name if agreed else ""
+    question.request.ClearField("episode")
+    if agreed is not None and agreed.episode is not None:
+        question.request.episode.CopyFrom(agreed.episode.message(agreed.name))
 
 
-def _look_up(
-    lock: LockFile,
-    problem: Problem,
-    requirements: Requirements,
-    external: External | None,
-    epoch: int,
+def _as_agreed(
+    question: Question, pick: Pick, slot: Slot, agreed: Agreed, replacement: str = ""
 ) -> Pick:
+    """With the ranks' variant first, and watching for the moment to move to the next."""
+    assert question.external is not None
+    first = [candidate for candidate in pick.candidates if candidate.name == agreed.name]
+    first = first or [question.external.untried(question.problem, agreed.name)]
+    rest = [candidate for candidate in pick.candidates if candidate.name != agreed.name]
+    pick = replace(pick, candidates=(*first, *rest), is_jobs=True)
+    if replacement := replacement or (agreed.move.name if agreed.move else ""):
+        pick.move_has_come, pick.due = PendingMove(slot, agreed.name, replacement).has_come, -1
+    return pick
+
+
+def _look_up(lock: LockFile, question: Question) -> Pick:
+    problem, external = question.problem, question.external
     device = external.device if external else hardware.cpu()
     if external is not None:
         lock.check_variants(problem.op, None, external.revisions)
-    locked = lock.find(problem.key(), requirements, epoch, device.class_name)[0]
+    locked = lock.find(problem.key(), question.requirements, question.epoch, device.class_name)[0]
     if external is not None:
         lock.check_variants(problem.op, locked.epoch, external.revisions)
         if locked.name not in external.revisions or locked.name in external.excluded:
@@ -253,10 +266,9 @@ def _look_up(
             )
     line = problem.canonical().line()
     impl_id, verified = impl_id_from(locked.impl_id), external is None or not lock.is_coarse
-    return Pick((Candidate(locked.name, line, impl_id, device.name, verified),), epoch)
+    return Pick((Candidate(locked.name, line, impl_id, device.name, verified),), question.epoch)
 
 
-def _warn_of_guess(op: str, pick: Pick, lock: LockFile | None, error: Exception) -> None:
+def _warn_of_guess(question: Question, pick: Pick, terms: str) -> None:
     # Without the shape, so that Python shows it once for each op.
-    cause = f"the lock file {lock.path} has no pick for it" if lock else error
-    warn(f"{op} falls back to {pick.candidates[0].name} for a problem, in this epoch: {cause}")
+    warn(f"{question.problem.op} falls back to {pick.name} for a problem, {terms}")

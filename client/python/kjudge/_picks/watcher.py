@@ -34,6 +34,9 @@ class Watcher:
                 self._started = True
                 threading.Thread(target=self._run, name="kjudge-watch", daemon=True).start()
 
+    def is_watching(self) -> bool:
+        return self._cache.is_watching()
+
     def is_away(self) -> bool:
         """Whether the daemon failed a call, and has shown no sign of life since."""
         return self._away and (self._frozen or not self._daemons.any_listening())

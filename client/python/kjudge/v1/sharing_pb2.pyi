@@ -1,5 +1,6 @@
 from kjudge.v1 import types_pb2 as _types_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
@@ -7,47 +8,59 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ChooseEvent(_message.Message):
-    __slots__ = ["chosen", "lease", "waiting"]
+    __slots__ = ["chosen", "is_jobs_pick", "lease", "replacement", "waiting"]
     class Waiting(_message.Message):
         __slots__ = []
         def __init__(self) -> None: ...
     CHOSEN_FIELD_NUMBER: _ClassVar[int]
+    IS_JOBS_PICK_FIELD_NUMBER: _ClassVar[int]
     LEASE_FIELD_NUMBER: _ClassVar[int]
+    REPLACEMENT_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
     chosen: _types_pb2.RankResponse
+    is_jobs_pick: bool
     lease: Lease
+    replacement: str
     waiting: ChooseEvent.Waiting
-    def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ...) -> None: ...
+    def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ..., is_jobs_pick: bool = ..., replacement: _Optional[str] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["cannot_tune", "constraints", "context", "declaration", "device_uuid", "excluded", "for_run", "host", "machine_id", "problem", "provisional", "wait_seconds", "within_lease"]
+    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_good", "for_run", "host", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
+    AGREED_FIELD_NUMBER: _ClassVar[int]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     DECLARATION_FIELD_NUMBER: _ClassVar[int]
     DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
+    EPISODE_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_FIELD_NUMBER: _ClassVar[int]
+    FOR_GOOD_FIELD_NUMBER: _ClassVar[int]
     FOR_RUN_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
+    OUTLIVED_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     PROVISIONAL_FIELD_NUMBER: _ClassVar[int]
     WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WITHIN_LEASE_FIELD_NUMBER: _ClassVar[int]
+    agreed: str
     cannot_tune: bool
     constraints: _types_pb2.Constraints
     context: int
     declaration: Declaration
     device_uuid: str
+    episode: JobEpisode
     excluded: _containers.RepeatedScalarFieldContainer[str]
+    for_good: bool
     for_run: bool
     host: str
     machine_id: str
+    outlived: OutlivedLease
     problem: _types_pb2.Problem
     provisional: bool
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., for_good: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
@@ -103,8 +116,10 @@ class EndLeaseRequest(_message.Message):
     def __init__(self, fence: _Optional[int] = ..., results: _Optional[_Iterable[_Union[EndLeaseRequest.Result, _Mapping]]] = ...) -> None: ...
 
 class EndLeaseResponse(_message.Message):
-    __slots__ = []
-    def __init__(self) -> None: ...
+    __slots__ = ["not_stored"]
+    NOT_STORED_FIELD_NUMBER: _ClassVar[int]
+    not_stored: str
+    def __init__(self, not_stored: _Optional[str] = ...) -> None: ...
 
 class GetJobRequest(_message.Message):
     __slots__ = ["name"]
@@ -119,8 +134,9 @@ class GetJobResponse(_message.Message):
     def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ["created_unix_seconds", "name", "ops", "pick_count", "picks", "threads", "used_unix_seconds"]
+    __slots__ = ["created_unix_seconds", "episodes", "name", "ops", "pick_count", "picks", "threads", "used_unix_seconds"]
     CREATED_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    EPISODES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     PICKS_FIELD_NUMBER: _ClassVar[int]
@@ -128,21 +144,48 @@ class Job(_message.Message):
     THREADS_FIELD_NUMBER: _ClassVar[int]
     USED_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
     created_unix_seconds: int
+    episodes: _containers.RepeatedCompositeFieldContainer[JobEpisode]
     name: str
     ops: _containers.RepeatedCompositeFieldContainer[JobVariants]
     pick_count: int
     picks: _containers.RepeatedCompositeFieldContainer[JobPick]
     threads: int
     used_unix_seconds: int
-    def __init__(self, name: _Optional[str] = ..., threads: _Optional[int] = ..., created_unix_seconds: _Optional[int] = ..., used_unix_seconds: _Optional[int] = ..., pick_count: _Optional[int] = ..., picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[JobVariants, _Mapping]]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., threads: _Optional[int] = ..., created_unix_seconds: _Optional[int] = ..., used_unix_seconds: _Optional[int] = ..., pick_count: _Optional[int] = ..., picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[JobVariants, _Mapping]]] = ..., episodes: _Optional[_Iterable[_Union[JobEpisode, _Mapping]]] = ...) -> None: ...
+
+class JobEpisode(_message.Message):
+    __slots__ = ["began_unix_seconds", "ended_unix_seconds", "epoch", "host", "id", "kind", "name", "problem"]
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    BEGAN_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KIND_AGREED: JobEpisode.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    KIND_GUESSED: JobEpisode.Kind
+    KIND_REPICKED: JobEpisode.Kind
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    began_unix_seconds: int
+    ended_unix_seconds: int
+    epoch: int
+    host: str
+    id: int
+    kind: JobEpisode.Kind
+    name: str
+    problem: str
+    def __init__(self, id: _Optional[int] = ..., kind: _Optional[_Union[JobEpisode.Kind, str]] = ..., name: _Optional[str] = ..., began_unix_seconds: _Optional[int] = ..., ended_unix_seconds: _Optional[int] = ..., epoch: _Optional[int] = ..., problem: _Optional[str] = ..., host: _Optional[str] = ...) -> None: ...
 
 class JobPick(_message.Message):
-    __slots__ = ["epoch", "hardware", "impl_id", "name", "problem", "requirements", "ruled_out", "spellings"]
+    __slots__ = ["epoch", "hardware", "impl_id", "name", "problem", "replacement", "requirements", "ruled_out", "spellings"]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_FIELD_NUMBER: _ClassVar[int]
     IMPL_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    REPLACEMENT_FIELD_NUMBER: _ClassVar[int]
     REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
     RULED_OUT_FIELD_NUMBER: _ClassVar[int]
     SPELLINGS_FIELD_NUMBER: _ClassVar[int]
@@ -151,10 +194,11 @@ class JobPick(_message.Message):
     impl_id: _types_pb2.ImplId
     name: str
     problem: str
+    replacement: str
     requirements: str
     ruled_out: str
     spellings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, epoch: _Optional[int] = ..., problem: _Optional[str] = ..., hardware: _Optional[str] = ..., requirements: _Optional[str] = ..., impl_id: _Optional[_Union[_types_pb2.ImplId, _Mapping]] = ..., name: _Optional[str] = ..., spellings: _Optional[_Iterable[str]] = ..., ruled_out: _Optional[str] = ...) -> None: ...
+    def __init__(self, epoch: _Optional[int] = ..., problem: _Optional[str] = ..., hardware: _Optional[str] = ..., requirements: _Optional[str] = ..., impl_id: _Optional[_Union[_types_pb2.ImplId, _Mapping]] = ..., name: _Optional[str] = ..., spellings: _Optional[_Iterable[str]] = ..., ruled_out: _Optional[str] = ..., replacement: _Optional[str] = ...) -> None: ...
 
 class JobVariants(_message.Message):
     __slots__ = ["epoch", "op", "variants"]
@@ -206,6 +250,14 @@ class LockFile(_message.Message):
     kjudge_lock: int
     def __init__(self, kjudge_lock: _Optional[int] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., check_version: _Optional[int] = ...) -> None: ...
 
+class OutlivedLease(_message.Message):
+    __slots__ = ["fence", "variants"]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    VARIANTS_FIELD_NUMBER: _ClassVar[int]
+    fence: int
+    variants: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, fence: _Optional[int] = ..., variants: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class RenewLeaseRequest(_message.Message):
     __slots__ = ["fence", "variant"]
     FENCE_FIELD_NUMBER: _ClassVar[int]
@@ -217,6 +269,22 @@ class RenewLeaseRequest(_message.Message):
 class RenewLeaseResponse(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
+
+class RepickRequest(_message.Message):
+    __slots__ = ["job", "kernel", "problem"]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    kernel: str
+    problem: _types_pb2.Problem
+    def __init__(self, job: _Optional[str] = ..., problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., kernel: _Optional[str] = ...) -> None: ...
+
+class RepickResponse(_message.Message):
+    __slots__ = ["picks"]
+    PICKS_FIELD_NUMBER: _ClassVar[int]
+    picks: _containers.RepeatedCompositeFieldContainer[JobPick]
+    def __init__(self, picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ...) -> None: ...
 
 class Variant(_message.Message):
     __slots__ = ["name", "revision"]

@@ -1,0 +1,119 @@
+"""Puts a question to the daemon, and knows how long that is worth waiting for."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from kjudge._base.warn import warn
+from kjudge._picks.cache import Pick, Revision
+from kjudge._picks.candidate import candidates_from
+from kjudge._picks.choose import choose
+from kjudge._picks.episode import GUESSED, Episode
+from kjudge._picks.question import Question
+from kjudge._picks.watcher import Watcher
+from kjudge._transport.connection import Connection
+from kjudge._transport.failover import NoDaemon, StoreAway, away_error
+from kjudge.errors import NotFound, Unreachable
+from kjudge.v1 import dispatch_pb2, sharing_pb2, types_pb2
+
+# Refusals this many seconds apart are one outage, which a caller in a hurry waits for only once.
+_STORE_OUTAGE = 60
+
+
+class Asker:
+    def __init__(self, connection: Connection, watcher: Watcher, tuning_timeout: float) -> None:
+        self._connection = connection
+        self._watcher = watcher
+        self._tuning_timeout = tuning_timeout
+        self._store_away_until = 0.0
+
+    @contextlib.contextmanager
+    def reaching(self, patiently: bool) -> Iterator[None]:
+        """Otherwise it waits for a daemon that is away only once."""
+        if not patiently and self._watcher.is_away():
+            raise self._away()
+        try:
+            yield
+        except NoDaemon as error:
+            self._watcher.note_away()
+            raise Unreachable(str(error)) from None
+
+    def require_sign_of_life(self) -> None:
+        """For a caller that would rather not wait at all."""
+        if self._watcher.is_away():
+            raise self._away()
+        if not self._connection.daemons.any_listening():
+            self._watcher.note_away()
+            raise self._away()
+        if not self._watcher.is_watching() and self._connection.is_starting():
+            raise Unreachable("the daemon is starting")
+
+    def is_banned(self, op: str, variant: str) -> bool:
+        request = dispatch_pb2.ListKernelsRequest(op=op)
+        try:
+            listed = self._connection.call("ListKernels", request, dispatch_pb2.ListKernelsResponse)
+        except NotFound:
+            return False
+        return any(entry.banned and entry.kernel.name == variant for entry in listed.kernels)
+
+    def ask(self, question: Question, hurried: bool, can_do_without: bool) -> tuple[Pick, str]:
+        """The pick, and the variant that an operator wants in its place, if any."""
+        request, external = question.request, question.external
+        line = types_pb2.Problem(line=question.problem.line())
+        if external is None and not request.constraints.job:
+            rank = dispatch_pb2.RankRequest(
+                problem=line,
+                constraints=request.constraints,
+                detail=types_pb2.DETAIL_REJECTIONS,
+                machine_id=request.machine_id,
+            )
+            ranked = self._connection.call("Rank", rank, types_pb2.RankResponse)
+            event = sharing_pb2.ChooseEvent(chosen=ranked)
+        else:
+            has_waited = hurried and time.monotonic() < self._store_away_until
+            event = self._choose(question, wait_for_store=not (can_do_without or has_waited))
+        response = event.chosen
+        _warn_of_quarantines(question.problem.op, response.list)
+        receipt = dispatch_pb2.CountPicksRequest.Count(
+            problem=line,
+            constraints=request.constraints,
+            pick=response.list.candidates[0],
+            device_class=external.device.class_name if external else "",
+        )
+        pick = Pick(
+            candidates_from(response.list),
+            question.epoch,
+            Revision(response.revision.instance, response.revision.count),
+            response.watch_key,
+            is_jobs=event.is_jobs_pick,
+            neighbours_key=response.neighbours_key,
+            # The daemon counts a run, and this answer, which its caller is about to count as well.
+            receipt=b"" if request.for_run else receipt.SerializeToString(),
+            hits=-1,
+        )
+        could_not_tune = request.cannot_tune and not request.provisional
+        if request.constraints.job and could_not_tune and not pick.is_jobs:
+            pick.episode = Episode.begin(GUESSED)
+        return pick, event.replacement
+
+    def _choose(self, question: Question, wait_for_store: bool) -> sharing_pb2.ChooseEvent:
+        tune = question.external.tune if question.external else None
+        try:
+            return choose(
+                self._connection, question.request, self._tuning_timeout, tune, wait_for_store
+            )
+        except StoreAway:
+            self._store_away_until = time.monotonic() + _STORE_OUTAGE
+            raise
+
+    def _away(self) -> Unreachable:
+        return Unreachable(str(away_error(*self._connection.daemons.addresses)))
+
+
+def _warn_of_quarantines(op: str, ranked: types_pb2.RankedList) -> None:
+    for rejection in ranked.rejected:
+        if "leases were lost" in rejection.reason:
+            warn(
+                f"{op} does without {rejection.name}, since two processes died or hung in it; to "
+                f"try it again, run: kjudge unban {op} {rejection.name}"
+            )

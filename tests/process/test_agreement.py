@@ -1,0 +1,94 @@
+"""Ranks that have torch.distributed, and so can agree on picks without the daemon."""
+
+import signal
+
+import pytest
+from harness import eventually
+from ranks import ask_together
+
+PROBLEM = "test.double f32:8"
+
+
+def picks(crowd, size=8):
+    return [answer["name"] for answer in ask_together(crowd, size)]
+
+
+def everyone(crowd, command):
+    for rank in crowd:
+        rank.send(0, command)
+    assert [rank.answer() for rank in crowd] == [{}] * len(crowd)
+
+
+def episodes(daemon):
+    return sorted((e["kind"], e["problem"], e["name"]) for e in shown(daemon)["episodes"])
+
+
+def shown(daemon):
+    return daemon.json("job show j")
+
+
+@pytest.fixture
+def pair(daemon, ranks):
+    """The first finds `right` faster. They have yet to join their group."""
+    daemon.start()
+    group = {"GROUP_FILE": daemon.directory / "port", "WORLD_SIZE": 2, "GLOO_SOCKET_IFNAME": "lo"}
+    return ranks.start(2, KJUDGE_JOB="j", TIMEOUT=1.5, **group)[::-1]
+
+
+def test_ranks_neither_stop_nor_split_and_the_daemon_takes_their_picks_in(daemon, ranks, pair):
+    first, second = pair
+    assert first.pick(6) == "right"
+    everyone(pair, "join")
+    assert first.pick(7) == "right"
+    outsider = ranks.one(1, KJUDGE_JOB="j")
+    assert outsider.pick(9) == "right"
+    daemon.stop(signal.SIGKILL)
+
+    assert (second.pick(7), second.pick(6)) == ("right", "right")
+    assert picks(pair, 8) == picks(pair, 9) == ["left", "left"]
+    assert second.send(10, "fork").answer() == {"name": "left"}
+
+    daemon.start()
+    agreed = [("agreed", f"test.double f32:{size}", "left") for size in (8, 9)]
+    eventually(lambda: episodes(daemon) == agreed)
+    stored = {pick["problem"].partition(":")[2]: pick["name"] for pick in shown(daemon)["picks"]}
+    assert stored == {"6": "right", "7": "right", "8": "left", "9": "left"}
+    eventually(lambda: outsider.pick(9) == "left")
+    assert picks(pair, 8) == picks(pair, 9) == picks(pair, 10) == ["left", "left"]
+    assert first.pick(11) == second.pick(11) == "right"
+    assert "agreed" in daemon.cli("job show j").stdout
+
+    daemon.cli("ban test.double left")
+    eventually(lambda: picks(pair, 8) == ["right", "right"])
+    daemon.cli("unban test.double left")
+    daemon.restart()
+    assert picks(pair, 8) == ["right", "right"]
+    daemon.cli("job delete j")
+    assert picks(pair, 8) == ["right", "right"]
+
+
+def test_ranks_move_to_a_repick_after_the_same_collective(daemon, ranks, pair):
+    first, second = pair
+    everyone(pair, "join")
+    assert first.pick(8) == first.pick(9) == "right"
+    assert picks(pair, 8) == picks(pair, 9) == ["right", "right"]
+    for old, new in (("right", "left"), ("left", "right")):
+        assert f"from {old} to {new}" in daemon.cli("job repick j", PROBLEM, new).stdout
+        assert shown(daemon)["picks"][0]["replacement"] == new
+        for _ in range(3):  # One rank alone never moves.
+            assert first.pick(8) == old
+            everyone(pair, "reduce")
+
+        def has_moved(new=new):
+            used = {rank.pick(8) for rank in (first, first, second, second, first)}
+            assert len(used) == 1
+            everyone(pair, "reduce")
+            return used == {new}
+
+        eventually(has_moved)
+        assert [(p["name"], p["replacement"]) for p in shown(daemon)["picks"]] == [
+            (new, None),
+            ("right", None),
+        ]
+    assert episodes(daemon) == [("repicked", PROBLEM, name) for name in ("left", "right")]
+    assert picks(pair, 9) == ["right", "right"]
