@@ -13,7 +13,7 @@ namespace kjudge {
 namespace {
 
 constexpr size_t kMaxWaitingChanges = 200'000;
-// Readers wait for at most this many changes to be applied.
+// Readers wait for at most this many changes to be applied, or for one problem's measurements.
 constexpr size_t kChangesPerUpdate = 128;
 
 bool WouldReplaceCleanTiming(const Index& index, const Change& change) {
@@ -41,16 +41,22 @@ void NoteEffect(const Fact& fact, IndexUpdate& update) {
 Ledger::Ledger(std::unique_ptr<Store> store, Options options)
     : store_(std::move(store)),
       options_(std::move(options)),
-      index_(std::make_unique<Index>(options_.make_follower())),
+      backlog_(options_.journal, options_.store_name),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Open(std::unique_ptr<Store> store,
                                                      Options options) {
   std::unique_ptr<Ledger> ledger(new Ledger(std::move(store), std::move(options)));
   if (!ledger->wake_) return SystemError(absl::StatusCode::kInternal, "make an eventfd");
-  const absl::Status loaded = ledger->Reload();
+  KJ_RETURN_IF_ERROR(ledger->backlog_.Recover());
+  const absl::Status loaded =
+      ledger->Reload(&Store::Recall).ok() ? ledger->CatchUp() : ledger->Reload(&Store::Snapshot);
   if (!absl::IsUnavailable(loaded)) KJ_RETURN_IF_ERROR(loaded);
+  if (ledger->index_ == nullptr)
+    KJ_RETURN_IF_ERROR(
+        ledger->Adopt(std::make_unique<Index>(ledger->options_.make_follower()), {}));
   ledger->Report(loaded);
+  if (!ledger->backlog_.empty()) eventfd_write(ledger->wake_.get(), 1);
   ledger->thread_ = std::thread(&Ledger::Serve, ledger.get());
   return ledger;
 }
@@ -76,7 +82,10 @@ absl::Status Ledger::health() const {
 
 Ledger::Progress Ledger::progress() const {
   const std::lock_guard lock(mutex_);
-  return {waiting_changes_, unstored_, std::chrono::steady_clock::now() - caught_up_};
+  Progress progress = held_;
+  progress.waiting = waiting_changes_;
+  progress.lag = std::chrono::steady_clock::now() - caught_up_;
+  return progress;
 }
 
 void Ledger::WriteAsync(std::vector<Change> changes, Done done) {
@@ -146,16 +155,18 @@ void Ledger::Commit(std::vector<Request>& requests) {
              return change.expected_revision.has_value();
            });
   };
-  std::vector<Request*> together;
+  std::vector<Batch> batches(1);
   for (Request& request : requests) {
-    if (!stands_alone(request)) together.push_back(&request);
+    if (!stands_alone(request)) batches[0].requests.push_back(&request);
   }
-  Append(together);
+  // What is held goes before anything later.
+  const absl::Status backlog_sent = SendBacklog();
+  Append(batches[0], backlog_sent);
   for (Request& request : requests) {
     if (request.work) {
       request.status = request.work(*store_);
     } else if (stands_alone(request)) {
-      Append({&request});
+      Append(batches.emplace_back(Batch{{&request}}), backlog_sent);
     }
   }
   const absl::Status caught_up = CatchUp();
@@ -164,54 +175,101 @@ void Ledger::Commit(std::vector<Request>& requests) {
     if (absl::IsAborted(request.status) && !request.work && !caught_up.ok())
       request.status = caught_up;
     request.status.Update(caught_up);
-    request.status = Hold(request);
   }
+  for (Batch& batch : batches) Hold(std::move(batch));
+  backlog_.MendJournal();
   Report(caught_up);
   for (Request& request : requests) request.done(request.status);
 }
 
-void Ledger::Append(const std::vector<Request*>& requests) {
-  std::vector<RecordWrite> writes;
-  if (!absl::IsUnavailable(health())) {
-    for (const auto& [key, change] : held_) writes.push_back({Encode(change)});
+absl::Status Ledger::SendBacklog() {
+  for (bool overtaken = false; !backlog_.empty();) {
+    KJ_RETURN_IF_ERROR(CatchUp());
+    backlog_.DropTaken(*index_);
+    if (backlog_.empty()) break;
+    const Backlog::Part part = backlog_.Next(*index_, kChangesPerPart);
+    const absl::StatusOr<int64_t> revision = store_->Append(part.token, part.writes);
+    // An earlier try has moved the mark after all.
+    if (absl::IsAborted(revision.status()) && !std::exchange(overtaken, true)) continue;
+    write_status_ = revision.status();
+    KJ_RETURN_IF_ERROR(write_status_);
+    // The store had it before it was shown in the index, where it may hide a newer record.
+    if (*revision <= part.shown_at) cursor_ = {};
+    backlog_.Drop(part.entries);
   }
-  const bool with_held = writes.size() == held_.size();
-  for (const Request* request : requests) {
-    for (const Change& change : request->changes) {
-      if (!WouldReplaceCleanTiming(*index_, change))
-        writes.push_back({Encode(change), change.expected_revision});
-    }
-  }
-  if (writes.empty()) return;
-  // What is held goes before anything later, and is not encoded again and again during an outage.
-  const absl::Status status = with_held ? store_->Append(RandomId(), writes).status() : health();
-  if (status.ok()) held_.clear();
-  if (!absl::IsAborted(status)) write_status_ = status;
-  for (Request* request : requests) request->status = status;
+  return absl::OkStatus();
 }
 
-// Returns the request's outcome.
-absl::Status Ledger::Hold(const Request& request) {
-  const bool holds = request.holding == Holding::kInOutage
-                         ? absl::IsUnavailable(request.status)
-                         : request.holding == Holding::kAlways && !request.status.ok();
-  if (!holds) return request.status;
+void Ledger::Append(Batch& batch, const absl::Status& backlog_sent) {
+  batch.token = RandomId();
+  absl::Status status = backlog_sent;
+  if (status.ok()) {
+    std::vector<RecordWrite> writes;
+    for (const Request* request : batch.requests) {
+      for (const Change& change : request->changes) {
+        if (!WouldReplaceCleanTiming(*index_, change))
+          writes.push_back({Encode(change), change.expected_revision});
+      }
+    }
+    if (writes.empty()) return;
+    status = store_->Append(batch.token, writes).status();
+    batch.sent = true;
+    if (!absl::IsAborted(status)) write_status_ = status;
+  }
+  for (Request* request : batch.requests) request->status = status;
+}
+
+// For a request that is refused for lack of room, it also sets the outcome.
+bool Ledger::MayHold(Request& request) const {
+  const bool wanted = request.holding == Holding::kInOutage
+                          ? absl::IsUnavailable(request.status)
+                          : request.holding == Holding::kAlways && !request.status.ok();
   const auto quarantines = [](const Change& change) {
     return std::holds_alternative<Quarantine>(change.fact);
   };
-  if (held_.size() >= options_.max_unstored && std::ranges::none_of(request.changes, quarantines)) {
-    return Error(absl::StatusCode::kResourceExhausted, "the daemon is at its limit of ",
-                 options_.max_unstored, " unstored records, and ", request.status.message());
+  if (!wanted) return false;
+  if (backlog_.size() < options_.max_unstored || std::ranges::any_of(request.changes, quarantines))
+    return true;
+  request.status =
+      Error(absl::StatusCode::kResourceExhausted, "the daemon is at its limit of ",
+            options_.max_unstored, " unstored records, and ", request.status.message());
+  return false;
+}
+
+void Ledger::Hold(Batch batch) {
+  std::erase_if(batch.requests, [this](Request* request) { return !MayHold(*request); });
+  if (batch.requests.empty()) return;
+  const absl::Status saved = backlog_.Save(EntryFor(batch), cursor_.revision);
+  for (Request* request : batch.requests) {
+    if (saved.ok()) {
+      request->status = absl::OkStatus();
+    } else if (backlog_.has_journal()) {
+      request->status = Error(saved.code(), "the journal cannot be written (", saved.message(),
+                              "), and ", request->status.message());
+    }
+  }
+  if (!saved.ok()) {
+    std::erase_if(batch.requests,
+                  [](const Request* request) { return request->holding != Holding::kAlways; });
+    backlog_.Keep(EntryFor(batch), cursor_.revision);
   }
   RevisedChanges unrevised;
-  for (const Change& change : request.changes) {
-    if (WouldReplaceCleanTiming(*index_, change)) continue;
-    Record record = Encode(change);
-    held_.insert_or_assign({record.type, std::move(record.key)}, change);
-    unrevised.emplace_back(change, 0);
+  for (const Request* request : batch.requests) {
+    for (const Change& change : request->changes) {
+      if (!WouldReplaceCleanTiming(*index_, change)) unrevised.emplace_back(change, 0);
+    }
   }
   Apply(std::move(unrevised));
-  return request.status;
+}
+
+JournalEntry Ledger::EntryFor(const Batch& batch) const {
+  JournalEntry entry{.token = batch.token, .in_doubt = batch.sent};
+  for (const Request* request : batch.requests) {
+    for (const Change& change : request->changes) {
+      if (!WouldReplaceCleanTiming(*index_, change)) entry.records.push_back(Encode(change));
+    }
+  }
+  return entry;
 }
 
 void Ledger::Evict() {
@@ -231,12 +289,13 @@ absl::Status Ledger::CatchUp() {
       store_->ReadSince(cursor_, [&](const Record& record, int64_t revision) {
         absl::StatusOr<Change> change = Decode(record);
         if (!change.ok()) return change.status();
+        if (changes.size() >= kChangesPerUpdate && !AreOfOneProblem(changes.back().first, *change))
+          Apply(std::exchange(changes, {}));
         changes.emplace_back(*std::move(change), revision);
-        if (changes.size() == kChangesPerUpdate) Apply(std::exchange(changes, {}));
         return absl::OkStatus();
       });
   if (absl::IsOutOfRange(next.status())) {
-    KJ_RETURN_IF_ERROR(Reload());
+    KJ_RETURN_IF_ERROR(Reload(&Store::Snapshot));
     options_.on_update({.generation = generation_, .everything = true, .reloaded = true});
     return absl::OkStatus();
   }
@@ -248,15 +307,20 @@ absl::Status Ledger::CatchUp() {
   return absl::OkStatus();
 }
 
-absl::Status Ledger::Reload() {
+absl::Status Ledger::Reload(absl::StatusOr<Cursor> (Store::*read)(Store::Visitor)) {
   auto index = std::make_unique<Index>(options_.make_follower());
   const auto apply = [&index](const Record& record, int64_t revision) -> absl::Status {
     KJ_ASSIGN_OR_RETURN(Change change, Decode(record));
     index->Apply(std::move(change), revision);
     return absl::OkStatus();
   };
-  KJ_ASSIGN_OR_RETURN(cursor_, store_->Snapshot(apply));
-  for (const auto& [key, change] : held_) index->Apply(change, 0);
+  KJ_ASSIGN_OR_RETURN(const Cursor cursor, (*store_.*read)(apply));
+  return Adopt(std::move(index), cursor);
+}
+
+absl::Status Ledger::Adopt(std::unique_ptr<Index> index, const Cursor& cursor) {
+  KJ_RETURN_IF_ERROR(backlog_.ShowIn(*index, cursor));
+  cursor_ = cursor;
   index->UpdateFollower();
   const std::lock_guard lock(index_mutex_);
   index_.swap(index);
@@ -283,7 +347,9 @@ void Ledger::Report(const absl::Status& read_status) {
   const absl::Status status = read_status.ok() ? write_status_ : read_status;
   std::unique_lock lock(mutex_);
   const absl::Status earlier = std::exchange(health_, status);
-  unstored_ = held_.size();
+  held_ = {.unstored = backlog_.size(),
+           .only_in_memory = backlog_.only_in_memory(),
+           .for_other_stores = backlog_.for_other_stores()};
   if (read_status.ok()) caught_up_ = std::chrono::steady_clock::now();
   lock.unlock();
   if (status != earlier) options_.on_new_health(status);

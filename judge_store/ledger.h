@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -10,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "judge_store/backlog.h"
 #include "judge_store/index.h"
 #include "kernels/base/file_descriptor.h"
 
@@ -36,6 +36,8 @@ class Ledger {
     // Both are called on the ledger's thread, and must not wait for a write.
     std::function<void(const IndexUpdate&)> on_update = [](const IndexUpdate&) {};
     std::function<void(const absl::Status&)> on_new_health = [](const absl::Status&) {};
+    std::shared_ptr<Journal> journal;  // For a store that can be away.
+    std::string store_name;            // Tells the journal's records from those for other stores.
   };
 
   // Holds off updates while it lives, so keep it briefly and never wait for a write under it.
@@ -46,15 +48,17 @@ class Ledger {
   };
 
   struct Progress {
-    size_t waiting = 0;   // Records queued for the store.
-    size_t unstored = 0;  // Records held in memory until it can take them.
+    size_t waiting = 0;           // Records queued for the store.
+    size_t unstored = 0;          // Records held until it can take them.
+    size_t only_in_memory = 0;    // Those of them that are on no disk.
+    size_t for_other_stores = 0;  // Records that stay in the journal.
     // Since the index was last known to have everything that the store has.
     std::chrono::nanoseconds lag{0};
   };
 
   using Done = std::function<void(absl::Status)>;
 
-  // While the store is UNAVAILABLE, the index starts empty.
+  // While the store is UNAVAILABLE, the index starts with its local copy and the journal.
   static absl::StatusOr<std::unique_ptr<Ledger>> Open(std::unique_ptr<Store> store,
                                                       Options options);
   // Finishes the writes that are waiting.
@@ -67,10 +71,11 @@ class Ledger {
   void WriteAsync(std::vector<Change> changes, Done done);
   absl::Status Write(std::vector<Change> changes);
 
-  // For facts that must hold even while the store cannot take them, such as a quarantine on a
-  // full disk: on an error they enter the index all the same, and are stored once it can.
+  // For facts that must hold even while the store cannot take them, such as a quarantine: they
+  // enter the index all the same, and are stored once it can. OK means that they are on a disk, in
+  // the store or the journal. After an error they are at best in memory.
   absl::Status WriteOrHold(std::vector<Change> changes);
-  // The same, but only when the store is away. So UNAVAILABLE means that they are held.
+  // The same, but only when the store is away and the journal takes them. An error changes nothing.
   absl::Status WriteOrHoldInOutage(std::vector<Change> changes);
 
   // Runs `work` on the ledger's thread, and returns once the index has then caught up.
@@ -89,6 +94,12 @@ class Ledger {
     Done done;
     absl::Status status;
   };
+  // Requests that are appended together.
+  struct Batch {
+    std::vector<Request*> requests;
+    uint64_t token = 0;
+    bool sent = false;
+  };
   using RevisedChanges = std::vector<std::pair<Change, int64_t>>;
 
   Ledger(std::unique_ptr<Store> store, Options options);
@@ -97,11 +108,15 @@ class Ledger {
   absl::Status EnqueueAndWait(Request request);
   void Serve();
   void Commit(std::vector<Request>& requests);
-  void Append(const std::vector<Request*>& requests);
-  absl::Status Hold(const Request& request);
+  absl::Status SendBacklog();
+  void Append(Batch& batch, const absl::Status& backlog_sent);
+  bool MayHold(Request& request) const;
+  void Hold(Batch batch);
+  JournalEntry EntryFor(const Batch& batch) const;
   void Evict();
   absl::Status CatchUp();
-  absl::Status Reload();
+  absl::Status Reload(absl::StatusOr<Cursor> (Store::*read)(Store::Visitor));
+  absl::Status Adopt(std::unique_ptr<Index> index, const Cursor& cursor);
   void Apply(RevisedChanges changes);
   void Report(const absl::Status& read_status);
 
@@ -110,7 +125,7 @@ class Ledger {
   Options options_;
   Cursor cursor_;
   absl::Status write_status_;
-  std::map<std::pair<RecordType, std::string>, Change> held_;
+  Backlog backlog_;
 
   mutable std::shared_mutex index_mutex_;
   std::unique_ptr<Index> index_;
@@ -121,7 +136,7 @@ class Ledger {
   std::vector<Request> waiting_;
   size_t waiting_changes_ = 0;
   absl::Status health_;
-  size_t unstored_ = 0;
+  Progress held_;  // Only its counts of the backlog are set.
   std::chrono::steady_clock::time_point caught_up_ = std::chrono::steady_clock::now();
   bool stopping_ = false;
   std::thread thread_;

@@ -87,6 +87,12 @@ class Store {
   // reader must take a snapshot.
   virtual absl::StatusOr<Cursor> ReadSince(const Cursor& cursor, Visitor visit) = 0;
 
+  // Visits the live records of a copy on this machine, which works while the database is away and
+  // may then be behind. After an error, the reader must start afresh with a snapshot.
+  virtual absl::StatusOr<Cursor> Recall(Visitor /*visit*/) {
+    return absl::NotFoundError("there is no copy of the store");
+  }
+
   // Returns when another writer may have appended, the descriptor `wake` is readable, or the time
   // is up. It may miss an append, so a reader polls as well.
   virtual void AwaitNews(int wake, std::chrono::milliseconds timeout) {

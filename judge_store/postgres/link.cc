@@ -45,7 +45,7 @@ void Link::Reconnect(const std::stop_token& stop) {
          return session_ == nullptr;
        }) && !stop.stop_requested();) {
     lock.unlock();
-    absl::StatusOr<std::unique_ptr<Session>> opened = connect_();
+    absl::StatusOr<std::unique_ptr<Session>> opened = connect_(stop);
     lock.lock();
     ++attempts_;
     changed_.notify_all();

@@ -14,7 +14,7 @@ namespace kjudge {
 // is refused at once, however long each attempt to connect takes. For one calling thread.
 class Link {
  public:
-  using Connect = std::function<absl::StatusOr<std::unique_ptr<Session>>()>;
+  using Connect = std::function<absl::StatusOr<std::unique_ptr<Session>>(const std::stop_token&)>;
 
   // `first` is the outcome of a first attempt.
   Link(Connect connect, absl::StatusOr<std::unique_ptr<Session>> first);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <array>
 
 #include "judge_store/outage.h"
@@ -65,17 +66,19 @@ std::string Interval(std::chrono::milliseconds term) {
 }
 
 absl::StatusOr<std::unique_ptr<Session>> OpenSession(const std::string& url,
-                                                     const std::vector<SchemaStep>& schema) {
-  KJ_ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Session::Open(url));
+                                                     const std::vector<SchemaStep>& schema,
+                                                     const std::stop_token& stop = {}) {
+  KJ_ASSIGN_OR_RETURN(std::unique_ptr<Session> session, Session::Open(url, stop));
   KJ_RETURN_IF_ERROR(MigrateSchema(*session, schema));
   // A restarted primary shows commits that its synchronous standby may lack. A write waits until
   // the standby has them, so that no job is given a pick which a failover would take back.
   KJ_RETURN_IF_ERROR(session
-                         ->Run(R"sql(
-    LISTEN kjudge;
+                         ->Begin(Session::Access::kWrite, R"sql(
     UPDATE kjudge_head SET format = format;
-    DELETE FROM kjudge_leases WHERE expires < now() - interval '1 day')sql")
+    DELETE FROM kjudge_leases WHERE expires < now() - interval '1 day';
+    COMMIT)sql")
                          .status());
+  KJ_RETURN_IF_ERROR(session->Listen());
   return session;
 }
 
@@ -98,15 +101,18 @@ class PostgresStore final : public Store {
                 absl::StatusOr<std::unique_ptr<Session>> first)
       : format_(options.schema.back().format),
         history_(options.history),
-        link_([url, schema = std::move(options.schema)] { return OpenSession(url, schema); },
+        link_([url, schema = std::move(options.schema)](
+                  const std::stop_token& stop) { return OpenSession(url, schema, stop); },
               std::move(first)) {}
 
   absl::StatusOr<int64_t> Append(uint64_t token, std::span<const RecordWrite> writes) override {
-    const Session::Timeout timeout = Session::kTimeout + Session::Timeout(writes.size() / 2);
-    KJ_ASSIGN_OR_RETURN(const Rows rows,
-                        Call(absl::StrCat("SELECT kjudge_append(", format_, ", ", Bigint(token),
-                                          ", ", history_, ", $1, $2, $3, $4)"),
-                             ColumnsOf(writes), timeout));
+    if (int64_t revision = 0; writes.size() > kRecordsPerStatement) {
+      KJ_RETURN_IF_ERROR(link_.Use(
+          [&](Session& session) { return AppendInParts(session, token, writes, revision); }));
+      return revision;
+    }
+    KJ_ASSIGN_OR_RETURN(const Rows rows, Call(AppendStatement(token, history_), ColumnsOf(writes),
+                                              TimeoutFor(writes.size())));
     return rows.Integer(0, 0);
   }
 
@@ -154,12 +160,46 @@ class PostgresStore final : public Store {
 
  private:
   static constexpr int kRowsPerFetch = 5000;
+  // A parameter may have at most a gigabyte, and the server holds it several times over.
+  static constexpr size_t kRecordsPerStatement = 20'000;
+
+  static Session::Timeout TimeoutFor(size_t records) {
+    return Session::kTimeout + Session::Timeout(records / 2);
+  }
+
+  std::string AppendStatement(uint64_t token, int64_t history) const {
+    return absl::StrCat("SELECT kjudge_append(", format_, ", ", Bigint(token), ", ", history,
+                        ", $1, $2, $3, $4)");
+  }
+
+  // One transaction, in which only the last statement has the caller's token.
+  absl::Status AppendInParts(Session& session, uint64_t token, std::span<const RecordWrite> writes,
+                             int64_t& revision) const {
+    KJ_ASSIGN_OR_RETURN(const std::vector<Rows> earlier,
+                        session.Begin(Session::Access::kWrite,
+                                      "UPDATE kjudge_head SET format = format; "
+                                      "SELECT revision FROM kjudge_appends WHERE token = " +
+                                          Bigint(token)));
+    const bool repeated = earlier[0].size() > 0;
+    if (repeated) revision = earlier[0].Integer(0, 0);
+    for (size_t done = 0; !repeated && done < writes.size(); done += kRecordsPerStatement) {
+      const auto part = writes.subspan(done, std::min(kRecordsPerStatement, writes.size() - done));
+      const bool last = done + part.size() == writes.size();
+      // The history grows with the parts, so that readers keep their places.
+      KJ_ASSIGN_OR_RETURN(const Rows rows,
+                          session.Call(AppendStatement(last ? token : RandomId(),
+                                                       history_ + static_cast<int64_t>(done)),
+                                       ColumnsOf(part), TimeoutFor(part.size())));
+      revision = rows.Integer(0, 0);
+    }
+    return session.Run("COMMIT", TimeoutFor(kRecordsPerStatement)).status();
+  }
 
   absl::StatusOr<Rows> Call(const std::string& sql, std::span<const std::string> parameters,
                             Session::Timeout timeout = Session::kTimeout) {
     absl::StatusOr<Rows> rows;
     KJ_RETURN_IF_ERROR(link_.Use([&](Session& session) {
-      rows = session.Call(sql, parameters, timeout);
+      rows = session.Transact(sql, parameters, timeout);
       return rows.status();
     }));
     return rows;
@@ -169,8 +209,7 @@ class PostgresStore final : public Store {
   absl::StatusOr<Cursor> Read(const Cursor* since, Visitor visit) {
     const Cursor from = since == nullptr ? Cursor{} : *since;
     const std::string fetch = absl::StrCat("FETCH ", kRowsPerFetch, " FROM log");
-    const std::string begin = absl::StrCat(
-        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
+    const std::string first = absl::StrCat(
         "SELECT format, identity, revision, token, (SELECT token FROM kjudge_appends WHERE "
         "revision = ",
         from.revision,
@@ -188,7 +227,8 @@ class PostgresStore final : public Store {
         outcome = StoreOutageError("a read of it was cut short");
         return absl::OkStatus();
       }
-      KJ_ASSIGN_OR_RETURN(std::vector<Rows> results, session.Run(begin));
+      KJ_ASSIGN_OR_RETURN(std::vector<Rows> results,
+                          session.Begin(Session::Access::kSnapshot, first));
       const Rows& state = results[0];
       if (state.size() != 1) return absl::DataLossError("its identity or its history is missing");
       KJ_RETURN_IF_ERROR(CheckFormat("the database", state.Integer(0, 0), format_));

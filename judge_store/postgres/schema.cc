@@ -118,9 +118,14 @@ constexpr const char* kLeases = R"sql(
   END $$;
 )sql";
 
+// Within a transaction.
 absl::StatusOr<int64_t> FormatOf(Session& session) {
-  KJ_ASSIGN_OR_RETURN(const Rows head, session.Call("SELECT to_regclass('kjudge_head')", {}));
-  if (head.IsNull(0, 0)) return 0;
+  // Not to_regclass, whose cache may lack a table that was made since the transaction began.
+  KJ_ASSIGN_OR_RETURN(const Rows head, session.Call(R"sql(
+    SELECT FROM pg_class JOIN pg_namespace schema ON schema.oid = relnamespace
+    WHERE relname = 'kjudge_head' AND nspname = ANY (current_schemas(false)))sql",
+                                                    {}));
+  if (head.size() == 0) return 0;
   KJ_ASSIGN_OR_RETURN(const Rows rows, session.Call("SELECT format FROM kjudge_head", {}));
   if (rows.size() == 1) return rows.Integer(0, 0);
   return absl::DataLossError("the store is damaged: the table kjudge_head is empty");
@@ -135,26 +140,25 @@ std::vector<SchemaStep> SchemaSteps() {
 
 absl::Status MigrateSchema(Session& session, const std::vector<SchemaStep>& steps) {
   constexpr std::chrono::minutes kLongestMigration{10};
-  constexpr const char* kLock = "(x'6B6A6467'::bigint)";  // "kjdg"
+  constexpr const char* kLock = R"sql(
+    SET LOCAL lock_timeout = 0;
+    SELECT pg_advisory_xact_lock(x'6B6A6467'::bigint);  -- "kjdg"
+    SET LOCAL lock_timeout = '4s')sql";
   const int ours = steps.back().format;
+  KJ_RETURN_IF_ERROR(session.Begin(Session::Access::kWrite, "").status());
   KJ_ASSIGN_OR_RETURN(int64_t found, FormatOf(session));
+  KJ_RETURN_IF_ERROR(session.Run("COMMIT").status());
   if (found >= ours) return CheckFormat("the database", found, ours);
-  // Held across transactions, so that the next one sees the tables of whoever had it before.
-  KJ_RETURN_IF_ERROR(
-      session
-          .Run(absl::StrCat("SET LOCAL lock_timeout = 0; SELECT pg_advisory_lock", kLock),
-               kLongestMigration)
-          .status());
+  KJ_RETURN_IF_ERROR(session.Begin(Session::Access::kWrite, kLock, kLongestMigration).status());
   KJ_ASSIGN_OR_RETURN(found, FormatOf(session));
   if (found != 0) KJ_RETURN_IF_ERROR(CheckFormat("the database", found, ours));
   std::string sql = found == 0 ? "" : "UPDATE kjudge_head SET format = format;";
   for (const SchemaStep& step : steps) {
     if (step.format > found) absl::StrAppend(&sql, step.sql, ";");
   }
-  absl::StrAppend(&sql, "UPDATE kjudge_head SET format = ", ours);
-  KJ_RETURN_IF_ERROR(
-      Located(session.Run(sql, kLongestMigration).status(), "migrating to format version ", ours));
-  return session.Run(absl::StrCat("SELECT pg_advisory_unlock", kLock)).status();
+  absl::StrAppend(&sql, "UPDATE kjudge_head SET format = ", ours, "; COMMIT");
+  return Located(session.Run(sql, kLongestMigration).status(), "migrating to format version ",
+                 ours);
 }
 
 }  // namespace kjudge

@@ -41,21 +41,17 @@ class SqliteStore final : public Store {
   }
 
   absl::StatusOr<int64_t> Append(uint64_t token, std::span<const RecordWrite> writes) override {
+    constexpr size_t kLarge = 10'000;
     KJ_RETURN_IF_ERROR(Connect());
-    int64_t revision = 0;
-    KJ_RETURN_IF_ERROR(database_->Transaction("BEGIN IMMEDIATE", [&]() -> absl::Status {
-      KJ_ASSIGN_OR_RETURN(revision, database_->QueryInteger(
-                                        absl::StrCat("SELECT revision FROM appends WHERE token = ",
-                                                     static_cast<int64_t>(token))));
-      if (revision > 0) return absl::OkStatus();
-      KJ_ASSIGN_OR_RETURN(revision, database_->QueryInteger("SELECT max(revision) FROM appends"));
-      if (writes.empty()) return absl::OkStatus();
-      KJ_RETURN_IF_ERROR(ForgetHistoryUpTo(revision - options_.history));
-      KJ_RETURN_IF_ERROR(Insert(writes, revision));
-      revision += std::ssize(writes);
-      return database_->Execute(absl::StrCat("INSERT INTO appends VALUES (", revision, ", ",
-                                             static_cast<int64_t>(token), ")"));
-    }));
+    if (writes.size() < kLarge) return Write(token, writes);
+    // The write-ahead log would keep its room, even after a failure that filled the disk. Emptying
+    // it takes no room if it was empty before that.
+    const auto empty_the_log = [this] {
+      database_->Execute("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError();
+    };
+    empty_the_log();
+    absl::StatusOr<int64_t> revision = Write(token, writes);
+    empty_the_log();
     return revision;
   }
 
@@ -110,6 +106,24 @@ class SqliteStore final : public Store {
     Clock::time_point expires;
     std::string note;
   };
+
+  absl::StatusOr<int64_t> Write(uint64_t token, std::span<const RecordWrite> writes) {
+    int64_t revision = 0;
+    KJ_RETURN_IF_ERROR(database_->Transaction("BEGIN IMMEDIATE", [&]() -> absl::Status {
+      KJ_ASSIGN_OR_RETURN(revision, database_->QueryInteger(
+                                        absl::StrCat("SELECT revision FROM appends WHERE token = ",
+                                                     static_cast<int64_t>(token))));
+      if (revision > 0) return absl::OkStatus();
+      KJ_ASSIGN_OR_RETURN(revision, database_->QueryInteger("SELECT max(revision) FROM appends"));
+      if (writes.empty()) return absl::OkStatus();
+      KJ_RETURN_IF_ERROR(ForgetHistoryUpTo(revision - options_.history));
+      KJ_RETURN_IF_ERROR(Insert(writes, revision));
+      revision += std::ssize(writes);
+      return database_->Execute(absl::StrCat("INSERT INTO appends VALUES (", revision, ", ",
+                                             static_cast<int64_t>(token), ")"));
+    }));
+    return revision;
+  }
 
   // Runs `read` on one consistent state, and returns the place at its end.
   absl::StatusOr<Cursor> Read(absl::FunctionRef<absl::Status(const Cursor&)> read) {

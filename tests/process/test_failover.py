@@ -137,7 +137,7 @@ def test_clients_say_when_it_is_the_store_that_is_away(daemon, serving):
     with Postgres() as database, ThreadPoolExecutor() as pool:
         daemon.start("--store", database.url(), "--metrics", "127.0.0.1:0")
         with (
-            job_client(timeout=1) as lenient,
+            job_client(timeout=1, on_unreachable="fallback") as lenient,
             job_client(timeout=1, on_unreachable="strict") as strict,
         ):
             op = doubling(lenient)
@@ -148,7 +148,7 @@ def test_clients_say_when_it_is_the_store_that_is_away(daemon, serving):
             database.crash()
 
             assert "not stored yet: the store is unavailable" in daemon.cli("tune neg f32:7").stdout
-            assert "records, held in memory" in daemon.cli("status").stdout
+            assert "records, in the journal" in daemon.cli("status").stdout
             assert lenient.status().unstored > 0
             assert "the store is unavailable" in lenient.status().store_error
             for line in ("job delete j", "pick neg f32:7 --job k"):

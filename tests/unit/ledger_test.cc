@@ -1,6 +1,5 @@
 #include "judge_store/ledger.h"
 
-#include <atomic>
 #include <future>
 
 #include "judge_store/eviction.h"
@@ -9,42 +8,10 @@
 #include "tests/support/catalogues.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_directory.h"
+#include "tests/unit/unreliable_store.h"
 
 namespace kjudge {
 namespace {
-
-// A real store whose appends can be made to fail or wait.
-class UnreliableStore final : public Store {
- public:
-  UnreliableStore(std::unique_ptr<Store> real, std::atomic<bool>& full, std::mutex& gate)
-      : real_(std::move(real)), full_(full), gate_(gate) {}
-
-  absl::StatusOr<int64_t> Append(uint64_t token, std::span<const RecordWrite> writes) override {
-    const std::lock_guard passing(gate_);
-    if (full_) return absl::ResourceExhaustedError("the disk is full");
-    return real_->Append(token, writes);
-  }
-  absl::StatusOr<Cursor> Snapshot(Visitor visit) override { return real_->Snapshot(visit); }
-  absl::StatusOr<Cursor> ReadSince(const Cursor& cursor, Visitor visit) override {
-    return real_->ReadSince(cursor, visit);
-  }
-  absl::StatusOr<LeaseGrant> AcquireLease(const std::string& key,
-                                          std::chrono::milliseconds term) override {
-    return real_->AcquireLease(key, term);
-  }
-  absl::Status RenewLease(const std::string& key, uint64_t fence, std::chrono::milliseconds term,
-                          const std::string& note) override {
-    return real_->RenewLease(key, fence, term, note);
-  }
-  absl::Status ReleaseLease(const std::string& key, uint64_t fence) override {
-    return real_->ReleaseLease(key, fence);
-  }
-
- private:
-  std::unique_ptr<Store> real_;
-  std::atomic<bool>& full_;
-  std::mutex& gate_;
-};
 
 class LedgerTest : public testing::Test {
  protected:
@@ -52,10 +19,10 @@ class LedgerTest : public testing::Test {
 
   void Reopen(Ledger::Options options = {}) {
     ledger_.reset();
-    ledger_ = Ledger::Open(
-                  std::make_unique<UnreliableStore>(OpenSqliteStore(path_).value(), full_, gate_),
-                  std::move(options))
-                  .value();
+    ledger_ =
+        Ledger::Open(std::make_unique<UnreliableStore>(OpenSqliteStore(path_).value(), faults_),
+                     std::move(options))
+            .value();
   }
 
   Change Timed(const std::string& problem, Measurement value,
@@ -79,8 +46,7 @@ class LedgerTest : public testing::Test {
   std::string path_ = directory_ / kStoreFileName;
   std::shared_ptr<const Catalogue> catalogue_ =
       std::make_shared<const Catalogue>(CatalogueOf({NegKernel("a")}));
-  std::atomic<bool> full_ = false;
-  std::mutex gate_;
+  StoreFaults faults_;
   std::unique_ptr<Ledger> ledger_;
 };
 
@@ -105,7 +71,7 @@ TEST_F(LedgerTest, ContendedTimingDoesNotReplaceACleanOne) {
 TEST_F(LedgerTest, ReadersNeverWaitForTheStoreAndSeeOnlyWhatItHas) {
   std::promise<absl::Status> written;
   {
-    const std::lock_guard stalled(gate_);
+    const std::lock_guard stalled(faults_.gate);
     ledger_->WriteAsync({Timed("p", TimingOf(10))},
                         [&written](const absl::Status& status) { written.set_value(status); });
     EXPECT_EQ(Count(), 0);
@@ -116,12 +82,12 @@ TEST_F(LedgerTest, ReadersNeverWaitForTheStoreAndSeeOnlyWhatItHas) {
 }
 
 TEST_F(LedgerTest, FailedWriteChangesNothingButAHeldFactAppliesAndIsStoredLater) {
-  full_ = true;
+  faults_.full = true;
   EXPECT_ERROR(ledger_->Write({Timed("p", TimingOf(10))}), kResourceExhausted, "full");
   EXPECT_FALSE(ledger_->WriteOrHold({{Quarantine{NegKernel("a").id, "here", "crashed"}}}).ok());
   EXPECT_FALSE(ledger_->health().ok());
   EXPECT_NE(ledger_->Read().index.standings().QuarantineOf(NegKernel("a").id, "here"), nullptr);
-  full_ = false;
+  faults_.full = false;
   Reopen();
   EXPECT_EQ(Count(), 0);
   EXPECT_NE(ledger_->Read().index.standings().QuarantineOf(NegKernel("a").id, "here"), nullptr);

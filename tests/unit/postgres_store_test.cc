@@ -6,6 +6,7 @@
 
 #include "judge_store/ledger.h"
 #include "judge_store/postgres/url.h"
+#include "judge_store/sqlite/sqlite_journal.h"
 #include "kernels/base/hash.h"
 #include "tests/support/postgres_process.h"
 #include "tests/unit/store_fixture.h"
@@ -114,6 +115,21 @@ TEST_F(PostgresStoreTest, OneOfManyWinsALeaseOrACompareAndSet) {
   EXPECT_EQ(writes, 50);
 }
 
+TEST_F(PostgresStoreTest, AppendOfSeveralStatementsIsWholeOnceAndKeepsReadersPlaces) {
+  constexpr int kRecords = 20'001;
+  store_ = Open({.history = 10});
+  Snapshot();
+  std::vector<RecordWrite> writes;
+  writes.reserve(kRecords);
+  for (int i = 0; i < kRecords; ++i) writes.push_back(Put(absl::StrCat(i), "1"));
+  writes.back().expected_revision = 7;
+  EXPECT_ERROR(store_->Append(1, writes), kAborted, "");
+  EXPECT_EQ(Changes().value(), Log{});
+  writes.back().expected_revision = 0;
+  for (int tries = 0; tries < 2; ++tries) EXPECT_EQ(store_->Append(1, writes).value(), kRecords);
+  EXPECT_EQ(Changes().value().size(), kRecords);
+}
+
 TEST_F(PostgresStoreTest, LedgerIsToldOfAnothersWriteWithoutPolling) {
   const std::unique_ptr<Ledger> reader = OpenLedger({.poll_period = std::chrono::hours(1)});
   ASSERT_OK(OpenLedger()->Write({{Ban{"neg", "a"}}}));
@@ -123,10 +139,12 @@ TEST_F(PostgresStoreTest, LedgerIsToldOfAnothersWriteWithoutPolling) {
 TEST_F(PostgresStoreTest, LedgerStartsInAnOutageHoldsABoundedAmountAndStoresItLater) {
   ASSERT_OK(OpenLedger()->Write({{Ban{"neg", "before"}}}));
   server_.Stop();
-  const std::unique_ptr<Ledger> ledger = OpenLedger({.max_unstored = 1});
+  const TemporaryDirectory directory;
+  const std::unique_ptr<Ledger> ledger =
+      OpenLedger({.max_unstored = 1, .journal = MakeSqliteJournal(directory / kJournalFileName)});
   EXPECT_ERROR(ledger->health(), kUnavailable, "the store is unavailable");
   EXPECT_ERROR(ledger->Write({{Ban{"neg", "refused"}}}), kUnavailable, "Connection refused");
-  EXPECT_ERROR(ledger->WriteOrHoldInOutage({{Ban{"neg", "held"}}}), kUnavailable, "");
+  EXPECT_OK(ledger->WriteOrHoldInOutage({{Ban{"neg", "held"}}}));
   EXPECT_ERROR(ledger->WriteOrHoldInOutage({{Ban{"neg", "refused"}}}), kResourceExhausted,
                "limit of 1 unstored");
   EXPECT_TRUE(ledger->Read().index.standings().IsBanned("neg", "held"));
