@@ -1,7 +1,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <chrono>
 #include <csignal>
+#include <cstdlib>
+#include <thread>
 
 #include "absl/synchronization/mutex.h"
 #include "server/base/log.h"
@@ -32,6 +35,24 @@ sigset_t PrepareProcess() {
   return awaited;
 }
 
+// What was acknowledged is on a disk, so a database that hangs need not hold up a stop.
+void LimitShutdown() {
+  std::thread([] {
+    std::this_thread::sleep_for(std::chrono::seconds(8));
+    LogWarning("stopping without waiting any longer");
+    std::_Exit(0);
+  }).detach();
+}
+
+Command NextCommand(const sigset_t& awaited, bool wait) {
+  constexpr timespec kAtOnce{};
+  const int signal = sigtimedwait(&awaited, nullptr, wait ? nullptr : &kAtOnce);
+  if (signal < 0) return Command::kNone;
+  if (signal == SIGHUP) return Command::kReload;
+  LimitShutdown();
+  return Command::kStop;
+}
+
 absl::Status RunDaemon(const DaemonOptions& options) {
   const sigset_t awaited = PrepareProcess();
   std::shared_ptr<Keyring> keyring;
@@ -43,15 +64,8 @@ absl::Status RunDaemon(const DaemonOptions& options) {
     KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimAddress(address));
   }
   KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimDataDirectory(options.data_directory));
-  KJ_ASSIGN_OR_RETURN(const std::unique_ptr<Daemon> daemon, Daemon::Start(options));
-  LogInfo(absl::StrCat("kjudged " KJUDGE_VERSION " has ",
-                       daemon->ledger().Read().index.measurement_count(), " measurements in ",
-                       daemon->store_name()));
-  return Serve(*daemon, keyring, [&awaited] {
-    int signal = 0;
-    sigwait(&awaited, &signal);
-    return signal == SIGHUP ? Command::kReload : Command::kStop;
-  });
+  Daemon daemon(options);
+  return Serve(daemon, keyring, [&awaited](bool wait) { return NextCommand(awaited, wait); });
 }
 
 }  // namespace

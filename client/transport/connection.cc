@@ -4,6 +4,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
+#include <iostream>
 #include <thread>
 
 #include "client/transport/tls_diagnosis.h"
@@ -15,6 +16,7 @@ namespace kjudge {
 namespace {
 
 constexpr std::chrono::milliseconds kPauseBetweenRounds{20};
+constexpr std::chrono::minutes kLongestStart{5};
 
 absl::StatusOr<std::vector<Address>> AddressesIn(const ClientOptions& options) {
   const std::string named = options.server.empty() ? Environment("KJUDGE_SERVER") : options.server;
@@ -70,10 +72,14 @@ bool IsStoreAway(const absl::Status& status) {
   return absl::IsUnavailable(status) && HasDetail<v1::StoreOutage>(status);
 }
 
+bool IsDaemonStarting(const absl::Status& status) {
+  return absl::IsUnavailable(status) && HasDetail<v1::DaemonStarting>(status);
+}
+
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ClientOptions& options) {
   KJ_ASSIGN_OR_RETURN(const std::vector<Address> addresses, AddressesIn(options));
   std::shared_ptr<Connection> connection(
-      new Connection({options.timeout, options.wait_for_daemon}));
+      new Connection({options.timeout, options.wait_for_daemon, /*wait_for_start=*/true}));
   if (std::ranges::any_of(addresses, [](const Address& at) { return at.path.empty(); })) {
     KJ_ASSIGN_OR_RETURN(connection->credentials_, ClientCredentials::Read(options));
   }
@@ -86,12 +92,50 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ClientOptions
 
 absl::Status Connection::Outcome(const Route& route, const grpc::Status& status) {
   absl::Status outcome = FromGrpc(status);
+  if (IsDaemonStarting(outcome)) {
+    return FromGrpc({status.error_code(),
+                     "the daemon at " + route.address.ToString() + " is starting",
+                     status.error_details()});
+  }
   const bool away = IsDaemonAway(outcome) || (absl::IsDeadlineExceeded(outcome) &&
                                               route.channel->GetState(false) != GRPC_CHANNEL_READY);
   return away ? NoDaemonAt(route.address.ToString()) : outcome;
 }
 
-absl::Status Connection::AskEach(absl::FunctionRef<absl::Status(const Route&)> attempt) {
+absl::Status Connection::AskEach(absl::FunctionRef<absl::Status(const Route&)> attempt,
+                                 std::optional<Patience> patience) {
+  constexpr std::chrono::seconds kUnremarkable{2};
+  constexpr std::chrono::milliseconds kLongestPause{250};
+  absl::Status status = AskEachOnce(attempt);
+  if (!IsDaemonStarting(status) || !patience.value_or(patience_).wait_for_start) return status;
+  const auto began = std::chrono::steady_clock::now();
+  bool remarked = false;
+  // Ever more rarely, so that a thousand ranks do not slow the start down.
+  for (auto pause = kPauseBetweenRounds; IsDaemonStarting(status);
+       pause = std::min(pause * 2, kLongestPause)) {
+    const auto waited = std::chrono::steady_clock::now() - began;
+    if (waited > kUnremarkable && !std::exchange(remarked, true))
+      std::cerr << absl::StrCat("kjudge: waiting, since ", status.message(), "\n");
+    if (waited > kLongestStart) {
+      waited_for_start_until_ = std::chrono::system_clock::time_point();
+      break;
+    }
+    std::this_thread::sleep_for(pause);
+    waited_for_start_until_ = std::chrono::system_clock::now();
+    status = AskEachOnce(attempt);
+  }
+  return status;
+}
+
+std::chrono::system_clock::time_point Connection::PutOff(
+    std::chrono::system_clock::time_point deadline, Patience patience) const {
+  if (!patience.wait_for_start) return deadline;
+  const auto afresh = waited_for_start_until_.load() +
+                      std::min<std::chrono::milliseconds>(patience.timeout, std::chrono::years(1));
+  return std::clamp(afresh, deadline, deadline + kLongestStart);
+}
+
+absl::Status Connection::AskEachOnce(absl::FunctionRef<absl::Status(const Route&)> attempt) {
   absl::Status telling;
   const size_t first = current_;
   for (size_t skipped = 0; skipped < routes_.size(); ++skipped) {
@@ -102,8 +146,10 @@ absl::Status Connection::AskEach(absl::FunctionRef<absl::Status(const Route&)> a
       if (skipped > 0) Settle(route);
       return status;
     }
-    if (!IsDaemonAway(status) && (telling.ok() || absl::IsDeadlineExceeded(telling)))
+    if (IsDaemonStarting(status) ||
+        (!IsDaemonAway(status) && (telling.ok() || absl::IsDeadlineExceeded(telling)))) {
       telling = std::move(status);
+    }
   }
   return telling.ok() ? WhyNoneAnswers() : telling;
 }
@@ -143,14 +189,16 @@ absl::Status Connection::Retry(Patience patience,
                                absl::FunctionRef<grpc::Status(Stub&, grpc::ClientContext&)> call) {
   const auto deadline = DeadlineIn(patience.timeout);
   for (bool first_round = true;; first_round = false, Pause()) {
-    absl::Status status = AskEach([&](const Route& route) {
+    const auto attempt = [&](const Route& route) {
       grpc::ClientContext context;
-      context.set_deadline(has_several() ? DeadlineIn(patience.timeout) : deadline);
+      context.set_deadline(has_several() ? DeadlineIn(patience.timeout)
+                                         : PutOff(deadline, patience));
       context.set_wait_for_ready(WaitsInGrpc(patience, first_round));
       return Outcome(route, call(*route.stub, context));
-    });
+    };
+    absl::Status status = AskEach(attempt, patience);
     if (!IsDaemonAway(status) || !patience.wait_for_daemon ||
-        DeadlineIn(kPauseBetweenRounds) >= deadline) {
+        DeadlineIn(kPauseBetweenRounds) >= PutOff(deadline, patience)) {
       return status;
     }
   }
@@ -158,12 +206,16 @@ absl::Status Connection::Retry(Patience patience,
 
 absl::Status Connection::BeginStream(grpc::ClientContext& context,
                                      std::optional<std::chrono::milliseconds> timeout) {
-  if (timeout) context.set_deadline(DeadlineIn(*timeout));
+  Patience patience = patience_;
+  patience.timeout = timeout.value_or(patience_.timeout);
+  const auto deadline = DeadlineIn(patience.timeout);
+  Patience for_connecting = patience;
+  for_connecting.timeout = std::min(patience_.timeout, patience.timeout);
   // The channel's state is stale when no call is using it, so ask the daemon itself.
   v1::EchoResponse reply;
-  return Call(&Stub::Echo, v1::EchoRequest(), &reply,
-              Patience{std::min(patience_.timeout, timeout.value_or(patience_.timeout)),
-                       patience_.wait_for_daemon});
+  KJ_RETURN_IF_ERROR(Call(&Stub::Echo, v1::EchoRequest(), &reply, for_connecting));
+  if (timeout) context.set_deadline(PutOff(deadline, patience));
+  return absl::OkStatus();
 }
 
 bool Connection::CheckAlive(const Route& route) {

@@ -23,6 +23,8 @@ namespace kjudge {
 // At most a year away, so that nothing overflows.
 std::chrono::system_clock::time_point DeadlineIn(std::chrono::milliseconds timeout);
 
+bool IsDaemonStarting(const absl::Status& status);
+
 // The channels to a list of daemons, with the client's deadlines and retries. It stays with one
 // daemon until that fails, and then with the next that answers. Thread-safe.
 class Connection {
@@ -32,6 +34,8 @@ class Connection {
   struct Patience {
     std::chrono::milliseconds timeout;  // For each daemon.
     bool wait_for_daemon;
+    // For a daemon that says it is starting: beyond the timeout, for up to five minutes.
+    bool wait_for_start = false;
   };
 
   struct Route {
@@ -70,7 +74,11 @@ class Connection {
 
   // Makes the attempt on each daemon in turn, until one is there, has its store and takes this
   // client's credentials. Otherwise it gives the most telling of their errors.
-  absl::Status AskEach(absl::FunctionRef<absl::Status(const Route&)> attempt);
+  absl::Status AskEach(absl::FunctionRef<absl::Status(const Route&)> attempt,
+                       std::optional<Patience> patience = std::nullopt);
+  // The deadline of an attempt, given that the time spent waiting for a start does not count.
+  std::chrono::system_clock::time_point PutOff(std::chrono::system_clock::time_point deadline,
+                                               Patience patience) const;
   // Whether gRPC should hold a call until its daemon is there. Not while another daemon might
   // answer, nor on a port before a failed handshake has had the chance to show.
   bool WaitsInGrpc(Patience patience, bool first_round) const;
@@ -99,12 +107,14 @@ class Connection {
 
   absl::Status Retry(Patience patience,
                      absl::FunctionRef<grpc::Status(Stub&, grpc::ClientContext&)> call);
+  absl::Status AskEachOnce(absl::FunctionRef<absl::Status(const Route&)> attempt);
   absl::Status WhyNoneAnswers();
 
   std::vector<Route> routes_;
   ClientCredentials credentials_;
   Patience patience_;
   std::atomic<size_t> current_ = 0;
+  std::atomic<std::chrono::system_clock::time_point> waited_for_start_until_;
   mutable std::mutex move_mutex_;
   std::stop_source moved_;
   std::mutex diagnosis_mutex_;

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "kernels/base/host.h"
+#include "kernels/base/files.h"
 #include "kernels/base/lines.h"
 
 // CLI11 reads the values, but a line at a time and without comments: it knows no line numbers, and
@@ -69,7 +69,7 @@ absl::StatusOr<std::string> ParseKey(absl::string_view line) {
 }  // namespace
 
 absl::StatusOr<std::vector<Setting>> ReadConfigFile(const std::string& path) {
-  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kSettingsFile));
   std::vector<Setting> settings;
   const auto add = [&](int64_t number, absl::string_view line) -> absl::Status {
     Setting& setting = settings.emplace_back(Setting{absl::StrCat(path, ":", number)});

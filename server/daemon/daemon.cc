@@ -1,7 +1,10 @@
 #include "server/daemon/daemon.h"
 
+#include <algorithm>
 #include "judge_store/postgres/postgres_store.h"
 #include "judge_store/postgres/url.h"
+#include "judge_store/sqlite/copied_store.h"
+#include "judge_store/sqlite/sqlite_journal.h"
 #include "judge_store/sqlite/sqlite_store.h"
 #include "kernels/base/hash.h"
 #include "kernels/base/host.h"
@@ -16,62 +19,71 @@ void LogStoreHealth(const absl::Status& health) {
   health.ok() ? LogInfo("the store works again") : LogError(std::string(health.message()));
 }
 
+void LogCopyFailure(const absl::Status& why) {
+  LogWarning(absl::StrCat("the local copy is out of date for now: ", why.message()));
+}
+
 }  // namespace
 
 Daemon::Daemon(DaemonOptions options)
     : options_(std::move(options)), instance_(RandomId()), memory_(options_.max_memory_bytes) {}
 
-absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
-  std::unique_ptr<Daemon> owner(new Daemon(std::move(options)));
-  Daemon& daemon = *owner;
-  const DaemonOptions& chosen = daemon.options_;
+absl::Status Daemon::OpenLedger() {
+  Ledger::Options chosen{.max_measurements = options_.max_measurements,
+                         .make_follower = [] { return std::make_unique<FollowedShapes>(); },
+                         .on_update = [this](const IndexUpdate& update) { OnIndexUpdate(update); },
+                         .on_new_health = LogStoreHealth};
+  const std::string folder = options_.data_directory + "/";
   std::unique_ptr<Store> store;
-  if (chosen.store.empty()) {
-    daemon.store_name_ = chosen.data_directory + "/" + kStoreFileName;
-    KJ_ASSIGN_OR_RETURN(store, OpenSqliteStore(daemon.store_name_));
+  if (options_.store.empty()) {
+    store_name_ = folder + kStoreFileName;
+    KJ_ASSIGN_OR_RETURN(store, OpenSqliteStore(store_name_));
   } else {
-    KJ_ASSIGN_OR_RETURN(daemon.store_name_, DescribePostgresUrl(chosen.store));
-    KJ_ASSIGN_OR_RETURN(store, OpenPostgresStore(chosen.store));
+    KJ_ASSIGN_OR_RETURN(store_name_, DescribePostgresUrl(options_.store));
+    KJ_ASSIGN_OR_RETURN(store, OpenPostgresStore(options_.store));
+    store = WithLocalCopy(std::move(store), {folder + kCopyFileName, store_name_, LogCopyFailure});
+    chosen.journal = MakeSqliteJournal(folder + kJournalFileName);
+    chosen.store_name = store_name_;
   }
-  KJ_ASSIGN_OR_RETURN(
-      daemon.ledger_,
-      Ledger::Open(
-          std::move(store),
-          {.max_measurements = chosen.max_measurements,
-           .make_follower = [] { return std::make_unique<FollowedShapes>(); },
-           .on_update = [&daemon](const IndexUpdate& update) { daemon.OnIndexUpdate(update); },
-           .on_new_health = LogStoreHealth}));
-  daemon.archive_ = std::make_unique<Archive>(*daemon.ledger_, chosen.data_directory);
+  KJ_ASSIGN_OR_RETURN(ledger_, Ledger::Open(std::move(store), std::move(chosen)));
+  if (const size_t others = ledger_->progress().for_other_stores; others > 0)
+    LogWarning(absl::StrCat("the journal keeps ", others, " records for another store"));
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::Start() {
+  KJ_RETURN_IF_ERROR(OpenLedger());
+  archive_ = std::make_unique<Archive>(*ledger_, options_.data_directory);
 
   const std::string host = HostName();
   KJ_ASSIGN_OR_RETURN(
       Devices devices,
-      Devices::Start(chosen.devices, {chosen.worker_program, host, chosen.kernel_timeout},
-                     *daemon.ledger_));
+      Devices::Start(options_.devices, {options_.worker_program, host, options_.kernel_timeout},
+                     *ledger_));
   {
-    const std::lock_guard lock(daemon.devices_mutex_);
-    daemon.devices_ = std::move(devices);
-    for (const auto& device : daemon.devices_) device->AdoptStoredRates();
+    const std::lock_guard lock(devices_mutex_);
+    devices_ = std::move(devices);
+    for (const auto& device : devices_) device->AdoptStoredRates();
   }
-  if (chosen.telemetry != Telemetry::kOff) {
+  if (options_.telemetry != Telemetry::kOff) {
     const std::string counter =
-        absl::StrCat(host, " ", FormatRevision(StableHash(chosen.data_directory)));
-    daemon.meter_ = std::make_unique<UsageMeter>(*daemon.ledger_, counter, host);
+        absl::StrCat(host, " ", FormatRevision(StableHash(options_.data_directory)));
+    meter_ = std::make_unique<UsageMeter>(*ledger_, counter, host);
   }
-  daemon.dispatcher_ = std::make_unique<Dispatcher>(Dispatcher::Parts{
-      *daemon.ledger_, daemon.devices_, daemon.structure_keys_, host, chosen.max_memory_bytes});
-  daemon.demand_ = std::make_unique<DemandTracker>(DemandTracker::Parts{
-      *daemon.dispatcher_, *daemon.ledger_, chosen.tune_while_idle ? &daemon.demands_ : nullptr,
-      chosen.tune_idle_gpus, daemon.meter_.get()});
-  daemon.runner_ = std::make_unique<Runner>(*daemon.dispatcher_, *daemon.demand_, daemon.memory_);
-  daemon.tuner_ = std::make_unique<Tuner>(
-      TuningParts{*daemon.dispatcher_, *daemon.ledger_, daemon.memory_, chosen.lease_timeout},
-      *daemon.demand_);
-  daemon.coordinator_ = std::make_unique<Coordinator>(
-      Coordinator::Parts{*daemon.dispatcher_, *daemon.ledger_, *daemon.tuner_, chosen.lease_timeout,
-                         chosen.job_time_to_live});
-  daemon.demand_->QueueTuningOfImports();
-  return owner;
+  dispatcher_ = std::make_unique<Dispatcher>(
+      Dispatcher::Parts{*ledger_, devices_, structure_keys_, host, options_.max_memory_bytes});
+  demand_ = std::make_unique<DemandTracker>(
+      DemandTracker::Parts{*dispatcher_, *ledger_, options_.tune_while_idle ? &demands_ : nullptr,
+                           options_.tune_idle_gpus, meter_.get()});
+  runner_ = std::make_unique<Runner>(*dispatcher_, *demand_, memory_);
+  tuner_ = std::make_unique<Tuner>(
+      TuningParts{*dispatcher_, *ledger_, memory_, options_.lease_timeout}, *demand_);
+  coordinator_ = std::make_unique<Coordinator>(Coordinator::Parts{
+      *dispatcher_, *ledger_, *tuner_, options_.lease_timeout, options_.job_time_to_live});
+  demand_->QueueTuningOfImports();
+  LogInfo(absl::StrCat("kjudged " KJUDGE_VERSION " has ", ledger_->Read().index.measurement_count(),
+                       " measurements in ", store_name_));
+  return absl::OkStatus();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a JSON log replaces bad UTF-8, and so never throws.
@@ -79,16 +91,20 @@ Daemon::~Daemon() {
   StopDevices();
   FlushUsage();
   if (ledger_ == nullptr || ledger_->Write({}).ok()) return;
-  if (const size_t unstored = ledger_->progress().unstored; unstored > 0)
-    LogWarning(absl::StrCat(unstored, " records were never stored, and are lost"));
+  const Ledger::Progress left = ledger_->progress();
+  if (const size_t saved = left.unstored - left.only_in_memory; saved > 0)
+    LogInfo(absl::StrCat(saved, " records wait in the journal for the next start"));
+  if (left.only_in_memory > 0)
+    LogWarning(absl::StrCat(left.only_in_memory, " records were never stored, and are lost"));
 }
 
-absl::StatusOr<ImportSummary> Daemon::Import(std::fstream& file, const ImportOrder& order,
-                                             Archive::Stop stop) {
-  absl::StatusOr<ImportSummary> summary = archive_->Import(file, order, stop);
-  if (summary.ok() && summary->counts.imported > 0) demand_->QueueTuningOfImports();
+absl::StatusOr<std::vector<ImportSummary>> Daemon::Import(Upload upload, Archive::Stop stop) {
+  KJ_ASSIGN_OR_RETURN(std::vector<ImportSummary> summaries,
+                      ImportUpload(std::move(upload), *ledger_, stop));
+  if (std::ranges::any_of(summaries, [](const auto& file) { return file.counts.imported > 0; }))
+    demand_->QueueTuningOfImports();
   PublishCatalogues();
-  return summary;
+  return summaries;
 }
 
 absl::StatusOr<Daemon::Forgotten> Daemon::ForgetHost(const std::string& host) {
@@ -116,7 +132,7 @@ void Daemon::Drain() {
 
 void Daemon::StopDevices() {
   // All workers first, since one device's queue may be waiting for another's turn to end.
-  for (const auto& device : devices_) device->supervisor().Stop();
+  for (const auto& device : devices_) device->StopWorkers();
   for (const auto& device : devices_) device->Stop();
 }
 

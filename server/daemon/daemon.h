@@ -6,6 +6,7 @@
 
 #include "server/daemon/daemon_options.h"
 #include "server/exchange/archive.h"
+#include "server/exchange/upload.h"
 #include "server/records/invalidation_hub.h"
 #include "server/records/neighbour_news.h"
 #include "server/running/runner.h"
@@ -17,8 +18,12 @@ namespace kjudge {
 // The daemon's parts, wired together. It knows nothing of gRPC.
 class Daemon {
  public:
-  static absl::StatusOr<std::unique_ptr<Daemon>> Start(DaemonOptions options);
+  explicit Daemon(DaemonOptions options);
   ~Daemon();
+
+  // Reads the store and starts the devices, which may take long. Until it has succeeded, only
+  // `options` may be called.
+  absl::Status Start();
 
   // Ends what would otherwise go on for ever: watches, leases and tuning. Runs may still finish.
   void Drain();
@@ -26,8 +31,7 @@ class Daemon {
   void StopDevices();
 
   // These wait for the store.
-  absl::StatusOr<ImportSummary> Import(std::fstream& file, const ImportOrder& order,
-                                       Archive::Stop stop);
+  absl::StatusOr<std::vector<ImportSummary>> Import(Upload upload, Archive::Stop stop);
   struct Forgotten {
     int64_t measurements = 0;
     int64_t quarantines = 0;
@@ -58,8 +62,7 @@ class Daemon {
   const DemandQueue& demands() const { return demands_; }
 
  private:
-  explicit Daemon(DaemonOptions options);
-
+  absl::Status OpenLedger();
   void OnIndexUpdate(const IndexUpdate& update);
   // Makes its devices' catalogues the newest of their classes again, after others were stored.
   void PublishCatalogues();

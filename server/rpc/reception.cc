@@ -7,8 +7,15 @@ Claim Reception::CallOf(const google::protobuf::Message& request) {
   return {Resource::kCalls, static_cast<int64_t>(1 + (request.ByteSizeLong() / kBytesPerCall))};
 }
 
+absl::Status Reception::StartingError() {
+  absl::Status status = absl::UnavailableError("the daemon is starting");
+  status.SetPayload("type.googleapis.com/kjudge.v1.DaemonStarting", absl::Cord());
+  return status;
+}
+
 absl::StatusOr<Reception::Admission> Reception::Admit(Context& context,
                                                       const std::vector<Claim>& claims) {
+  KJ_RETURN_IF_ERROR(CheckOpen());
   Admission admission;
   KJ_ASSIGN_OR_RETURN(admission.caller, gate_.Identify(context));
   for (const Claim& claim : claims) {

@@ -2,6 +2,7 @@
 
 #include <grpcpp/support/server_callback.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <type_traits>
@@ -28,6 +29,11 @@ class Reception {
   using Finish = std::function<void(const absl::Status&)>;
 
   explicit Reception(const Gate& gate) : gate_(gate) {}
+
+  // Until this, every call is told that the daemon is starting.
+  void Open() { open_ = true; }
+  // For the calls that are answered at once, and so are not started here.
+  absl::Status CheckOpen() const { return open_ ? absl::OkStatus() : StartingError(); }
 
   // A waiting request is held in memory, so a large one counts as several.
   static Claim CallOf(const google::protobuf::Message& request);
@@ -71,11 +77,13 @@ class Reception {
     void OnDone() override { delete this; }
   };
 
+  static absl::Status StartingError();
   absl::StatusOr<Admission> Admit(Context& context, const std::vector<Claim>& claims);
   grpc::ServerUnaryReactor* Begin(Context* context, const Claim& claim,
                                   absl::FunctionRef<void(const Caller&, const Finish&)> start);
 
   const Gate& gate_;
+  std::atomic<bool> open_ = false;
   std::shared_ptr<Shares> shares_ = std::make_shared<Shares>();
   TaskPool pool_{2};
 };

@@ -7,6 +7,7 @@
 #include <grpcpp/resource_quota.h>
 #include <sys/stat.h>
 
+#include <cstdlib>
 #include <future>
 
 #include "kernels/base/limits.h"
@@ -41,6 +42,7 @@ std::map<std::string, std::unique_ptr<grpc::Service>> MakeServices(Daemon& daemo
                                                                    Reception& reception) {
   std::map<std::string, std::unique_ptr<grpc::Service>> services;
   services["kjudge.v1.Dispatch"] = MakeDispatchService(daemon, reception);
+  services["kjudge.v1.Inventory"] = MakeInventoryService(daemon, reception);
   services["kjudge.v1.Store"] = MakeStoreService(daemon, reception);
   services["kjudge.v1.Usage"] = MakeUsageService(daemon, reception);
   return services;
@@ -67,6 +69,10 @@ void SetTransportLimits(grpc::ServerBuilder& builder) {
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(256));
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // gRPC would inflate a whole message before it applied that limit.
+  for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
+    builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   // With SO_REUSEPORT, a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Clients ping every 30 seconds, to notice a daemon that is gone without a word.
@@ -79,61 +85,133 @@ void SetTransportLimits(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
 }
 
+// The gRPC server, and what is served beside it.
+class Edge {
+ public:
+  Edge(Daemon& daemon, std::shared_ptr<Keyring> keyring)
+      : daemon_(daemon),
+        keyring_(std::move(keyring)),
+        metrics_(daemon.options().metrics ? std::make_shared<CallMetrics>() : nullptr),
+        gate_(std::make_shared<Gate>(keyring_, metrics_)),
+        reception_(*gate_),
+        services_(MakeServices(daemon, reception_)),
+        addresses_(daemon.options().listen) {}
+
+  // Calls are told that the daemon is starting.
+  absl::Status Listen() {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    for (const auto& [name, service] : services_) builder.RegisterService(service.get());
+    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> observers;
+    observers.push_back(ObserveCalls(gate_));
+    builder.experimental().SetInterceptorCreators(std::move(observers));
+    SetTransportLimits(builder);
+    for (Address& address : addresses_) {
+      builder.AddListeningPort(
+          address.ToGrpcTarget(),
+          HasTls(address) ? GatedTls(gate_) : grpc::InsecureServerCredentials(), &address.port);
+    }
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr)
+      return absl::FailedPreconditionError("cannot listen: an address is in use or not allowed");
+    SetServing(false);
+    for (const Address& address : addresses_) {
+      if (!address.path.empty()) chmod(address.path.c_str(), 0600);
+      LogInfo("starting at " + address.ToString());
+    }
+    return absl::OkStatus();
+  }
+
+  // Once the daemon has started.
+  absl::Status Open() {
+    KJ_ASSIGN_OR_RETURN(buffers_, ServeBuffers(daemon_));
+    if (const std::optional<Address>& address = daemon_.options().metrics) {
+      const auto calls = [this] { return metrics_->registry()->Collect(); };
+      const auto gauges = [this] {
+        return ReadDaemonGauges(daemon_, reception_.shares(), keyring_.get());
+      };
+      KJ_ASSIGN_OR_RETURN(endpoint_, ServeMetrics(*address, {calls, gauges}, keyring_.get()));
+    }
+    reception_.Open();
+    SetServing(true);
+    for (const Address& address : addresses_)
+      LogInfo("listening on " + address.ToString() + (HasTls(address) ? " with TLS" : ""));
+    return absl::OkStatus();
+  }
+
+  // Returns whether to go on.
+  bool Obey(Command command) {
+    if (command == Command::kReload) ReloadCredentials(*gate_);
+    if (command == Command::kStop) LogInfo("shutting down");
+    return command != Command::kStop;
+  }
+
+  // For one that was never opened, and so has nothing to finish.
+  void Abandon() { server_->Shutdown(std::chrono::system_clock::now()); }
+
+  void Close() {
+    constexpr std::chrono::seconds kGrace{2};
+    server_->GetHealthCheckService()->Shutdown();
+    daemon_.Drain();
+    const std::future<void> shutdown = std::async(std::launch::async, [&] {
+      server_->Shutdown(std::chrono::system_clock::now() + kGrace + std::chrono::seconds(1));
+    });
+    shutdown.wait_for(kGrace);
+    daemon_.StopDevices();
+    shutdown.wait();
+  }
+
+ private:
+  bool HasTls(const Address& address) const { return keyring_ != nullptr && address.path.empty(); }
+
+  void SetServing(bool serving) {
+    grpc::HealthCheckServiceInterface& health = *server_->GetHealthCheckService();
+    health.SetServingStatus(serving);
+    for (const auto& [name, service] : services_) health.SetServingStatus(name, serving);
+  }
+
+  Daemon& daemon_;
+  std::unique_ptr<BufferServer> buffers_;
+  std::shared_ptr<Keyring> keyring_;
+  std::shared_ptr<CallMetrics> metrics_;
+  std::shared_ptr<Gate> gate_;
+  Reception reception_;
+  std::shared_ptr<HttpServer> endpoint_;
+  std::map<std::string, std::unique_ptr<grpc::Service>> services_;
+  std::vector<Address> addresses_;  // With the ports that were chosen.
+  std::unique_ptr<grpc::Server> server_;
+};
+
+absl::Status StartUnlessStopped(Daemon& daemon, Edge& edge, const CommandSource& next_command) {
+  constexpr std::chrono::milliseconds kPeriod{20};
+  std::future<absl::Status> started = std::async(std::launch::async, &Daemon::Start, &daemon);
+  while (started.wait_for(kPeriod) != std::future_status::ready) {
+    if (edge.Obey(next_command(/*wait=*/false))) continue;
+    // Nothing has been acknowledged, and every step of a start can be cut short.
+    edge.Abandon();
+    std::_Exit(0);
+  }
+  return started.get();
+}
+
 }  // namespace
 
 absl::Status Serve(Daemon& daemon, const std::shared_ptr<Keyring>& keyring,
-                   const std::function<Command()>& next_command) {
-  constexpr std::chrono::seconds kGrace{2};
-  const DaemonOptions& options = daemon.options();
-  KJ_ASSIGN_OR_RETURN(const std::unique_ptr<BufferServer> buffers, ServeBuffers(daemon));
+                   const CommandSource& next_command) {
   gpr_set_log_function(LogForGrpc);
   KeepGrpcUntilExit();
-  const auto metrics = options.metrics ? std::make_shared<CallMetrics>() : nullptr;
-  const auto gate = std::make_shared<Gate>(keyring, metrics);
-  Reception reception(*gate);
-  std::shared_ptr<HttpServer> endpoint;
-  if (options.metrics) {
-    const auto calls = [&] { return metrics->registry()->Collect(); };
-    const auto gauges = [&] { return ReadDaemonGauges(daemon, reception.shares(), keyring.get()); };
-    KJ_ASSIGN_OR_RETURN(endpoint, ServeMetrics(*options.metrics, {calls, gauges}, keyring.get()));
+  Edge edge(daemon, keyring);
+  KJ_RETURN_IF_ERROR(edge.Listen());
+  absl::Status opened = StartUnlessStopped(daemon, edge, next_command);
+  if (opened.ok()) opened = edge.Open();
+  if (!opened.ok()) {
+    edge.Abandon();
+    return opened;
   }
-
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  const auto services = MakeServices(daemon, reception);
-  grpc::ServerBuilder builder;
-  for (const auto& [name, service] : services) builder.RegisterService(service.get());
-  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> observers;
-  observers.push_back(ObserveCalls(gate));
-  builder.experimental().SetInterceptorCreators(std::move(observers));
-  SetTransportLimits(builder);
-  const auto has_tls = [&keyring](const Address& at) { return keyring && at.path.empty(); };
-  std::vector<Address> addresses = options.listen;
-  for (Address& address : addresses) {
-    builder.AddListeningPort(address.ToGrpcTarget(),
-                             has_tls(address) ? GatedTls(gate) : grpc::InsecureServerCredentials(),
-                             &address.port);
+  while (edge.Obey(next_command(/*wait=*/true))) {
   }
-  const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr)
-    return absl::FailedPreconditionError("cannot listen: an address is in use or not allowed");
-  for (const auto& [name, service] : services)
-    server->GetHealthCheckService()->SetServingStatus(name, true);
-  for (const Address& address : addresses) {
-    if (!address.path.empty()) chmod(address.path.c_str(), 0600);
-    LogInfo("listening on " + address.ToString() + (has_tls(address) ? " with TLS" : ""));
-  }
-
-  while (next_command() == Command::kReload) ReloadCredentials(*gate);
-  LogInfo("shutting down");
-  server->GetHealthCheckService()->Shutdown();
-  daemon.Drain();
-  const std::future<void> shutdown = std::async(std::launch::async, [&] {
-    server->Shutdown(std::chrono::system_clock::now() + kGrace + std::chrono::seconds(1));
-  });
-  shutdown.wait_for(kGrace);
-  daemon.StopDevices();
-  shutdown.wait();
+  edge.Close();
   return absl::OkStatus();
 }
 

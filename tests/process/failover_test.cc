@@ -1,3 +1,7 @@
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
 #include "client/local/op.h"
 #include "client/transport/connection.h"
 #include "judge_store/outage.h"
@@ -85,11 +89,41 @@ TEST_F(FailoverTest, JobPickThatCannotBeStoredFollowsTheClientsRule) {
   ASSERT_OK(first_.Start({"--store", database.url(), "--devices", "none"}));
   ASSERT_EQ(PickOfOp(first_.Connect()), "fast");
   database.Stop();
-  ClientOptions options{.timeout = std::chrono::milliseconds(700), .job = "j"};
+  ClientOptions options{.timeout = std::chrono::milliseconds(700),
+                        .job = "j",
+                        .on_unreachable = OnUnreachable::kFallback};
   EXPECT_EQ(PickOfOp(first_.Connect(options)), "slow");
   options.on_unreachable = OnUnreachable::kStrict;
   EXPECT_THAT(PickOfOp(first_.Connect(options)), testing::HasSubstr("the store is unavailable"));
   EXPECT_THAT(first_.Connect().Status().value().store_error, testing::HasSubstr("unavailable"));
+}
+
+TEST_F(FailoverTest, DaemonThatIsStartingIsWaitedForBeyondTheTimeout) {
+  constexpr std::chrono::milliseconds kTimeout{2000};
+  const TemporaryDirectory directory;
+  const std::string worker = directory / "worker";
+  std::ofstream(worker) << "#!/bin/sh\nuntil [ -e " << directory / "go"
+                        << " ]; do kill -0 $PPID || exit; sleep 0.05; done\nexec "
+                        << SiblingProgram("kjudge-worker") << " \"$@\"\n";
+  std::filesystem::permissions(worker, std::filesystem::perms::owner_all);
+  const Client client = first_.Connect({.timeout = kTimeout});
+  const std::jthread clients([&] {
+    EXPECT_TRUE(Eventually([&] {
+      v1::EchoResponse reply;
+      return IsDaemonStarting(client.connection().Call(&Connection::Stub::Echo, v1::EchoRequest(),
+                                                       &reply, Connection::Patience{kTimeout}));
+    }));
+    const std::jthread picks([&] { EXPECT_OK(client.Pick(QueryOf("neg f32:3"))); });
+    const std::jthread chooses([&] { EXPECT_EQ(PickOfOp(client), "fast"); });
+    const std::jthread runs([&] {
+      const std::vector<float> x = {1, -2, 3};
+      std::vector<float> y(3);
+      EXPECT_OK(client.Run(QueryOf("neg f32:3"), std::array{BytesIn(x)}, BytesOut(y)));
+    });
+    std::this_thread::sleep_for(kTimeout * 1.25);
+    std::ofstream(directory / "go").put('\n');
+  });
+  EXPECT_OK(first_.Start({"--worker", worker, "--devices", "cpu"}));
 }
 
 TEST(StoreOutage, IsToldByItsDetailAndNotItsWords) {

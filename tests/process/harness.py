@@ -88,8 +88,11 @@ class Daemon:
         self.process = None
         self._launch = None
 
-    def start(self, *flags, env=None, idle=False, wrapper=(), every_device=False):
-        """On the CPU alone unless the test asks, so that it goes alike on every machine."""
+    def start(self, *flags, env=None, idle=False, wrapper=(), every_device=False, wait=True):
+        """On the CPU alone unless the test asks, so that it goes alike on every machine.
+
+        Without `wait`, it returns once the daemon says that it is starting.
+        """
         command = [*wrapper, BIN / "kjudged", "--data-dir", self.data, "--listen", self.address]
         command += flags
         if "--auto-tune" not in flags:
@@ -97,7 +100,7 @@ class Daemon:
         if not (every_device or {"--devices", "--worker"} & set(flags)):
             command += ["--devices", "cpu"]
         self._launch = (list(map(str, command)), os.environ | (env or {}))
-        return self._spawn()
+        return self._spawn(wait)
 
     def start_faulty(self, behaviours, *flags, env=None, **options):
         env = {"KJUDGE_TEST_KERNELS": behaviours} | (env or {})
@@ -109,11 +112,14 @@ class Daemon:
         env = {f"KJUDGE_TEST_{name.upper()}": str(value) for name, value in variables.items()}
         return self.start(*TEST_WORKER, *flags, env=env)
 
-    def _spawn(self):
+    def _spawn(self, wait=True):
         command, env = self._launch
         with open(self.directory / "log", "w") as log:
             self.process = subprocess.Popen(command, stderr=log, env=env)
-        eventually(lambda: "listening on" in self.log() or self.process.poll() is not None)
+        return self.until_logged("listening on" if wait else "starting at")
+
+    def until_logged(self, words):
+        eventually(lambda: words in self.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
         return self
 
@@ -128,6 +134,8 @@ class Daemon:
         self.process = None
         assert status == (-how if how == signal.SIGKILL else 0), self.log()
         assert not re.search("Sanitizer|runtime error", self.log()), self.log()
+        if "postgresql://" not in self.log():  # Only a database may hold up a stop.
+            assert "without waiting any longer" not in self.log(), self.log()
 
     def restart(self, how=signal.SIGTERM):
         self.stop(how)

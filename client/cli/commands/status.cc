@@ -25,6 +25,7 @@ void ShowStatus(const Output& out, const std::string& address,
             {"store", status.store()},
             {"store_revision", status.store_revision()},
             {"unstored", status.unstored()},
+            {"only_in_memory", status.only_in_memory()},
             {"store_error", TextOrNull(status.store_error())}});
   out.text() << "kjudged " << status.version() << " is serving at " << address << "\n";
   Table table({"", ""});
@@ -36,8 +37,10 @@ void ShowStatus(const Output& out, const std::string& address,
   table.Add({"tensor memory", absl::StrCat(FormatBytes(status.reserved_bytes()), " of ",
                                            FormatBytes(status.max_memory_bytes()))});
   table.Add({"store", absl::StrCat(status.store(), ", at revision ", status.store_revision())});
-  if (status.unstored() > 0)
-    table.Add({"not stored yet", absl::StrCat(status.unstored(), " records, held in memory")});
+  if (const int64_t saved = status.unstored() - status.only_in_memory(); saved > 0)
+    table.Add({"not stored yet", absl::StrCat(saved, " records, in the journal")});
+  if (status.only_in_memory() > 0)
+    table.Add({"on no disk", absl::StrCat(status.only_in_memory(), " records, held in memory")});
   if (!status.store_error().empty()) table.Add({"store error", status.store_error()});
   table.Print(out.text(), "  ");
 }
@@ -52,10 +55,16 @@ Action StatusCommand(Flags& flags) {
     const double seconds = wait->value_or(0);
     if (!(seconds >= 0)) return Invalid("--wait must be 0 or more seconds, got ", seconds);
     Connection::Patience patience = connection.patience();
+    patience.wait_for_start = false;
     if (seconds > 0) patience = {std::chrono::milliseconds(SaturatingRound(seconds * 1000)), true};
     v1::GetStatusResponse status;
-    KJ_RETURN_IF_ERROR(
-        connection.Call(&Connection::Stub::GetStatus, v1::GetStatusRequest(), &status, patience));
+    const absl::Status answered =
+        connection.Call(&Connection::Stub::GetStatus, v1::GetStatusRequest(), &status, patience);
+    if (IsDaemonStarting(answered)) {
+      call.out.Emit({{"status", "starting"}});
+      call.out.text() << "kjudged is starting\n";
+    }
+    KJ_RETURN_IF_ERROR(answered);
     ShowStatus(call.out, connection.address().ToString(), status);
     return absl::OkStatus();
   };

@@ -18,13 +18,23 @@ from google.protobuf.message import DecodeError, Message
 from kjudge._base import fork, memory_files
 from kjudge._transport import relay
 from kjudge._transport.address import Address
-from kjudge._transport.failover import Answer, Daemons, Denied, NoDaemon, StoreAway, away_error
+from kjudge._transport.failover import (
+    LONGEST_START,
+    Answer,
+    Daemons,
+    Denied,
+    NoDaemon,
+    Starting,
+    StoreAway,
+    away_error,
+)
 from kjudge.errors import Error, InvalidArgument, NotFound, Refused, Unreachable
 from kjudge.v1 import dispatch_pb2
 
 Response = TypeVar("Response", bound=Message)
 
 RETRY_PAUSE = 0.02
+_PROBE_TIMEOUT = 1.0
 
 
 class Aborted(Error):
@@ -44,18 +54,20 @@ _CANCELLED = 1
 _UNAVAILABLE = 14
 
 
-def _tells_of_outage(details: bytes) -> bool:
+def _has_detail(details: bytes, kind: type[Message]) -> bool:
     try:
         rich = dispatch_pb2.StatusDetails.FromString(details)
     except DecodeError:  # Not the daemon's, but perhaps a proxy's.
         return False
-    name = dispatch_pb2.StoreOutage.DESCRIPTOR.full_name
+    name = kind.DESCRIPTOR.full_name
     return any(detail.type_url == f"type.googleapis.com/{name}" for detail in rich.details)
 
 
 def status_error(code: int, message: str, address: Address, details: bytes = b"") -> Error:
-    if code == _UNAVAILABLE and _tells_of_outage(details):
+    if code == _UNAVAILABLE and _has_detail(details, dispatch_pb2.StoreOutage):
         return StoreAway(message)
+    if code == _UNAVAILABLE and _has_detail(details, dispatch_pb2.DaemonStarting):
+        return Starting(f"the daemon at {address} is starting")
     if code in (_CANCELLED, _UNAVAILABLE):
         return away_error(address)
     return _ERRORS.get(code, Error)(message)
@@ -153,13 +165,34 @@ class Connection:
             try:
                 return self.daemons.ask_each(attempt)
             except NoDaemon:
-                if time.monotonic() + RETRY_PAUSE >= deadline:
+                if time.monotonic() + RETRY_PAUSE >= self.put_off(deadline):
                     raise
                 time.sleep(RETRY_PAUSE)
 
+    def put_off(self, deadline: float) -> float:
+        """The time spent waiting for a daemon's start does not count against a deadline."""
+        afresh = self.daemons.waited_for_start_until + self.timeout
+        return max(deadline, min(afresh, deadline + LONGEST_START))
+
     def patience(self, deadline: float) -> float:
         """How long the next daemon may be silent."""
-        return self.timeout if self.daemons.has_several else deadline - time.monotonic()
+        if self.daemons.has_several:
+            return self.timeout
+        return self.put_off(deadline) - time.monotonic()
+
+    def is_starting(self) -> bool:
+        """Whether asking would mean waiting for a start. For a caller that can do without."""
+
+        def attempt(address: Address) -> None:
+            request, response = dispatch_pb2.EchoRequest(), dispatch_pb2.EchoResponse
+            with contextlib.closing(self.open(address, "Echo", [request], response)) as call:
+                call.read(min(self.timeout, _PROBE_TIMEOUT))
+
+        try:
+            self.daemons.ask_each(attempt, wait_for_start=False)
+        except Error as error:
+            return isinstance(error, Starting)
+        return False
 
     def call(self, method: str, request: Message, response: type[Response]) -> Response:
         """A unary call. One that loses its daemon is tried again until the deadline."""

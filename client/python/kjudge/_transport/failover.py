@@ -1,5 +1,7 @@
 """Which of a list of daemons a client talks to."""
 
+import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -11,9 +13,18 @@ from kjudge.errors import Refused, Unreachable
 
 Answer = TypeVar("Answer")
 
+LONGEST_START = 300.0
+_UNREMARKABLE = 2.0
+_FIRST_PAUSE = 0.02
+_LONGEST_PAUSE = 0.25
+
 
 class NoDaemon(Unreachable):
     """Nothing answers, as opposed to a daemon that is only full."""
+
+
+class Starting(NoDaemon):
+    """The daemon answers, and says that it is not ready."""
 
 
 class StoreAway(Unreachable):
@@ -40,6 +51,7 @@ class Daemons:
         self.current = self.addresses[0]
         self.has_several = len(self.addresses) > 1
         self.on_move: Callable[[], None] = lambda: None
+        self.waited_for_start_until = -math.inf
         self._diagnosis = ("", 0.0)  # And when it expires.
 
     def in_turn(self) -> tuple[Address, ...]:
@@ -54,13 +66,38 @@ class Daemons:
             self.current = address
             self.on_move()
 
-    def ask_each(self, attempt: Callable[[Address], Answer]) -> Answer:
-        """Until one is there, has its store and takes this client's credentials."""
-        telling: StoreAway | Denied | None = None
+    def ask_each(self, attempt: Callable[[Address], Answer], wait_for_start: bool = True) -> Answer:
+        """Until one is there, has its store and takes this client's credentials.
+
+        If none does and one is starting, it waits for that, whatever the client's timeout.
+        """
+        began, pause, remarked = time.monotonic(), _FIRST_PAUSE, False
+        while True:
+            try:
+                return self._ask_each_once(attempt)
+            except Starting as starting:
+                waited = time.monotonic() - began
+                if not wait_for_start:
+                    raise
+                if waited > LONGEST_START:
+                    self.waited_for_start_until = -math.inf
+                    raise
+                if waited > _UNREMARKABLE and not remarked:
+                    remarked = True
+                    logging.getLogger("kjudge").warning("kjudge: waiting, since %s", starting)
+            # Ever more rarely, so that a thousand ranks do not slow the start down.
+            time.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE)
+            self.waited_for_start_until = time.monotonic()
+
+    def _ask_each_once(self, attempt: Callable[[Address], Answer]) -> Answer:
+        telling: Starting | StoreAway | Denied | None = None
         for skipped, address in enumerate(self.in_turn()):
             answered = True
             try:
                 return attempt(address)
+            except Starting as error:
+                answered, telling = False, error
             except NoDaemon:
                 answered = False
             except (StoreAway, Denied) as error:
