@@ -9,6 +9,7 @@
 #include "kernels/base/host.h"
 #include "kernels/core/found_kernel.h"
 #include "server/exchange/imported_kernels.h"
+#include "server/records/stored_classes.h"
 #include "tests/support/import_export.h"
 #include "tests/support/matchers.h"
 #include "tests/support/postgres_process.h"
@@ -86,8 +87,9 @@ void ExpectTablesSample(const Index& index) {
   const std::string old = "unknown/old/imported";
   const std::string product = "matmul f16:8x8 f16:8x8";
   const std::string host = "import:stream-57bc3786";
-  const ImplId kernel = ImportedKernels({"unknown", "old", "imported"}, index)
-                            .Declare("matmul", DTypes(3, DType::kF16), "Default", "");
+  const ImplId kernel =
+      ImportedKernels({"unknown", "old", "imported"}, CataloguesOfClass(old, index))
+          .Declare("matmul", DTypes(3, DType::kF16), "Default", "");
   const UntimedPick& pick = *index.UntimedPicks(old, product).at(0);
   EXPECT_EQ(std::tie(pick.kernel, pick.reference, pick.host), std::tuple(kernel, 0, host));
   EXPECT_NE(index.table<RetimeOrder>().Find({SampleCatalogue().class_name(), "team.scan f16:9"}),
