@@ -87,6 +87,9 @@ int BenchMain(int argc, char** argv) {
       ->check(CLI::PositiveNumber);
   app.add_option("--device", options.device,
                  "For the gpu suite. Without it: cuda, or the suite is skipped");
+  app.add_option("--measurements", options.measurements,
+                 "The size of the store suite's larger store (default 1000000)")
+      ->check(CLI::Range(100, 5'000'000));
   app.add_option("--seconds", options.seconds, "How long the crowd suite runs (default 600)")
       ->check(CLI::PositiveNumber);
   app.add_flag("--json", json, "Print one JSON object a row");

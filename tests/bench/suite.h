@@ -15,8 +15,9 @@ namespace kjudge {
 struct BenchOptions {
   std::vector<std::string> workloads;
   int threads = 0;
-  std::string device;  // Of the gpu suite. Empty for CUDA, where there is that.
-  int seconds = 600;   // Of the crowd suite.
+  std::string device;                // Of the gpu suite. Empty for CUDA, where there is that.
+  int seconds = 600;                 // Of the crowd suite.
+  int64_t measurements = 1'000'000;  // In the store suite's larger store.
 };
 
 struct BenchRow {

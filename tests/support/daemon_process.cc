@@ -79,6 +79,12 @@ double DaemonProcess::ResidentBytes() const {
   return std::stod(pages.at(1)) * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
+double DaemonProcess::PeakResidentBytes() const {
+  const std::vector<std::string> around =
+      absl::StrSplit(ReadSystemFile(absl::StrCat("/proc/", pid_, "/status")), "VmHWM:");
+  return std::stod(around.at(1)) * 1024;
+}
+
 std::string DaemonProcess::store_path() const { return directory_ / kStoreFileName; }
 
 }  // namespace kjudge

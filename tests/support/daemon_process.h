@@ -28,7 +28,9 @@ class DaemonProcess {
 
   Client Connect(ClientOptions options = {}) const;
   std::string store_path() const;
+  const std::string& data_directory() const { return directory_.path(); }
   double ResidentBytes() const;
+  double PeakResidentBytes() const;
   pid_t pid() const { return pid_; }
 
  private:
