@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command on every task, with one kjudge daemon for the job. With kjudge on your PATH:
+# Runs a command on every task of a one-node job, with one kjudge daemon. With kjudge on your PATH:
 #
 #   sbatch --ntasks=8 job.sbatch python train.py
 #
@@ -11,6 +11,11 @@ set -euo pipefail
 
 if (($# == 0)) || ! command -v kjudged >/dev/null; then
   echo "usage, with kjudge's bin folder on PATH: sbatch job.sbatch COMMAND [ARGUMENT...]" >&2
+  exit 2
+fi
+if ((${SLURM_JOB_NUM_NODES:-1} > 1)); then
+  echo "this job has $SLURM_JOB_NUM_NODES nodes, but the daemon that job.sbatch starts serves only its own;" \
+    "submit with --nodes=1, or run daemons for the cluster (see docs/cluster.md) and use srun directly" >&2
   exit 2
 fi
 exports=${KJUDGE_EXPORTS:-$HOME/kjudge-exports}
@@ -70,5 +75,6 @@ trap 'exit 143' TERM
 
 export KJUDGE_SERVER=$socket KJUDGE_JOB=${KJUDGE_JOB:-slurm-$SLURM_JOB_ID}
 # In the background, since bash handles no signal while it waits for a command in the foreground.
-srun "$@" &
+# Some releases of Slurm do not pass --cpus-per-task from sbatch to srun.
+srun ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} "$@" &
 wait $!

@@ -109,6 +109,15 @@ def test_the_unit_is_hardened_but_leaves_gpus_in_reach():
         assert is_set[setting] is False, setting
 
 
+def test_the_unit_waits_as_long_as_the_daemon_waits_for_eight_gpus():
+    unit = (ROOT / "deploy/debian/kjudged.service").read_text()
+    supervisor = (ROOT / "server/devices/supervisor.h").read_text()
+    minutes = int(re.search(r"^TimeoutStartSec=(\d+)min$", unit, re.MULTILINE)[1])
+    each_step = int(re.search(r"seconds kHousekeepingTimeout\{(\d+)\}", supervisor)[1])
+    devices, steps = 1 + 8 * 2, 2  # Two backends see each GPU. It opens, and is calibrated.
+    assert minutes * 60 > devices * steps * each_step
+
+
 def test_a_member_of_its_group_runs_the_main_job_on_the_service(debs, machine):
     machine.root.call("dpkg", "--install", *debs)
     assert machine.path("/etc/systemd/system/multi-user.target.wants/kjudged.service").is_symlink()

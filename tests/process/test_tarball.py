@@ -91,6 +91,12 @@ def test_a_worker_finds_the_moved_cuda_module(prefix, user):
     assert f"calling init: {prefix}/bin/../lib/kjudge/libkjudge-cuda.so" in traces
 
 
+SRUN = """#!/bin/sh
+case $1 in --cpus-per-task=*) export TASK_CPUS="${1#*=}" && shift ;; esac
+exec "$@"
+"""
+
+
 class Cluster:
     """A stand-in for srun starts one task, in this process's place."""
 
@@ -101,15 +107,15 @@ class Cluster:
         self.local = user.home / "local"
         user.call("mkdir", self.local)
         srun = user.home / "srun"
-        srun.write_text('#!/bin/sh\nexec "$@"\n')
+        srun.write_text(SRUN)
         srun.chmod(0o755)
         user.env |= {"PATH": f"{user.home}:{user.env['PATH']}", "TMPDIR": self.local}
         # Tasks use the CPU only, and a daemon starts sooner without the software GPU.
         user.env["VK_ICD_FILENAMES"] = "/dev/null"
 
-    def submit(self, number, task):
+    def submit(self, number, task, **allocation):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        env = {"SLURM_JOB_ID": number, "SLURM_JOB_NUM_NODES": 1}
+        env = {"SLURM_JOB_ID": number, "SLURM_JOB_NUM_NODES": 1} | allocation
         command = [self.script, "sh", "-c", task]
         return self.user.spawn(*command, env=env, start_new_session=True, **pipes)
 
@@ -132,13 +138,23 @@ def test_slurm_jobs_pass_their_measurements_on_even_when_cancelled(prefix, user)
 
     damaged = cluster.exports / "damaged.jsonl"
     damaged.write_text("{")
-    last = cluster.submit(3, f'{tunes[0]} && {tunes[1]} && echo "job $KJUDGE_JOB"')
+    task = f'{tunes[0]} && {tunes[1]} && echo "job $KJUDGE_JOB on $TASK_CPUS CPUs"'
+    last = cluster.submit(3, task, SLURM_CPUS_PER_TASK=6)
     printed, log = last.communicate(timeout=120)
     assert last.returncode == 0, log
     assert printed.count('"timed":0') == 2
-    assert "job slurm-3" in printed
+    assert "job slurm-3 on 6 CPUs" in printed
     assert sorted(path.name[:2] for path in cluster.exports.iterdir()) == ["3-", "da"]
     assert not list(cluster.local.iterdir())
+
+
+def test_the_slurm_script_refuses_several_nodes_before_it_starts_anything(prefix, user):
+    cluster = Cluster(prefix, user)
+    refused = cluster.submit(1, "echo ran", SLURM_JOB_NUM_NODES=2)
+    printed, log = refused.communicate(timeout=60)
+    assert (refused.returncode, printed) == (2, "")
+    assert "has 2 nodes" in log and "--nodes=1" in log
+    assert not cluster.exports.exists()
 
 
 def test_the_slurm_script_says_how_to_use_it(prefix, user):
