@@ -4,12 +4,12 @@
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
-#include <iostream>
 #include <thread>
 
 #include "client/transport/tls_diagnosis.h"
 #include "kernels/base/host.h"
 #include "kernels/base/limits.h"
+#include "kernels/base/terminal.h"
 #include "proto/grpc_status.h"
 
 namespace kjudge {
@@ -115,7 +115,7 @@ absl::Status Connection::AskEach(absl::FunctionRef<absl::Status(const Route&)> a
        pause = std::min(pause * 2, kLongestPause)) {
     const auto waited = std::chrono::steady_clock::now() - began;
     if (waited > kUnremarkable && !std::exchange(remarked, true))
-      std::cerr << absl::StrCat("kjudge: waiting, since ", status.message(), "\n");
+      PrintWarning(absl::StrCat("waiting, since ", status.message()));
     if (waited > kLongestStart) {
       waited_for_start_until_ = std::chrono::system_clock::time_point();
       break;

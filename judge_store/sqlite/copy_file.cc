@@ -13,6 +13,14 @@ constexpr const char* kCopySettings =
     "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL; "
     "PRAGMA journal_size_limit = 16777216";
 
+// Not before a new copy's index is made, which would then be sorted in memory.
+constexpr const char* kFollowingSettings = "PRAGMA journal_mode = WAL; PRAGMA temp_store = MEMORY";
+
+// A long transaction writes all over the index, and would write a page a record with a small cache.
+constexpr int64_t kPutsForLargeCache = 10'000;
+constexpr const char* kLargeCache = "PRAGMA cache_size = -131072";
+constexpr const char* kSmallCache = "PRAGMA cache_size = -2000; PRAGMA shrink_memory";
+
 constexpr const char* kCopyTables = R"sql(
   CREATE TABLE place (store BLOB NOT NULL, identity INTEGER, revision INTEGER, token INTEGER);
   CREATE TABLE records (
@@ -47,6 +55,7 @@ absl::StatusOr<std::unique_ptr<CopyFile>> CopyFile::Open(const std::string& path
   if (access(path.c_str(), F_OK) != 0) return absl::NotFoundError("there is no copy");
   KJ_ASSIGN_OR_RETURN(Database database, Database::Open(path, Database::Mode::kWrite));
   KJ_RETURN_IF_ERROR(database.Execute(kCopySettings));
+  KJ_RETURN_IF_ERROR(database.Execute(kFollowingSettings));
   KJ_ASSIGN_OR_RETURN(Statement row, database.Prepare("SELECT identity, revision, token FROM place "
                                                       "WHERE store = ? AND identity IS NOT NULL"));
   KJ_ASSIGN_OR_RETURN(const bool found, row.With(store_name).Step());
@@ -76,12 +85,19 @@ absl::Status CopyFile::Begin() {
   return std::exchange(writing_, true) ? absl::OkStatus() : database_.Execute("BEGIN IMMEDIATE");
 }
 
+void CopyFile::End() {
+  writing_ = false;
+  if (std::exchange(puts_, 0) >= kPutsForLargeCache) database_.Execute(kSmallCache).IgnoreError();
+}
+
 absl::Status CopyFile::Put(const Record& record, int64_t revision) {
   KJ_RETURN_IF_ERROR(Begin());
   const auto type = static_cast<int64_t>(record.type);
   const auto key_hash = static_cast<int64_t>(StableHash(record.key));
-  // A snapshot has each key once.
-  if (!is_new()) KJ_RETURN_IF_ERROR(erase_.With(key_hash, type, record.key).Run());
+  if (!is_new()) {  // A snapshot has each key once.
+    if (++puts_ == kPutsForLargeCache) KJ_RETURN_IF_ERROR(database_.Execute(kLargeCache));
+    KJ_RETURN_IF_ERROR(erase_.With(key_hash, type, record.key).Run());
+  }
   if (!record.value) return absl::OkStatus();
   return insert_
       .With(revision, type, record.key, *record.value, RecordChecksum(revision, record), key_hash)
@@ -96,15 +112,16 @@ absl::Status CopyFile::Commit(const Cursor& place) {
       absl::StrCat(is_new() ? "CREATE INDEX by_key ON records (key_hash); " : "",
                    "UPDATE place SET identity = ", static_cast<int64_t>(place.identity),
                    ", revision = ", place.revision, ", token = ", static_cast<int64_t>(place.token),
-                   "; COMMIT", is_new() ? "; PRAGMA journal_mode = WAL" : "")));
-  writing_ = false;
+                   "; COMMIT; ", is_new() ? kFollowingSettings : "")));
+  End();
   place_ = place;
   return absl::OkStatus();
 }
 
 void CopyFile::RollBack() {
-  if (!std::exchange(writing_, false)) return;
+  if (!writing_) return;
   database_.Execute("ROLLBACK").IgnoreError();  // SQLite may have done so already.
+  End();
   // The journal may need the room that the write-ahead log took.
   database_.Execute("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError();
 }

@@ -33,6 +33,7 @@ class CopyFile {
   static absl::StatusOr<std::unique_ptr<CopyFile>> Of(Database database, const Cursor& place);
 
   absl::Status Begin();
+  void End();
   bool is_new() const { return place_ == Cursor{}; }
 
   Database database_;
@@ -40,6 +41,7 @@ class CopyFile {
   Statement erase_;
   Cursor place_;
   bool writing_ = false;
+  int64_t puts_ = 0;  // In this transaction.
 };
 
 }  // namespace kjudge

@@ -147,6 +147,8 @@ absl::StatusOr<Database> OpenStoreFile(const std::string& path,
   KJ_RETURN_IF_ERROR(
       database.Execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA "
                        "journal_size_limit = 16777216"));
+  // Or a long append would copy a page to a temporary file for each record, in case of a rollback.
+  KJ_RETURN_IF_ERROR(database.Execute("PRAGMA temp_store = MEMORY"));
   KJ_RETURN_IF_ERROR(Migrate(database, migrations));
   return database;
 }

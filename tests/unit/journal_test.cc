@@ -207,6 +207,15 @@ TEST_F(LocalCopyTest, StartReadsOnlyWhatIsNewAndWorksInAnOutage) {
   EXPECT_EQ(failures_, 0);
 }
 
+TEST_F(LocalCopyTest, TakesALongTransaction) {
+  std::vector<Change> pins;
+  pins.reserve(10'001);
+  for (int i = 0; i < 10'001; ++i) pins.push_back({Pin{absl::StrCat(i), "a"}});
+  ASSERT_OK(ledger_->Write(std::move(pins)));
+  EXPECT_EQ(PinsAfterAStartInAnOutage().size(), 10'001);
+  EXPECT_EQ(failures_, 0);
+}
+
 TEST_F(LocalCopyTest, LosesWhatWasErasedLongAgo) {
   ASSERT_OK(Hold("erased", "a"));
   ledger_.reset();
