@@ -20,11 +20,12 @@ StoreLease::StoreLease(StoreLease&& other) noexcept
   other.Abandon();
 }
 
-StoreLease::~StoreLease() {
-  if (grant_.fence == 0) return;
+StoreLease::~StoreLease() { Release(ledger_, key_, grant_.fence); }
+
+void StoreLease::Release(Ledger& ledger, const std::string& key, uint64_t fence) {
+  if (fence == 0) return;
   // If this fails, it runs out.
-  ledger_.WithStore([this](Store& store) { return store.ReleaseLease(key_, grant_.fence); })
-      .IgnoreError();
+  ledger.WithStore([&](Store& store) { return store.ReleaseLease(key, fence); }).IgnoreError();
 }
 
 bool StoreLease::Renew(std::chrono::milliseconds term, const std::string& note) {

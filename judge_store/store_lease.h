@@ -17,6 +17,9 @@ class StoreLease {
   static std::optional<StoreLease> Acquire(Ledger& ledger, std::string key,
                                            std::chrono::milliseconds term);
 
+  // For a lease whose daemon may be gone. It does nothing unless the fence is the holder's.
+  static void Release(Ledger& ledger, const std::string& key, uint64_t fence);
+
   StoreLease(StoreLease&& other) noexcept;
   StoreLease& operator=(StoreLease&&) = delete;
   ~StoreLease();
@@ -26,6 +29,7 @@ class StoreLease {
   // Lets it run out in place of releasing it.
   void Abandon() { grant_.fence = 0; }
 
+  uint64_t fence() const { return grant_.fence; }
   // The note of the lapsed lease that this one replaced, if it did.
   const std::optional<std::string>& lapsed_note() const { return grant_.lapsed_note; }
 
