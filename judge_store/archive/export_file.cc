@@ -1,6 +1,7 @@
 #include "judge_store/archive/export_file.h"
 
 #include <algorithm>
+#include <cmath>
 #include <istream>
 #include <nlohmann/json.hpp>
 #include <ostream>
@@ -29,7 +30,9 @@ std::string TextAt(const nlohmann::json& object, const char* name) {
 
 int64_t CountAt(const nlohmann::json& object, const char* name) {
   const auto found = object.find(name);
-  return found != object.end() && found->is_number_unsigned() ? found->get<int64_t>() : -1;
+  if (found == object.end() || !found->is_number()) return -1;
+  const auto count = found->get<double>();  // Tools that rewrite JSON may spell 4 as 4.0.
+  return count >= 0 && count == std::floor(count) ? SaturatingRound(count) : -1;
 }
 
 absl::StatusOr<Record> RecordOf(const nlohmann::json& object) {

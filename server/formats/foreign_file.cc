@@ -90,7 +90,7 @@ absl::StatusOr<ForeignFile> ReadForeignFile(absl::string_view text, absl::string
     return file;
   }
   if (absl::StartsWith(content, "{")) {
-    KJ_ASSIGN_OR_RETURN(const ForeignJson object, ParseForeignJson(content));
+    KJ_ASSIGN_OR_RETURN(const ForeignJson object, ParseForeignJson(plain));
     if (IsMoeConfig(object)) return ReadMoeConfig(object, plain, path);
     return ReadTritonCache(object, path.substr(path.rfind('/') + 1));
   }

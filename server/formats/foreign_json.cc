@@ -1,5 +1,7 @@
 #include "server/formats/foreign_json.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 
@@ -39,11 +41,17 @@ absl::StatusOr<std::string> AsStrictJson(absl::string_view text) {
 
 absl::StatusOr<ForeignJson> ParseForeignJson(absl::string_view text) {
   KJ_ASSIGN_OR_RETURN(const std::string strict, AsStrictJson(text));
-  ForeignJson object = ForeignJson::parse(strict, nullptr, /*allow_exceptions=*/false);
-  if (!object.is_discarded()) return object;
-  return Invalid(
-      "it is not a kjudge export, nor one JSON object as Triton's autotune.json and an MoE config "
-      "are; is it cut short?");
+  try {
+    return ForeignJson::parse(strict);
+  } catch (const ForeignJson::parse_error& error) {
+    if (std::ranges::count(strict, '{') > std::ranges::count(strict, '}'))
+      return Invalid("its JSON is cut short");
+    return Invalid("line ", 1 + std::ranges::count(strict.substr(0, error.byte), '\n'),
+                   ": it is not a kjudge export, nor one JSON object as Triton's autotune.json "
+                   "and an MoE config are; look for a stray comma, quote or comment");
+  } catch (const ForeignJson::out_of_range&) {
+    return Invalid("a number in its JSON is too large");
+  }
 }
 
 std::string WordFor(const ForeignJson& value) {

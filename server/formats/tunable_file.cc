@@ -112,6 +112,7 @@ std::optional<CsvReader> FindTunableLines(absl::string_view text) {
   constexpr int kMostTitleRows = 10;
   for (const char separator : kCsvSeparators) {
     CsvReader reader(text, separator);
+    std::optional<CsvReader> damaged;  // At a row with sizes such as nn_8_8_8, which is no title.
     for (int i = 0; i <= kMostTitleRows; ++i) {
       const CsvReader before = reader;
       const std::optional<CsvRecord> record = reader.Next();
@@ -119,7 +120,8 @@ std::optional<CsvReader> FindTunableLines(absl::string_view text) {
       const std::vector<std::string>& fields = record->fields;
       if (fields.size() > 1 && !absl::StrContains(fields[1], ' ') &&
           (IsValidator(*record) || IsTunableOp(fields[0])))
-        return before;
+        return damaged.value_or(before);
+      if (!damaged && fields.size() > 1 && fields[1].find('_') == 2) damaged = before;
     }
   }
   return std::nullopt;

@@ -5,8 +5,10 @@ build/venv/bin/python tests/bench/import_suite.py [--rows N] [--repeats N] [--js
 
 import argparse
 import json
+import os
 import random
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -19,7 +21,7 @@ sys.path.insert(0, str(ROOT / "tests/process"))
 from harness import Daemon  # noqa: E402
 
 MOST_GROWTH = 12
-COSTS = ("seconds", "peak_mb", "written_mb")
+COSTS = ("seconds", "cpu_seconds", "peak_mb", "written_mb")
 
 
 def timings(folder: Path, rows: int, kernels: int, op: str) -> list[Path]:
@@ -81,19 +83,26 @@ def counter(daemon: Daemon, file: str, name: str) -> int:
     return int(re.findall(rf"{name}:\s+(\d+)", text)[0])
 
 
+def cpu_seconds(daemon: Daemon) -> float:
+    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
 def measure(paths: list[Path]) -> dict[str, float]:
     """Memory and bytes are the daemon's, above what it had before the import."""
     with tempfile.TemporaryDirectory(prefix="kjudge-") as directory:
         daemon = Daemon(Path(directory)).start("--devices", "none")
         try:
             idle_kb, wrote = counter(daemon, "status", "VmRSS"), counter(daemon, "io", "wchar")
-            started = time.perf_counter()
+            started, spent = time.perf_counter(), cpu_seconds(daemon)
             daemon.cli("import", *paths)
             costs = {
                 "seconds": time.perf_counter() - started,
+                "cpu_seconds": cpu_seconds(daemon) - spent,
                 "peak_mb": (counter(daemon, "status", "VmHWM") - idle_kb) * 1024 / 1e6,
-                "written_mb": (counter(daemon, "io", "wchar") - wrote) / 1e6,
             }
+            daemon.halt(signal.SIGTERM)  # The last pages reach the store as it closes.
+            costs["written_mb"] = (counter(daemon, "io", "wchar") - wrote) / 1e6
         finally:
             daemon.stop()
         return costs | {"store_mb": daemon.store.stat().st_size / 1e6}

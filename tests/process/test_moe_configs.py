@@ -84,4 +84,5 @@ def test_a_config_that_cannot_be_read_says_why(bare, tmp_path):
         (save(tmp_path / "b" / PLAIN, {1: 16}, **{"2": 16}), "'2': it has no config"),
     ]:
         assert cause in bare.cli("import", path, status=2).stderr
+    assert "line 2: " in bare.cli("import -", input='{"1": {"a": 1},\n}', status=2).stderr
     assert bare.json("status")["store_revision"] == 0

@@ -100,6 +100,11 @@ def test_untuned_rows_may_have_blas_params(bare):
     assert bare.rows("misses")[0]["problem"] == "matmul f32:16x4 f32:4x8"
 
 
+def test_a_damaged_first_row_does_not_pass_for_a_title(bare):
+    text = "Gemm float,nn_8_8_8\nGemmTunableOp_float_NN,nn_8_16_4\n"
+    assert "line 1: " in bare.cli("import -", input=text, status=2).stderr
+
+
 def test_a_tunableop_export_holds_no_formula(bare, other_daemon):
     text = 'Validator,@A,=1+1\n=TunableOp_x,+p,"""=2""",0.5,BLAS_PARAMS: a,-b\n'
     text += "GemmTunableOp_Half_NN,nn_8_8_8,=cmd(),0.5\n"

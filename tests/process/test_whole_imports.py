@@ -25,7 +25,7 @@ def save(path, text):
 
 
 def many_rows(path, count):
-    rows = [f"x.y f32:{size},k,{size}\n" for size in range(1, count + 1)]
+    rows = [f"team.gemm f16:{at // 400}x512 f16:512x8,k{at % 400},1\n" for at in range(count)]
     random.Random(0).shuffle(rows)
     return save(path, HEADER + "".join(rows))
 
@@ -92,7 +92,7 @@ def test_an_import_that_the_store_may_not_grow_for_changes_nothing(bare, tmp_pat
 
 
 def test_rows_in_any_order_are_written_to_the_log_once_and_to_the_store_once(bare, tmp_path):
-    assert bare.json("import", many_rows(tmp_path / "t.csv", 30_000))["imported"] == 30_000
+    assert bare.json("import", many_rows(tmp_path / "t.csv", 80_000))["imported"] == 80_000
     counters = Path(f"/proc/{bare.process.pid}/io")
     if not counters.exists():
         pytest.skip("this kernel does not count the bytes that a process writes")

@@ -54,6 +54,7 @@ TEST_F(ExportTest, EditorsLineEndsAndMarksAreAccepted) {
   const std::string windows = absl::StrReplaceAll(sample_, {{"\n", "\r\n\r\n"}});
   EXPECT_GT(Import("\xEF\xBB\xBF" + windows).value().imported, 0);
   EXPECT_EQ(Import(sample_.substr(0, sample_.size() - 1)).value().imported, 0);
+  EXPECT_OK(Import(absl::StrReplaceAll(sample_, {{"export\":3", "export\":3.0"}})));
 }
 
 TEST_F(ExportTest, BadFileNamesItsFaultAndChangesNothing) {
