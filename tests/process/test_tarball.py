@@ -153,7 +153,8 @@ def test_the_slurm_script_refuses_several_nodes_before_it_starts_anything(prefix
     refused = cluster.submit(1, "echo ran", SLURM_JOB_NUM_NODES=2)
     printed, log = refused.communicate(timeout=60)
     assert (refused.returncode, printed) == (2, "")
-    assert "has 2 nodes" in log and "--nodes=1" in log
+    assert "has 2 nodes" in log
+    assert "--nodes=1" in log
     assert not cluster.exports.exists()
 
 
