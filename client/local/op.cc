@@ -140,6 +140,7 @@ class Op::State {
         std::this_thread::sleep_for(std::chrono::seconds(1));
       request.set_cannot_tune(false);
     }
+    request.set_handed_on(request.cannot_tune());
     // The reference's own error, whatever its code, says nothing about the daemon.
     return tuning.reference_error.ok() ? outcome : absl::CancelledError();
   }

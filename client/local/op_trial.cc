@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/escaping.h"
 #include "kernels/base/checked_math.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/status.h"
@@ -18,6 +17,7 @@ OpTrial::OpTrial(const Parts& parts, const CheckedProblem& problem,
 
 absl::Status OpTrial::Run(const v1::Lease& lease, size_t output_bytes) {
   outlived_.set_fence(lease.fence());
+  outlived_.set_store_fence(lease.store_fence());
   const bool too_busy = lease.retake() && !parts_.device.IsQuiet(1);
   absl::Status status = too_busy ? absl::OkStatus() : Judge(lease, output_bytes);
   if (absl::IsAborted(status) || absl::IsUnavailable(status)) return status;
@@ -133,8 +133,7 @@ absl::Status OpTrial::Time(std::vector<Contender>& contenders) {
 }
 
 void OpTrial::Fail(const OpVariant& variant, Failure failure, absl::string_view reason) {
-  const Measurement finding{.failure = failure,
-                            .reason = absl::CHexEscape(reason).substr(0, kMaxReasonBytes)};
+  const Measurement finding{.failure = failure, .reason = PrintableWithin(reason, kMaxReasonBytes)};
   ToProto(VariantResult{variant.name, finding}, report_.add_results());
 }
 

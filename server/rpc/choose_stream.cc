@@ -50,12 +50,13 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   ask.can_tune = !request.cannot_tune();
   ask.context = request.context();
   ask.provisional = request.provisional();
-  ask.for_good = request.for_good();
+  ask.handed_on = request.handed_on();
   ask.within_lease = request.within_lease();
   if (!ask.job.name.empty()) ask.agreed = request.agreed();
   const auto& outlived = request.outlived().variants();
   if (outlived.size() > 2) return Invalid("an outlived lease names at most two variants");
   ask.outlived_lease = request.outlived().fence();
+  ask.outlived_store_fence = request.outlived().store_fence();
   ask.outlived_variants = {outlived.begin(), outlived.end()};
   return request.has_episode() ? ReadEpisode(request.episode(), ask) : absl::OkStatus();
 }
@@ -91,6 +92,7 @@ class ChooseStream final : public EventStream<v1::ChooseEvent, ChooseStream>, pu
     v1::ChooseEvent event;
     v1::Lease* lease = event.mutable_lease();
     lease->set_fence(order.fence);
+    lease->set_store_fence(order.store_fence);
     lease->set_reference(order.reference);
     lease->mutable_entrants()->Add(order.entrants.begin(), order.entrants.end());
     lease->set_anchor(order.anchor);

@@ -106,8 +106,7 @@ void Choice::FollowRepick(Standing& standing) const {
     return;
   }
   const auto named = std::ranges::find(candidates, *wanted, &Candidate::name);
-  if (named != candidates.begin() && named != candidates.end() && named->cleared())
-    standing.replacement = *wanted;
+  if (named != candidates.begin() && named != candidates.end()) standing.replacement = *named;
 }
 
 bool Choice::IsEnrolled() const {
@@ -185,14 +184,15 @@ absl::StatusOr<Chosen> Choice::AnswerFrom(Standing settled) const {
   answer.list.candidates.resize(std::min(answer.list.candidates.size(), kCandidatesSent));
   answer.list.rejected.resize(std::min(answer.list.rejected.size(), kCandidatesSent));
   const bool is_jobs_pick = HasJobsPickFirst(answer);
-  return Chosen{std::move(answer), is_jobs_pick, std::move(settled.replacement)};
+  const std::optional<Candidate>& next = settled.replacement;
+  return Chosen{std::move(answer), is_jobs_pick, next && next->cleared() ? next->name : ""};
 }
 
 bool Choice::BindsJob(const Standing& standing) const {
   const Candidate& pick = standing.answer.list.candidates[0];
   // One who cannot tune must not fix an untuned variant on ranks that can.
   const bool premature =
-      contest_ && !ask_.can_tune && !ask_.for_good && !pick.cleared() && !IsImported(pick.impl_id);
+      (IsOnlooker() || ask_.handed_on) && !pick.cleared() && !IsImported(pick.impl_id);
   return standing.answer.job_key && (standing.decided || !(premature || ask_.provisional));
 }
 

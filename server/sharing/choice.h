@@ -25,11 +25,12 @@ struct Ask {
   uint64_t within_lease = 0;
   std::optional<uint64_t> context;  // None without a declaration.
   bool provisional = false;
-  bool for_good = false;
+  bool handed_on = false;
 
   std::string agreed;
   std::optional<JobEpisode> episode;
   uint64_t outlived_lease = 0;
+  uint64_t outlived_store_fence = 0;
   std::vector<std::string> outlived_variants;
 };
 
@@ -47,7 +48,7 @@ class Choice {
   struct Standing {
     Answer answer;         // With Detail::kAll.
     bool decided = false;  // The job's pick stands, or its ranks have agreed on one. It is first.
-    std::string replacement;
+    std::optional<Candidate> replacement;  // What an operator wants in place of that.
   };
 
   // These read memory only. An error refuses the ask.

@@ -12,6 +12,7 @@ namespace kjudge {
 // What a lease's holder is to do. sharing.proto's Lease says what each field means.
 struct LeaseOrder {
   uint64_t fence = 0;
+  uint64_t store_fence = 0;
   std::string reference;
   std::vector<std::string> entrants;
   std::string anchor;
@@ -26,9 +27,10 @@ struct LeaseOrder {
 
 // What a caller may be asked to do, beside trying variants that have no result.
 enum class Errand : uint8_t {
-  kCheckPick,     // Nothing but that: its job's pick is made.
-  kFillGaps,      // Check the leader, if its context has no verdict on that.
-  kRetakeAsWell,  // And take contended timings again.
+  kCheckPick,       // Nothing but that: its job's pick is made.
+  kTryReplacement,  // As the next, with the job's next pick for the leader.
+  kFillGaps,        // Check the leader, if its context has no verdict on that.
+  kRetakeAsWell,    // And take contended timings again.
 };
 
 // One external problem with the variants that compete for it, and the rules of its tuning. These

@@ -9,11 +9,12 @@
 
 namespace kjudge {
 
-LeaseRecords::Turn LeaseRecords::Acquire(uint64_t fence, const std::string& key,
-                                         const AskerPtr& holder) {
+LeaseRecords::Acquired LeaseRecords::Acquire(uint64_t fence, const std::string& key,
+                                             const AskerPtr& holder) {
   const Contest& contest = *holder->choice.contest();
   std::optional<StoreLease> lease = StoreLease::Acquire(ledger_, key, term_);
-  if (!lease) return Turn::kAnotherDaemons;
+  if (!lease) return {};
+  const uint64_t store_fence = lease->fence();
   if (const std::optional<std::string>& running = lease->lapsed_note()) {
     losses_.NoteLapse(key);
     const bool outlived = std::ranges::count(holder->choice.ask().outlived_variants, *running) > 0;
@@ -27,7 +28,7 @@ LeaseRecords::Turn LeaseRecords::Acquire(uint64_t fence, const std::string& key,
   const bool after_loss =
       losses_.HasLapsed(key) || ledger_.Read().index.sharing().HasLostLeaseOn(
                                     contest.catalogue->class_name(), contest.problem);
-  return after_loss ? Turn::kOursAfterALoss : Turn::kOurs;
+  return {after_loss ? Turn::kOursAfterALoss : Turn::kOurs, store_fence};
 }
 
 bool LeaseRecords::Renew(uint64_t fence, std::chrono::milliseconds term,
@@ -76,6 +77,8 @@ void LeaseRecords::Lose(uint64_t fence, const KernelInfo* running, Failure how,
 
 void LeaseRecords::Forgive(const Choice& choice) {
   const Contest& contest = *choice.contest();
+  for (const Errand errand : {Errand::kFillGaps, Errand::kCheckPick})
+    StoreLease::Release(ledger_, contest.Key(errand), choice.ask().outlived_store_fence);
   for (const std::string& name : choice.ask().outlived_variants) {
     const absl::StatusOr<const KernelInfo*> variant = contest.Variant(name);
     if (!variant.ok()) continue;

@@ -16,11 +16,15 @@ namespace kjudge {
 class LeaseRecords {
  public:
   enum class Turn : uint8_t { kAnotherDaemons, kOurs, kOursAfterALoss };
+  struct Acquired {
+    Turn turn = Turn::kAnotherDaemons;
+    uint64_t store_fence = 0;
+  };
 
   LeaseRecords(Ledger& ledger, std::chrono::milliseconds term) : ledger_(ledger), term_(term) {}
 
   // Once it is ours, the index has what the last holder stored.
-  Turn Acquire(uint64_t fence, const std::string& key, const AskerPtr& holder);
+  Acquired Acquire(uint64_t fence, const std::string& key, const AskerPtr& holder);
   // False if another daemon has taken it over. `running` is a variant's name, or empty.
   bool Renew(uint64_t fence, std::chrono::milliseconds term, const std::string& running);
   // Returns why the results are only in memory; empty if they are on a disk.
@@ -28,7 +32,7 @@ class LeaseRecords {
                                      std::vector<VariantResult> results);
   // `running` may be null. With a `rest`, the lease is kept from other daemons for so long.
   void Lose(uint64_t fence, const KernelInfo* running, Failure how, std::chrono::milliseconds rest);
-  // Takes back what was held against the variants of a lease that the ask has outlived.
+  // Frees a lease that the ask has outlived, and takes back what was held against its variants.
   void Forgive(const Choice& choice);
   void Release(uint64_t fence) { held_.erase(fence); }
 

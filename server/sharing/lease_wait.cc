@@ -21,12 +21,14 @@ LeaseWait::LeaseWait(AskerPtr asker, Host& host, LeaseOffice& office)
       can_tune_(choice().ask().can_tune) {}
 
 absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
-  const bool has_good_pick =
-      standing.decided && (!can_tune_ || standing.answer.list.candidates[0].cleared());
+  const bool must_try_replacement = standing.replacement && !standing.replacement->cleared();
+  const bool is_cleared = standing.answer.list.candidates[0].cleared() && !must_try_replacement;
+  const bool has_good_pick = standing.decided && (!can_tune_ || is_cleared);
   if (has_good_pick || !IsInTime()) return Next::kPick;
   // Only a newcomer retakes: those that waited for a timing are what disturbed it.
   errand_ = state_ == State::kArrived && can_tune_ ? Errand::kRetakeAsWell : Errand::kFillGaps;
-  if (standing.decided) errand_ = Errand::kCheckPick;
+  if (standing.decided)
+    errand_ = must_try_replacement ? Errand::kTryReplacement : Errand::kCheckPick;
   claim_.contest = contest().Key(errand_);
   state_ = State::kWaiting;
   if (const absl::StatusOr<LeaseWait*> outer = Holding(office_, claim_.within); outer.ok()) {
@@ -49,7 +51,15 @@ absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
 }
 
 absl::StatusOr<LeaseOrder> LeaseWait::Plan(const Standing& standing) const {
-  return contest().Plan(office_.ledger().Read().index, standing.answer.list, errand_);
+  const Ledger::View view = office_.ledger().Read();
+  if (errand_ != Errand::kTryReplacement)
+    return contest().Plan(view.index, standing.answer.list, errand_);
+  if (!standing.replacement) return LeaseOrder{};
+  RankedList after = standing.answer.list;
+  const auto next =
+      std::ranges::find(after.candidates, standing.replacement->name, &Candidate::name);
+  std::iter_swap(after.candidates.begin(), next);
+  return contest().Plan(view.index, after, errand_);
 }
 
 uint64_t LeaseWait::LeaseInTheWay() {
@@ -84,14 +94,15 @@ void LeaseWait::OnLeaseEnded() {
 void LeaseWait::Acquire() {
   state_ = State::kAcquiring;
   tenure_ = {.fence = office_.Reserve(claim_, *this), .reserved = Clock::now()};
-  office_.clerk().Do([&records = office_.records(), fence = tenure_.fence, key = claim_.contest,
-                      holder = asker()] { return records.Acquire(fence, key, holder); },
-                     [self = Share(this)](LeaseRecords::Turn turn) { self->OnAcquired(turn); });
+  office_.clerk().Do(
+      [&records = office_.records(), fence = tenure_.fence, key = claim_.contest,
+       holder = asker()] { return records.Acquire(fence, key, holder); },
+      [self = Share(this)](LeaseRecords::Acquired acquired) { self->OnAcquired(acquired); });
 }
 
-void LeaseWait::OnAcquired(LeaseRecords::Turn turn) {
+void LeaseWait::OnAcquired(LeaseRecords::Acquired acquired) {
   if (state_ != State::kAcquiring) return;
-  const bool elsewhere = turn == LeaseRecords::Turn::kAnotherDaemons;
+  const bool elsewhere = acquired.turn == LeaseRecords::Turn::kAnotherDaemons;
   office_.NoteElsewhere(claim_.contest, elsewhere);
   if (elsewhere) {
     StepDown();
@@ -100,14 +111,16 @@ void LeaseWait::OnAcquired(LeaseRecords::Turn turn) {
   // The last holder's results, and a pick that it stored, have only now been read.
   absl::StatusOr<Standing> standing = choice().Consider();
   absl::StatusOr<LeaseOrder> order = standing.ok() ? Plan(*standing) : standing.status();
-  if (standing.ok() && standing->decided && errand_ != Errand::kCheckPick) {
+  const bool was_undecided = errand_ == Errand::kFillGaps || errand_ == Errand::kRetakeAsWell;
+  if (standing.ok() && standing->decided && was_undecided) {
     StepDown();
   } else if (!order.ok()) {
     End(order.status());
   } else if (order->empty() || !can_tune_) {
     End(std::move(standing));
   } else {
-    Grant(*std::move(order), turn == LeaseRecords::Turn::kOursAfterALoss);
+    order->store_fence = acquired.store_fence;
+    Grant(*std::move(order), acquired.turn == LeaseRecords::Turn::kOursAfterALoss);
   }
 }
 

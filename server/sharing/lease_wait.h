@@ -50,7 +50,7 @@ class LeaseWait final : public Wait {
   uint64_t LeaseInTheWay();
   bool IsStuckAcquiring() const;
   void Acquire();
-  void OnAcquired(LeaseRecords::Turn turn);
+  void OnAcquired(LeaseRecords::Acquired acquired);
   void Grant(LeaseOrder order, bool after_loss);
   // Work for the clerk: renews this lease and those that it is within, and returns whether this one
   // is still ours.

@@ -19,6 +19,14 @@ def everyone(crowd, command):
     assert [rank.answer() for rank in crowd] == [{}] * len(crowd)
 
 
+def moved_together(pair, new):
+    """Takes one step of training."""
+    used = {rank.pick(8) for rank in (*pair, *pair)}
+    assert len(used) == 1
+    everyone(pair, "reduce")
+    return used == {new}
+
+
 def episodes(daemon):
     return sorted((e["kind"], e["problem"], e["name"]) for e in shown(daemon)["episodes"])
 
@@ -58,13 +66,18 @@ def test_ranks_neither_stop_nor_split_and_the_daemon_takes_their_picks_in(daemon
     assert first.pick(11) == second.pick(11) == "right"
     assert "agreed" in daemon.cli("job show j").stdout
 
+    daemon.cli("job repick j", PROBLEM, "right")  # Nobody has checked it yet.
+    eventually(lambda: moved_together(pair, "right"))
+    assert first.pick(9) == "left"
+
     daemon.cli("ban test.double left")
-    eventually(lambda: picks(pair, 8) == ["right", "right"])
+    eventually(lambda: picks(pair, 9) == ["right", "right"])
     daemon.cli("unban test.double left")
     daemon.restart()
-    assert picks(pair, 8) == ["right", "right"]
+    assert picks(pair, 9) == ["right", "right"]
     daemon.cli("job delete j")
-    assert picks(pair, 8) == ["right", "right"]
+    daemon.cli("pin test.double f32:9 left")
+    assert picks(pair, 9) == ["right", "right"]
 
 
 def test_ranks_move_to_a_repick_after_the_same_collective(daemon, ranks, pair):
@@ -78,14 +91,7 @@ def test_ranks_move_to_a_repick_after_the_same_collective(daemon, ranks, pair):
         for _ in range(3):  # One rank alone never moves.
             assert first.pick(8) == old
             everyone(pair, "reduce")
-
-        def has_moved(new=new):
-            used = {rank.pick(8) for rank in (first, first, second, second, first)}
-            assert len(used) == 1
-            everyone(pair, "reduce")
-            return used == {new}
-
-        eventually(has_moved)
+        eventually(lambda new=new: moved_together(pair, new))
         assert [(p["name"], p["replacement"]) for p in shown(daemon)["picks"]] == [
             (new, None),
             ("right", None),

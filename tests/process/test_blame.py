@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from callers import Asker
 from harness import eventually, names
+from postgres import Cluster, Postgres
 from ranks import ask_together
 from variants import double, slowly
 
@@ -75,11 +76,11 @@ def test_a_rank_that_is_short_of_memory_hands_the_lease_on(daemon, ranks):
     assert [e["kind"] for e in daemon.json("job show j")["episodes"]] == ["guessed"]
 
 
-def test_a_default_becomes_the_jobs_pick_only_if_it_is_for_good(serving, op_name):
-    job = {"constraints": {"job": op_name}}
-    assert Asker(serving, op_name, cannot_tune=True, **job).pick().name == "a"
+def test_a_default_becomes_the_jobs_pick_unless_the_lease_was_handed_on(serving, op_name):
+    ask = {"constraints": {"job": op_name}, "cannot_tune": True}
+    assert Asker(serving, op_name, handed_on=True, **ask).pick().name == "a"
     assert serving.json("job show", op_name)["picks"] == []
-    assert Asker(serving, op_name, cannot_tune=True, for_good=True, **job).pick().name == "a"
+    assert Asker(serving, op_name, **ask).pick().name == "a"
     assert names(serving.json("job show", op_name)["picks"]) == ["a"]
 
 
@@ -100,6 +101,18 @@ def test_a_variant_that_was_taken_to_hang_is_cleared_when_it_returns(daemon, ran
     assert daemon.json("explain test.double f32:8")["rejected"] == []
     later = ranks.one(3, "slow compiled", KJUDGE_JOB="k")
     assert later.pick(8) == later.pick(9) == "compiled"
+
+
+def test_a_holder_that_outlives_its_daemon_need_not_wait_out_its_own_lease(op_name):
+    with Postgres() as server, Cluster() as cluster:
+        url = server.url(server.new_database())
+        first, second = cluster.start(2, url, "--lease-timeout", 3600)
+        holder = Asker(first, op_name)
+        lease = holder.until("lease")
+        first.stop(signal.SIGKILL)
+        outlived = {"fence": lease.fence, "store_fence": lease.store_fence}
+        returning = Asker(second, op_name, outlived=outlived, wait_seconds=20)
+        assert returning.until("lease").entrants == ["a", "b"]
 
 
 def test_a_frozen_daemon_blames_no_variant(daemon, ranks):

@@ -118,9 +118,8 @@ def _time(
 
 
 def _printable(reason: str) -> str:
-    return "".join(
-        c if " " <= c <= "~" else ascii(c)[1:-1] for c in " ".join(reason.split())[:1000]
-    )[:1000]
+    escaped = (c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(reason.split())[:1000])
+    return "".join(escaped)[:1000]
 
 
 def _result(name: str, finding: Finding, heat: Heat) -> Result:

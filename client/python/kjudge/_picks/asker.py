@@ -91,7 +91,7 @@ class Asker:
             receipt=b"" if request.for_run else receipt.SerializeToString(),
             hits=-1,
         )
-        could_not_tune = request.cannot_tune and not request.provisional
+        could_not_tune = request.handed_on and not request.provisional
         if request.constraints.job and could_not_tune and not pick.is_jobs:
             pick.episode = Episode.begin(GUESSED)
         return pick, event.replacement
@@ -99,8 +99,9 @@ class Asker:
     def _choose(self, question: Question, wait_for_store: bool) -> sharing_pb2.ChooseEvent:
         tune = question.external.tune if question.external else None
         try:
+            request, wait = question.request, self._tuning_timeout
             return choose(
-                self._connection, question.request, self._tuning_timeout, tune, wait_for_store
+                self._connection, request, wait, tune, wait_for_store, question.on_waiting
             )
         except StoreAway:
             self._store_away_until = time.monotonic() + _STORE_OUTAGE

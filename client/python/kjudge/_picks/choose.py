@@ -131,10 +131,12 @@ def _work(lease: Lease, tune: Tune, request: sharing_pb2.ChooseRequest) -> bool:
             return True
         lease.end(results)
     except (Aborted, Unreachable):
-        outlived = sharing_pb2.OutlivedLease(fence=lease.order.fence, variants=lease.announced)
+        outlived = sharing_pb2.OutlivedLease(
+            fence=lease.order.fence, store_fence=lease.order.store_fence, variants=lease.announced
+        )
         request.outlived.CopyFrom(outlived)
         raise
-    request.cannot_tune = not results
+    request.cannot_tune = request.handed_on = not results
     return False
 
 
@@ -144,6 +146,7 @@ def choose(
     wait: float,
     tune: Tune | None,
     wait_for_store: bool,
+    on_waiting: Callable[[], None] = lambda: None,
 ) -> sharing_pb2.ChooseEvent:
     """Waits up to `wait` for tuning, but for a daemon or store only the connection's timeout."""
     deadline = connection.deadline()
@@ -161,6 +164,8 @@ def choose(
             while (event := call.read(silence)) is not None:
                 if event.HasField("chosen"):
                     return event
+                if event.HasField("waiting"):
+                    on_waiting()
                 if event.HasField("lease") and tune is not None:
                     connection.daemons.settle(address)  # Only this daemon knows the lease.
                     deadline = 0  # Its own calls wait for a daemon that goes away.

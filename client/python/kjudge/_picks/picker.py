@@ -31,6 +31,10 @@ OnUnreachable = Literal["agree", "fallback", "strict"]
 _BETWEEN_TRIES = 0.2
 
 
+class _Overtaken(Exception):
+    """Other ranks have settled the pick that this one is waiting for."""
+
+
 @dataclass(frozen=True)
 class Settings:
     job: str
@@ -109,7 +113,7 @@ class Picker:
                 pick = self._decide(question)
                 if pick.move_has_come is None or not pick.move_has_come():
                     return pick
-            except StoreLost:
+            except (StoreLost, _Overtaken):
                 continue
             except Unreachable as error:
                 waits = self.settings.on_unreachable == "agree" and not question.request.for_run
@@ -177,6 +181,12 @@ class Picker:
         """The daemon decides, but for a pick that the ranks made first."""
         if (agreed := slot.read()) is not None:
             self._asker.require_sign_of_life()
+
+        def look_again() -> None:
+            if agreed is None and not slot.store.is_lost and slot.read() is not None:
+                raise _Overtaken
+
+        question.on_waiting = look_again
         while True:
             _mention(agreed, question)
             pick, replacement = self._asker.ask(question, hurried, has_stale or agreed is not None)
@@ -204,7 +214,8 @@ class Picker:
             raise why
         _mention(agreed, question)
         if stale is not None and stale.name == agreed.name:
-            return _as_agreed(question, replace(stale, episode=agreed.episode), slot, agreed)
+            kept = replace(stale, episode=agreed.episode, reported=stale.hits)
+            return _as_agreed(question, kept, slot, agreed)
         pick = replace(self._guess(question), episode=agreed.episode)
         pick = _as_agreed(question, pick, slot, agreed)
         if agreed.episode is not None and agreed.episode.kind == AGREED:

@@ -1,7 +1,7 @@
 """What a pick is asked for with."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
 from kjudge._base import hardware
@@ -45,7 +45,6 @@ class External:
             host=hardware.host_name(),
             device_uuid=self.device.uuid,
             cannot_tune=self.tune is None,
-            for_good=self.tune is None,
             context=self.context,
         )
 
@@ -73,6 +72,7 @@ class Question:
             machine_id="" if for_run else hardware.machine_id(),
             for_run=for_run,
         )
+        self.on_waiting: Callable[[], None] = lambda: None  # About once a second. It may raise.
         self.slot_key = ""  # Equal on ranks that must have the same variant.
         if external is not None:
             self.request.MergeFrom(external.declare())

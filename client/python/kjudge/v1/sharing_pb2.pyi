@@ -25,7 +25,7 @@ class ChooseEvent(_message.Message):
     def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ..., is_jobs_pick: bool = ..., replacement: _Optional[str] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_good", "for_run", "host", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
+    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
     AGREED_FIELD_NUMBER: _ClassVar[int]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
@@ -34,8 +34,8 @@ class ChooseRequest(_message.Message):
     DEVICE_UUID_FIELD_NUMBER: _ClassVar[int]
     EPISODE_FIELD_NUMBER: _ClassVar[int]
     EXCLUDED_FIELD_NUMBER: _ClassVar[int]
-    FOR_GOOD_FIELD_NUMBER: _ClassVar[int]
     FOR_RUN_FIELD_NUMBER: _ClassVar[int]
+    HANDED_ON_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
     OUTLIVED_FIELD_NUMBER: _ClassVar[int]
@@ -51,8 +51,8 @@ class ChooseRequest(_message.Message):
     device_uuid: str
     episode: JobEpisode
     excluded: _containers.RepeatedScalarFieldContainer[str]
-    for_good: bool
     for_run: bool
+    handed_on: bool
     host: str
     machine_id: str
     outlived: OutlivedLease
@@ -60,7 +60,7 @@ class ChooseRequest(_message.Message):
     provisional: bool
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., for_good: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
@@ -211,7 +211,7 @@ class JobVariants(_message.Message):
     def __init__(self, epoch: _Optional[int] = ..., op: _Optional[str] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ["anchor", "check_only", "entrants", "fence", "rechecks", "reference", "retake", "witnesses"]
+    __slots__ = ["anchor", "check_only", "entrants", "fence", "rechecks", "reference", "retake", "store_fence", "witnesses"]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
     CHECK_ONLY_FIELD_NUMBER: _ClassVar[int]
     ENTRANTS_FIELD_NUMBER: _ClassVar[int]
@@ -219,6 +219,7 @@ class Lease(_message.Message):
     RECHECKS_FIELD_NUMBER: _ClassVar[int]
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     RETAKE_FIELD_NUMBER: _ClassVar[int]
+    STORE_FENCE_FIELD_NUMBER: _ClassVar[int]
     WITNESSES_FIELD_NUMBER: _ClassVar[int]
     anchor: str
     check_only: bool
@@ -227,8 +228,9 @@ class Lease(_message.Message):
     rechecks: _containers.RepeatedScalarFieldContainer[str]
     reference: str
     retake: bool
+    store_fence: int
     witnesses: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ..., retake: bool = ..., witnesses: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ..., retake: bool = ..., witnesses: _Optional[_Iterable[str]] = ..., store_fence: _Optional[int] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
     __slots__ = []
@@ -251,12 +253,14 @@ class LockFile(_message.Message):
     def __init__(self, kjudge_lock: _Optional[int] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., check_version: _Optional[int] = ...) -> None: ...
 
 class OutlivedLease(_message.Message):
-    __slots__ = ["fence", "variants"]
+    __slots__ = ["fence", "store_fence", "variants"]
     FENCE_FIELD_NUMBER: _ClassVar[int]
+    STORE_FENCE_FIELD_NUMBER: _ClassVar[int]
     VARIANTS_FIELD_NUMBER: _ClassVar[int]
     fence: int
+    store_fence: int
     variants: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, fence: _Optional[int] = ..., variants: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, fence: _Optional[int] = ..., variants: _Optional[_Iterable[str]] = ..., store_fence: _Optional[int] = ...) -> None: ...
 
 class RenewLeaseRequest(_message.Message):
     __slots__ = ["fence", "variant"]
