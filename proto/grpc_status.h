@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/cord.h"
+#include "kernels/base/terminal.h"
 #include "kjudge/v1/dispatch.pb.h"
 
 namespace kjudge {
@@ -24,7 +25,7 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
   // its headers pass 8 KiB.
   const size_t longest = rich.details().empty() ? 2000 : 1000;
   rich.set_code(static_cast<int>(status.code()));
-  rich.set_message(std::string(status.message().substr(0, longest)));
+  rich.set_message(PrintableWithin(status.message(), longest));
   return {static_cast<grpc::StatusCode>(status.code()), rich.message(),
           rich.details().empty() ? "" : rich.SerializeAsString()};
 }
@@ -32,7 +33,7 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
 inline absl::Status FromGrpc(const grpc::Status& status) {
   if (status.ok()) return absl::OkStatus();
   absl::Status converted(static_cast<absl::StatusCode>(status.error_code()),
-                         status.error_message());
+                         PrintableLines(status.error_message()));
   if (v1::StatusDetails rich; rich.ParseFromString(status.error_details())) {
     for (const v1::StatusDetails::Detail& detail : rich.details())
       converted.SetPayload(detail.type_url(), absl::Cord(detail.value()));

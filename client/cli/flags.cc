@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/output.h"
-#include "kernels/base/host.h"
+#include "kernels/base/files.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/workload.h"
 
@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<CheckedProblem>> SharedFlags::ToProblems() const {
     return problems;
   }
   const std::string path = PathOrStandardInput(workload);
-  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kWorkloadFile));
   Workload parsed = ParseWorkload(text, path);
   KJ_RETURN_IF_ERROR(JoinErrors(parsed.errors));
   if (parsed.rows.empty()) return Invalid(path, " has no problems in it");
@@ -68,7 +68,14 @@ void Flags::Describe(const std::string& summary, const std::string& example) {
 
 void Flags::Words(Count count, const std::string& name, const std::string& meaning) {
   CLI::Option* words = Bind(app_, name, "", shared_.words, meaning)->required(count != kAtMostOne);
-  if (count != kOneOrMore) words->expected(1)->allow_extra_args(false);
+  // With extra arguments allowed, CLI11 would split a name such as "[64,64]" at its commas.
+  words->allow_extra_args(false);
+  if (count == kOneOrMore) {
+    constexpr int kMoreThanAnyLineHas = 1 << 24;
+    words->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->expected(kMoreThanAnyLineHas, -1);
+  } else {
+    words->expected(1);
+  }
 }
 
 void Flags::Actions(const std::string& name, const std::vector<std::string>& actions,

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "client/cli/files/replace_file.h"
+#include "client/cli/plain_streams.h"
 #include "client/transport/connection.h"
 #include "kjudge/v1/store.pb.h"
 
@@ -43,7 +44,7 @@ class LongCall {
 
  private:
   static absl::Status WriteToStandardOutput(std::span<const std::byte> bytes) {
-    return std::cout.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes))
+    return WriteExactly(std::cout, {reinterpret_cast<const char*>(bytes.data()), bytes.size()})
                ? absl::OkStatus()
                : absl::InternalError("cannot write to standard output");
   }

@@ -5,7 +5,10 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/plain_streams.h"
+#include "kernels/base/terminal.h"
 #include "kernels/base/text.h"
+#include "kernels/core/workload.h"
 
 namespace kjudge {
 namespace {
@@ -51,7 +54,9 @@ Json CandidateJson(const Candidate& candidate, Detail detail) {
 
 void Output::Emit(const Json& object) const {
   if (!json_) return;
-  std::cout << object.dump(-1, ' ', false, Json::error_handler_t::replace) << "\n" << std::flush;
+  WriteExactly(std::cout,
+               PrintableJson(object.dump(-1, ' ', false, Json::error_handler_t::replace)) + "\n")
+      .flush();
 }
 
 std::ostream& Output::text() const {
@@ -121,7 +126,8 @@ absl::Status JoinErrors(const std::vector<absl::Status>& errors) {
   for (size_t i = 0; i < std::min(errors.size(), kShown); ++i)
     absl::StrAppend(&text, i > 0 ? "\n" : "", errors[i].message());
   if (errors.size() > kShown)
-    absl::StrAppend(&text, "\nand ", errors.size() - kShown, " more bad lines");
+    absl::StrAppend(&text, "\nand ", errors.size() == kMaxWorkloadErrors ? "at least " : "",
+                    errors.size() - kShown, " more bad lines");
   return Error(errors[0].code(), text);
 }
 

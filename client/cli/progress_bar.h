@@ -6,6 +6,8 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/plain_streams.h"
+#include "kernels/base/terminal.h"
 
 namespace kjudge {
 
@@ -20,15 +22,18 @@ class ProgressBar {
     if (!visible_) return;
     std::string bar(done * kWidth / total_, '#');
     bar.resize(kWidth, '.');
-    std::cerr << absl::StrFormat("\r\x1b[K[%s] %d/%d timing %.30s", bar, done + 1, total_, doing)
-              << std::flush;
+    WriteExactly(std::cerr, kClearLine) << absl::StrFormat("[%s] %d/%d timing %s", bar, done + 1,
+                                                           total_, PrintableWithin(doing, 30))
+                                        << std::flush;
   }
 
   void Clear() const {
-    if (visible_) std::cerr << "\r\x1b[K" << std::flush;
+    if (visible_) WriteExactly(std::cerr, kClearLine).flush();
   }
 
  private:
+  static constexpr absl::string_view kClearLine = "\r\x1b[K";
+
   size_t total_;
   bool visible_ = isatty(STDERR_FILENO) != 0;
 };

@@ -1,6 +1,5 @@
 #include "kernels/base/host.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -16,7 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "kernels/base/checked_math.h"
-#include "kernels/base/file_descriptor.h"
+#include "kernels/base/files.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/text.h"
 
@@ -98,20 +97,7 @@ absl::Status SystemError(absl::StatusCode code, absl::string_view doing) {
 }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return SystemError(absl::StatusCode::kInvalidArgument, "open " + path);
-  std::string text;
-  std::array<char, 4096> block{};
-  while (std::ssize(text) <= kMaxFileBytes) {
-    const ssize_t count = read(file.get(), block.data(), block.size());
-    if (count == 0) return text;
-    if (count > 0) {
-      text.append(block.data(), count);
-    } else if (errno != EINTR) {
-      return SystemError(absl::StatusCode::kInvalidArgument, "read " + path);
-    }
-  }
-  return Invalid(path, " is above the limit of ", FormatBytes(kMaxFileBytes), " a file");
+  return ReadFile(path, {"a file", kMaxFileBytes, /*is_text=*/false});
 }
 
 std::string ReadSystemFile(const std::string& path) {

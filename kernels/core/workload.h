@@ -7,6 +7,10 @@
 
 namespace kjudge {
 
+inline constexpr size_t kMaxWorkloadRows = 1'000'000;
+// Reading stops at this many.
+inline constexpr size_t kMaxWorkloadErrors = 1000;
+
 struct WorkloadRow {
   CheckedProblem problem;
   int64_t calls = 1;

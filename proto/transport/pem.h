@@ -13,6 +13,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "kernels/base/files.h"
 #include "kernels/base/host.h"
 
 // Certificates and keys as both ends read them. gRPC would take a bad one silently, and fail each
@@ -33,7 +34,7 @@ inline constexpr absl::string_view kTokenPrefix = "kjt_";
 
 // As ReadFile, for a path in whose place someone may have put the secret itself.
 inline absl::StatusOr<std::string> ReadSecretFile(const std::string& path) {
-  absl::StatusOr<std::string> text = ReadFile(path);
+  absl::StatusOr<std::string> text = ReadFile(path, kCredentialsFile);
   if (text.ok() || !(absl::StartsWith(path, kTokenPrefix) || absl::StrContains(path, "-----")))
     return text;
   return Invalid("this must be the name of a file, and not the secret itself");

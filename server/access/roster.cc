@@ -6,7 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "kernels/base/host.h"
+#include "kernels/base/files.h"
 #include "kernels/base/lines.h"
 #include "kernels/base/text.h"
 #include "proto/transport/pem.h"
@@ -34,7 +34,7 @@ Proof Proof::OfBearer(absl::string_view authorization) {
 }
 
 absl::StatusOr<Roster> Roster::Read(const std::string& path, bool takes_certificates) {
-  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kCredentialsFile));
   Roster roster;
   KJ_RETURN_IF_ERROR(ForEachLine(text, path, [&](int64_t /*number*/, absl::string_view line) {
     return roster.Add(line, takes_certificates);
@@ -47,7 +47,7 @@ absl::Status Roster::Add(absl::string_view line, bool takes_certificates) {
   if (fields.size() != 4)
     return Invalid("expected the 4 fields NAME ROLE KIND SHA256, got ", fields.size());
   if (!CheckName("", fields[0]).ok())
-    return Invalid("the name must be printable ASCII, of at most 256 bytes");
+    return Invalid("the name must be printable text, of at most 256 bytes");
   const auto* role = std::ranges::find(kRoleNames, absl::AsciiStrToLower(fields[1]));
   if (role == kRoleNames.end()) return Invalid("the role must be read, write or admin");
   const bool token = absl::EqualsIgnoreCase(fields[2], "token");

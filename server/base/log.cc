@@ -7,6 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/terminal.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {
@@ -27,13 +29,14 @@ Log& TheLog() {
 }
 
 std::string JsonString(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return PrintableJson(
+      nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 void WriteLog(spdlog::level::level_enum level, const std::string& message,
               const LogFields& fields = {}) {
   Log& log = TheLog();
-  std::string text = log.json ? JsonString(message) : message;
+  std::string text = log.json ? JsonString(message) : Printable(message);
   for (const auto& [name, value] : fields) {
     if (log.json) absl::StrAppend(&text, ",", JsonString(name), ":", JsonString(value));
   }
@@ -60,7 +63,7 @@ void LogFatal(const std::string& message) {
   if (TheLog().json) {
     LogError(message);
   } else {
-    std::cerr << "kjudged: " << message << "\n";
+    std::cerr << "kjudged: " << PrintableLines(message) << "\n";
   }
 }
 

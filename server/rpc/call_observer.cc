@@ -2,8 +2,11 @@
 #include <google/protobuf/text_format.h>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "kernels/base/text.h"
+#include "kernels/base/utf8.h"
 #include "proto/grpc_status.h"
+#include "proto/parse_cost.h"
 #include "server/rpc/gate.h"
 
 namespace kjudge {
@@ -20,10 +23,11 @@ std::string Summary(const google::protobuf::Message& request) {
     return absl::StrCat(bytes, " bytes");
   google::protobuf::TextFormat::Printer printer;
   printer.SetSingleLineMode(true);
+  printer.SetUseUtf8StringEscaping(true);
   printer.SetTruncateStringFieldLongerThan(256);
   std::string text;
   printer.PrintToString(request, &text);
-  return std::string(absl::StripAsciiWhitespace(text).substr(0, kLongest));
+  return std::string(FirstBytes(absl::StripAsciiWhitespace(text), kLongest));
 }
 
 // An admin's call, until its outcome is known.
@@ -37,7 +41,7 @@ struct AuditEntry {
   }
 
   void Log(const Method& method, const absl::Status& status) const {
-    const std::string outcome = absl::Utf8SafeCHexEscape(status.ToString());
+    const std::string outcome = Printable(status.ToString());
     LogEvent(absl::StrCat("admin action by ", caller, " (", peer, "): ", method.name, " {", request,
                           "}: ", outcome),
              {{"event", "admin"},
@@ -64,10 +68,10 @@ class CallObserver final : public grpc::experimental::Interceptor {
 
   void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
     if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA)) Begin();
-    if (audited() && batch->QueryInterceptionHookPoint(Hook::POST_RECV_MESSAGE) &&
-        !std::exchange(heard_, true) && batch->GetRecvMessage() != nullptr) {
-      // So an admin's RPC must not be served as raw bytes.
-      audit_.request = Summary(*static_cast<google::protobuf::Message*>(batch->GetRecvMessage()));
+    // So no RPC of ours that is observed may be served as raw bytes.
+    if (ours_ && batch->QueryInterceptionHookPoint(Hook::POST_RECV_MESSAGE) &&
+        batch->GetRecvMessage() != nullptr) {
+      Hear(*static_cast<google::protobuf::Message*>(batch->GetRecvMessage()));
     }
     if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_STATUS))
       End(FromGrpc(batch->GetSendStatus()));
@@ -80,9 +84,15 @@ class CallObserver final : public grpc::experimental::Interceptor {
   void Begin() {
     grpc::ServerContextBase& context = *info_.server_context();
     if (audited()) audit_.Begin(*gate_, context);
-    if (info_.type() == RpcInfo::Type::UNARY) return;
+    if (gate_->keyring() == nullptr || info_.type() == RpcInfo::Type::UNARY) return;
     followed_ = context.c_call();
     gate_->Follow(context, method_);
+  }
+
+  void Hear(const google::protobuf::Message& request) {
+    if (audited() && !std::exchange(heard_, true)) audit_.request = Summary(request);
+    if (const absl::Status refusal = RefusalOf(request); !refusal.ok())
+      EndCall(info_.server_context()->c_call(), refusal);
   }
 
   void End(const absl::Status& status) const {
@@ -94,6 +104,7 @@ class CallObserver final : public grpc::experimental::Interceptor {
   std::shared_ptr<Gate> gate_;
   const Method& method_;
   RpcInfo& info_;
+  bool ours_ = absl::StartsWith(info_.method(), "/kjudge.");
   CallMetrics::Clock::time_point started_ = CallMetrics::Clock::now();
   grpc_call* followed_ = nullptr;
   bool heard_ = false;
@@ -108,10 +119,7 @@ class CallObservers final : public grpc::experimental::ServerInterceptorFactoryI
     const absl::string_view path = absl::NullSafeStringView(info->method());
     if (path == "/kjudge.v1.Dispatch/Rank" || path == "/kjudge.v1.Dispatch/Echo") return nullptr;
     const Method* method = FindMethod(path);
-    if (method == nullptr) return nullptr;
-    const bool revocable = gate_->keyring() != nullptr && info->type() != RpcInfo::Type::UNARY;
-    if (!revocable && method->role != Role::kAdmin && gate_->metrics() == nullptr) return nullptr;
-    return new CallObserver(gate_, *method, *info);
+    return method == nullptr ? nullptr : new CallObserver(gate_, *method, *info);
   }
 
  private:

@@ -41,12 +41,12 @@ std::optional<Proof> ProofOf(const grpc_auth_context* connection,
   return ProofOf(connection, {header->second.data(), header->second.size()});
 }
 
+}  // namespace
+
 void EndCall(grpc_call* call, const absl::Status& why) {
   grpc_call_cancel_with_status(call, static_cast<grpc_status_code>(why.code()),
                                std::string(why.message()).c_str(), nullptr);
 }
-
-}  // namespace
 
 absl::Status Gate::Authorize(const Proof& proof, const Method* method) const {
   KJ_ASSIGN_OR_RETURN(const Caller caller, keyring_->current()->roster.Identify(proof));

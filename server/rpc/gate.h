@@ -58,8 +58,12 @@ class Gate {
 // For ports whose every call passes the gate, and whose handshakes use its keyring's latest files.
 std::shared_ptr<grpc::ServerCredentials> GatedTls(std::shared_ptr<Gate> gate);
 
-// For the calls of every service: logs an admin's, has the gate follow streams, and keeps metrics.
-// It leaves Rank and Echo alone, since an intercepted call takes extra turns through gRPC's queue.
+// Its caller gets this status, whatever its handler does.
+void EndCall(grpc_call* call, const absl::Status& why);
+
+// For the calls of every service: ends those whose request was too costly to parse, logs an
+// admin's, has the gate follow streams, and keeps metrics. It leaves Rank and Echo alone, since an
+// intercepted call takes extra turns through gRPC's queue.
 std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> ObserveCalls(
     std::shared_ptr<Gate> gate);
 

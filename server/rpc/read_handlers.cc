@@ -9,6 +9,7 @@
 #include "kernels/core/ops/external.h"
 #include "proto/convert.h"
 #include "proto/convert_sharing.h"
+#include "proto/parse_cost.h"
 #include "server/dispatch/declared_targets.h"
 #include "server/rpc/handlers.h"
 
@@ -179,7 +180,9 @@ absl::Status Handle(Daemon& daemon, const v1::GetStatusRequest& /*request*/,
   response.set_store_error(std::string(daemon.ledger().health().message()));
   response.set_store(daemon.store_name());
   response.set_store_revision(daemon.ledger().Read().index.revision());
-  response.set_unstored(static_cast<int64_t>(daemon.ledger().progress().unstored));
+  const Ledger::Progress progress = daemon.ledger().progress();
+  response.set_unstored(static_cast<int64_t>(progress.unstored));
+  response.set_only_in_memory(static_cast<int64_t>(progress.only_in_memory));
   return absl::OkStatus();
 }
 
@@ -243,6 +246,7 @@ absl::Status Handle(Daemon& daemon, const v1::ListKernelsRequest& request,
 absl::Status Handle(Daemon& /*daemon*/, const v1::EchoRequest& request,
                     v1::EchoResponse& response) {
   constexpr int kLongest = 1 << 20;
+  KJ_RETURN_IF_ERROR(RefusalOf(request));
   if (request.reply_bytes() < 0 || request.reply_bytes() > kLongest) {
     return Invalid("reply_bytes must be from 0 to the limit of ", kLongest);
   }

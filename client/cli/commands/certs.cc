@@ -13,6 +13,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/files/replace_file.h"
 #include "kernels/base/file_descriptor.h"
+#include "kernels/base/files.h"
 #include "kernels/base/host.h"
 #include "kernels/base/text.h"
 #include "proto/transport/address.h"
@@ -154,7 +155,7 @@ class CertsFolder {
   }
 
   absl::StatusOr<std::string> ReadServers() const {
-    KJ_ASSIGN_OR_RETURN(std::string list, ReadFile(path_ / "servers.txt"));
+    KJ_ASSIGN_OR_RETURN(std::string list, ReadFile(path_ / "servers.txt", kSettingsFile));
     absl::StripAsciiWhitespace(&list);
     return list;
   }

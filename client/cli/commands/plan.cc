@@ -4,7 +4,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/table.h"
 #include "kernels/base/checked_math.h"
-#include "kernels/base/host.h"
+#include "kernels/base/files.h"
 #include "kernels/core/graph.h"
 
 namespace kjudge {
@@ -71,7 +71,7 @@ Json NodeJson(const PlannedNode& node) {
 
 absl::Status PlanAndShow(const Invocation& call, Fusion fusion) {
   const std::string path = PathOrStandardInput(call.flags.words[0]);
-  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  KJ_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kGraphFile));
   // Checked here too, so that an error names the file and needs no daemon.
   KJ_RETURN_IF_ERROR(ParseGraph(text, path).status());
   KJ_ASSIGN_OR_RETURN(const Constraints constraints, call.flags.ToConstraints());
