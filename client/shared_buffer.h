@@ -10,8 +10,8 @@ class BufferChannel;
 
 // Zeroed, page-aligned memory that the daemon's workers can map. A Run whose inputs and output all
 // lie in its client's shared buffers copies nothing. It stays usable when the daemon restarts.
-// Destroying it waits for a run of that kind that is under way. After such a run has timed out or
-// lost its daemon, a worker may still write its output, so do not use that memory again.
+// Destroying it waits for a run of that kind that is under way. No worker writes a run's output
+// after Run has returned, however it ended.
 class SharedBuffer {
  public:
   std::span<std::byte> bytes() const { return {start_.get(), size_}; }

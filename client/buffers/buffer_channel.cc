@@ -1,11 +1,7 @@
 #include "client/buffers/buffer_channel.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-
 #include <algorithm>
 
-#include "kernels/base/host.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/status.h"
 #include "proto/convert.h"
@@ -16,16 +12,10 @@ void SharedBuffer::Free::operator()(std::byte* start) const { channel->Free(star
 
 absl::StatusOr<std::span<std::byte>> BufferChannel::Allocate(int64_t bytes) {
   if (bytes < 0 || bytes > kMaxTensorBytes) return Invalid("cannot allocate ", bytes, " bytes");
-  const int64_t mapped = std::max<int64_t>(bytes, 1);
-  Buffer buffer{FileDescriptor(memfd_create("kjudge-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING))};
-  if (!buffer.file || ftruncate(buffer.file.get(), mapped) != 0 ||
-      fcntl(buffer.file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    return SystemError(absl::StatusCode::kResourceExhausted, "make a shared buffer");
-  }
-  KJ_ASSIGN_OR_RETURN(buffer.memory, Mapping::OfFile(buffer.file.get(), 0, mapped, true));
-  const std::span<std::byte> memory = buffer.memory.bytes().first(bytes);
+  KJ_ASSIGN_OR_RETURN(SharedMemory shared, SharedMemory::Create(std::max<int64_t>(bytes, 1)));
+  const std::span<std::byte> memory = shared.bytes().first(bytes);
   const std::lock_guard lock(buffers_mutex_);
-  buffers_.emplace(memory.data(), std::move(buffer));
+  buffers_.emplace(memory.data(), Buffer{std::move(shared)});
   return memory;
 }
 
@@ -61,16 +51,20 @@ std::optional<absl::StatusOr<Candidate>> BufferChannel::Run(v1::BufferRequest& r
                                                             std::span<const InputBuffer> inputs,
                                                             OutputBuffer output, Timeout timeout) {
   const auto is_shared = [this](InputBuffer bytes) { return Holding(bytes) != nullptr; };
-  if (!is_shared(output) || !std::ranges::all_of(inputs, is_shared)) return std::nullopt;
+  const auto all_shared = [&] {
+    return is_shared(output) && std::ranges::all_of(inputs, is_shared);
+  };
+  if (!all_shared()) return std::nullopt;
   const Deadline deadline = DeadlineAfter(timeout);
   KJ_ASSIGN_OR_RETURN(const auto turn, TakeTurn(deadline));
+  if (!all_shared()) return std::nullopt;  // The turn before may have withdrawn a page.
   if (link_ == nullptr) link_ = OpenSocketLink(*connection_);
   if (link_ == nullptr || !link_->passes_descriptors()) return std::nullopt;
   v1::BufferRequest::Run& run = *request.mutable_run();
   for (const InputBuffer input : inputs)
     KJ_RETURN_IF_ERROR(Locate(input, deadline, run.add_inputs()));
   KJ_RETURN_IF_ERROR(Locate(output, deadline, run.add_outputs()));
-  KJ_ASSIGN_OR_RETURN(const v1::BufferReply reply, Exchange(request, deadline));
+  KJ_ASSIGN_OR_RETURN(const v1::BufferReply reply, ExchangeInto(output, request, deadline));
   return FromProto(reply.kernel());
 }
 
@@ -79,8 +73,7 @@ BufferChannel::Buffer* BufferChannel::Holding(InputBuffer bytes) {
   auto after = buffers_.upper_bound(bytes.data());
   if (after == buffers_.begin()) return nullptr;
   Buffer& buffer = (--after)->second;
-  const auto end = reinterpret_cast<uintptr_t>(after->first) + buffer.memory.size();
-  return reinterpret_cast<uintptr_t>(bytes.data()) + bytes.size() <= end ? &buffer : nullptr;
+  return buffer.memory.Shares(bytes) ? &buffer : nullptr;
 }
 
 void BufferChannel::Disconnect(absl::Status why) {
@@ -96,13 +89,13 @@ absl::Status BufferChannel::Locate(InputBuffer bytes, Deadline deadline,
   Buffer& buffer = *Holding(bytes);
   if (buffer.handle == 0) {
     v1::BufferRequest request;
-    request.mutable_share()->set_bytes(buffer.memory.size());
-    const int file = buffer.file.get();
+    request.mutable_share()->set_bytes(std::ssize(buffer.memory.bytes()));
+    const int file = buffer.memory.file();
     KJ_ASSIGN_OR_RETURN(const v1::BufferReply reply, Exchange(request, deadline, {&file, 1}));
     buffer.handle = reply.handle();
   }
   extent->set_handle(buffer.handle);
-  extent->set_offset(bytes.data() - buffer.memory.data());
+  extent->set_offset(bytes.data() - buffer.memory.bytes().data());
   extent->set_bytes(std::ssize(bytes));
   return absl::OkStatus();
 }
@@ -116,6 +109,18 @@ absl::StatusOr<v1::BufferReply> BufferChannel::Exchange(const v1::BufferRequest&
   } else if (reply->code() != 0) {
     return absl::Status(static_cast<absl::StatusCode>(reply->code()), reply->message());
   }
+  return reply;
+}
+
+absl::StatusOr<v1::BufferReply> BufferChannel::ExchangeInto(OutputBuffer output,
+                                                            const v1::BufferRequest& request,
+                                                            Deadline deadline) {
+  absl::StatusOr<v1::BufferReply> reply = Exchange(request, deadline);
+  // The daemon answers only when its worker has finished or is dead.
+  if (link_ != nullptr) return reply;
+  Buffer& buffer = *Holding(output);
+  const std::lock_guard lock(buffers_mutex_);
+  KJ_RETURN_IF_ERROR(Located(buffer.memory.Withdraw(output), reply.status().message()));
   return reply;
 }
 

@@ -6,8 +6,7 @@
 #include <optional>
 
 #include "client/buffers/buffer_link.h"
-#include "kernels/base/file_descriptor.h"
-#include "kernels/base/mapping.h"
+#include "client/buffers/shared_memory.h"
 
 namespace kjudge {
 
@@ -42,8 +41,7 @@ class BufferChannel : public std::enable_shared_from_this<BufferChannel> {
   using Extent = v1::BufferRequest::Extent;
 
   struct Buffer {
-    FileDescriptor file;
-    Mapping memory;
+    SharedMemory memory;
     uint64_t handle = 0;  // 0 until it is shared on this connection.
   };
 
@@ -57,6 +55,9 @@ class BufferChannel : public std::enable_shared_from_this<BufferChannel> {
   absl::Status Locate(InputBuffer bytes, Deadline deadline, Extent* extent);
   absl::StatusOr<v1::BufferReply> Exchange(const v1::BufferRequest& request, Deadline deadline,
                                            std::span<const int> attached = {});
+  // For a request that has a worker write `output`, which is shared. None can once this returns.
+  absl::StatusOr<v1::BufferReply> ExchangeInto(OutputBuffer output,
+                                               const v1::BufferRequest& request, Deadline deadline);
 
   absl::Status Locate(const DeviceBuffer& buffer, int64_t offset, int64_t bytes,
                       Extent* extent) const;

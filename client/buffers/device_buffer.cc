@@ -123,7 +123,10 @@ absl::Status BufferChannel::TransferPart(const Extent& part, InputBuffer from, O
     shared = staging_.first(part.bytes());
   }
   KJ_RETURN_IF_ERROR(Locate(shared, deadline, transfer.mutable_shared()));
-  KJ_RETURN_IF_ERROR(Exchange(request, deadline).status());
+  // All of the staging buffer, so that it is still shared afterwards.
+  KJ_RETURN_IF_ERROR((to.empty() ? Exchange(request, deadline)
+                                 : ExchangeInto(staged ? staging_ : to, request, deadline))
+                         .status());
   if (staged) std::ranges::copy(shared.first(to.size()), to.begin());
   return absl::OkStatus();
 }

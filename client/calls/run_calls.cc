@@ -60,7 +60,8 @@ absl::StatusOr<Candidate> Client::Run(const Query& query, std::span<const InputB
   return RunAsAgreed(*this, query, options.kernel, [&](const RunStart& start) {
     v1::BufferRequest request;
     start.Fill(*request.mutable_run());
-    if (auto ran = buffers_->Run(request, inputs, output, options.timeout)) return *std::move(ran);
+    const OutputBuffer written = output.first(DenseBytes(query.problem().output()));
+    if (auto ran = buffers_->Run(request, inputs, written, options.timeout)) return *std::move(ran);
     v1::RunRequest::Start copied;
     start.Fill(copied);
     return RunByCopying(*connection_, query.problem(), std::move(copied), inputs, output,

@@ -99,7 +99,13 @@ absl::StatusOr<std::string> LocalExecutor::Registration::CheckHere(
   KJ_ASSIGN_OR_RETURN(Verdict verdict, CheckEdges(*device_, kernel, problem));
   if (const absl::StatusOr<CheckedProblem> suspect = ParseProblem(suspect_problem);
       verdict.passed() && suspect.ok() && WithinLimits(kernel.info, *suspect)) {
-    KJ_ASSIGN_OR_RETURN(verdict, VerifyOn(*device_, kernel, *suspect));
+    absl::StatusOr<Verdict> repeated = VerifyOn(*device_, kernel, *suspect);
+    if (absl::IsResourceExhausted(repeated.status())) {
+      // That problem may never fit here. The wanted one says nothing of it, and is not reported.
+      KJ_ASSIGN_OR_RETURN(verdict, VerifyOn(*device_, kernel, problem.Canonical()));
+      return verdict.reason;
+    }
+    KJ_ASSIGN_OR_RETURN(verdict, std::move(repeated));
     if (!verdict.passed()) absl::StrAppend(&verdict.reason, " on ", suspect_problem);
   }
   KJ_RETURN_IF_ERROR(device_->health());  // The program's own work may have lost the device.

@@ -1,10 +1,24 @@
 #include "kernels/runtime/bound_kernel.h"
 
 #include <algorithm>
+#include <cerrno>
 
 #include "kernels/runtime/transfers.h"
 
 namespace kjudge {
+namespace {
+
+// A CPU's library may say only that it failed, as libxsmm does when it has no room for its code.
+// A GPU's driver names the lack of memory itself, and may leave anything in errno.
+absl::StatusOr<Launch> PrepareLaunch(const Device& device, const Kernel& kernel,
+                                     const CheckedProblem& problem) {
+  errno = 0;
+  absl::StatusOr<Launch> launch = kernel.prepare(problem);
+  if (launch.ok() || errno != ENOMEM || device.has_own_memory()) return launch;
+  return Error(absl::StatusCode::kResourceExhausted, "memory ran out: ", launch.status().message());
+}
+
+}  // namespace
 
 absl::StatusOr<BoundKernel> BoundKernel::Bind(const Device& device, const Kernel& kernel,
                                               const CheckedProblem& problem) {
@@ -31,7 +45,8 @@ absl::StatusOr<BoundKernel> BoundKernel::Bind(const Device& device, const Kernel
     bound.inputs_[limit.input].alignment_mask |= limit.align_bytes - 1;
   }
   bound.pointers_.resize(bound.inputs_.size());
-  KJ_ASSIGN_OR_RETURN(bound.launch_, kernel.prepare(WithFixedLayouts(kernel.info, problem)));
+  KJ_ASSIGN_OR_RETURN(bound.launch_,
+                      PrepareLaunch(device, kernel, WithFixedLayouts(kernel.info, problem)));
   return bound;
 }
 

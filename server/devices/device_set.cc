@@ -98,7 +98,7 @@ absl::StatusOr<Devices> Devices::Start(const std::optional<Names>& wanted,
       continue;
     }
     const auto hardware = by_uuid.try_emplace((*device)->uuid(), std::make_shared<Hardware>());
-    (*device)->supervisor().ShareHardware(hardware.first->second);
+    (*device)->ShareHardware(hardware.first->second);
     devices.started_.push_back(*std::move(device));
   }
   return devices;

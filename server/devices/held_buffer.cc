@@ -18,7 +18,7 @@ absl::StatusOr<std::shared_ptr<const HeldBuffer>> HeldBuffer::Allocate(ManagedDe
   request.mutable_allocate()->set_held(RandomId());
   request.mutable_allocate()->set_bytes(bytes);
   const absl::StatusOr<worker::Reply> reply =
-      device.supervisor().Judge(request, kHousekeepingTimeout + HandlingTime(bytes));
+      device.holder().Judge(request, kHousekeepingTimeout + HandlingTime(bytes));
   KJ_RETURN_IF_ERROR(Located(reply.status(), device.name()));
   if (reply->failure() != v1::FAILURE_NONE)
     return Error(absl::StatusCode::kAborted, "the worker for ", device.name(), " ",
@@ -41,7 +41,7 @@ absl::StatusOr<worker::Reply> HeldBuffer::Transfer(worker::Request::Transfer tra
   transfer.set_held(handle_);
   worker::Request request;
   *request.mutable_transfer() = std::move(transfer);
-  KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, device_.supervisor().Call(request, timeout, file));
+  KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome, device_.holder().Call(request, timeout, file));
   if (!outcome.reply) return CheckAlive();
   return Unwrap(*std::move(outcome.reply));
 }

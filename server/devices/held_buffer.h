@@ -37,7 +37,7 @@ class HeldBuffer {
         handle_(handle),
         bytes_(bytes),
         reservation_(std::move(reservation)),
-        worker_(device.supervisor().KeepWorker()) {}
+        worker_(device.holder().KeepWorker()) {}
 
   ManagedDevice& device_;
   uint64_t handle_;

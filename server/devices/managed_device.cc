@@ -34,8 +34,10 @@ ManagedDevice::ManagedDevice(std::string name, DeviceOptions options, Ledger& le
     : name_(std::move(name)),
       options_(std::move(options)),
       ledger_(ledger),
-      supervisor_(options_.worker_program, name_,
-                  [this](WorkerProcess& process) { return Greet(process); }) {}
+      supervisor_(options_.worker_program, name_, name_,
+                  [this](WorkerProcess& process) { return Greet(process, holder_); }),
+      holder_(options_.worker_program, name_, "buffers on " + name_,
+              [this](WorkerProcess& process) { return Greet(process, supervisor_); }) {}
 
 absl::StatusOr<std::unique_ptr<ManagedDevice>> ManagedDevice::Start(std::string name,
                                                                     DeviceOptions options,
@@ -51,7 +53,14 @@ absl::StatusOr<std::unique_ptr<ManagedDevice>> ManagedDevice::Start(std::string 
 }
 
 int64_t ManagedDevice::free_bytes() const {
-  return std::min(room_.total_bytes, supervisor_.memory().FreeBytes(MemoryGauge::Clock::now()));
+  const auto now = MemoryGauge::Clock::now();
+  return std::min(
+      {room_.total_bytes, supervisor_.memory().FreeBytes(now), holder_.memory().FreeBytes(now)});
+}
+
+void ManagedDevice::ShareHardware(const std::shared_ptr<Hardware>& hardware) {
+  supervisor_.ShareHardware(hardware);
+  holder_.ShareHardware(hardware);
 }
 
 std::shared_ptr<const Catalogue> ManagedDevice::catalogue() const {
@@ -68,7 +77,10 @@ void ManagedDevice::ForgetBuffer(uint64_t buffer) {
       to_forget_.clear();
       forgetting_ = false;
     }
-    if (supervisor_.has_worker()) supervisor_.Call(request, kHousekeepingTimeout).IgnoreError();
+    for (Supervisor* each : {&supervisor_, &holder_}) {
+      if (each->has_worker()) each->Call(request, kHousekeepingTimeout).IgnoreError();
+    }
+    DiscardOutdated();
   };
   const std::lock_guard lock(mutex_);
   to_forget_.push_back(buffer);
@@ -76,8 +88,19 @@ void ManagedDevice::ForgetBuffer(uint64_t buffer) {
   if (!forgetting_) forgetting_ = queue_.SubmitUrgent(forget).ok();
 }
 
-void ManagedDevice::Stop() {
+void ManagedDevice::DiscardOutdated() {
+  if (outdated_ == nullptr || outdated_->is_kept()) return;
+  if (outdated_->has_worker()) outdated_->Discard();
+  outdated_ = nullptr;
+}
+
+void ManagedDevice::StopWorkers() {
   supervisor_.Stop();
+  holder_.Stop();
+}
+
+void ManagedDevice::Stop() {
+  StopWorkers();
   queue_.Stop();
 }
 
@@ -110,7 +133,8 @@ void ManagedDevice::LearnHardware(const worker::Reply& described, const DeviceRa
   adopt(link_.transfer_bytes_per_ns, described.transfers().transfer_bytes_per_ns());
 }
 
-absl::Status ManagedDevice::Greet(WorkerProcess& process) {
+absl::Status ManagedDevice::Greet(WorkerProcess& process, Supervisor& other) {
+  if (outdated_ != &other) outdated_ = nullptr;
   KJ_ASSIGN_OR_RETURN(const worker::Reply greeting, Describe(process, false));
   KJ_ASSIGN_OR_RETURN(const Catalogue described, FromProto(greeting.catalogue()));
   if (const auto known = catalogue(); known != nullptr && known->id() == described.id())
@@ -136,6 +160,8 @@ absl::Status ManagedDevice::Greet(WorkerProcess& process) {
     const std::lock_guard lock(mutex_);
     catalogue_ = std::move(adopted);
   }
+  outdated_ = &other;
+  DiscardOutdated();
   PublishCatalogue();
   return absl::OkStatus();
 }
@@ -182,10 +208,23 @@ absl::StatusOr<std::string> ManagedDevice::EnsureChecked(const KernelInfo& kerne
       return *std::move(known);
     if (const std::string* finding = standings.DoubtOn(kernel.id, options_.host)) doubt = *finding;
   }
-  if (doubt) {
-    KJ_ASSIGN_OR_RETURN(std::string refusal, RepeatFinding(kernel, problem, *doubt));
-    if (!refusal.empty()) return refusal;
+  if (!doubt) return CheckEdges(kernel, problem);
+  // A finding that there was no room to repeat stays in doubt, and would be tried for every run.
+  auto trial = std::tuple(kernel.id, ProblemKey(problem), *doubt);
+  if (passed_in_doubt_.contains(trial)) return "";
+  KJ_ASSIGN_OR_RETURN(std::string refusal, RepeatFinding(kernel, problem, *doubt));
+  if (refusal.empty()) {
+    KJ_ASSIGN_OR_RETURN(refusal, CheckEdges(kernel, problem));
   }
+  constexpr size_t kMostRemembered = 4096;
+  if (passed_in_doubt_.size() >= kMostRemembered) passed_in_doubt_.clear();
+  if (refusal.empty()) passed_in_doubt_.insert(std::move(trial));
+  return refusal;
+}
+
+absl::StatusOr<std::string> ManagedDevice::CheckEdges(const KernelInfo& kernel,
+                                                      const CheckedProblem& problem) {
+  const std::string device_class = catalogue()->class_name();
   // It is made for one problem, and is verified on that before it becomes a candidate.
   if (IsFound(kernel)) return "";
   KJ_ASSIGN_OR_RETURN(const worker::Reply verdict, Check(kernel, problem, /*only_problem=*/false));
@@ -221,15 +260,18 @@ absl::StatusOr<std::string> ManagedDevice::RepeatFinding(const KernelInfo& kerne
   const bool on_edges = !named && !IsFound(kernel);
   const bool fits = named && named->op() == kernel.id.op && named->dtypes() == kernel.id.dtypes &&
                     WithinLimits(kernel, *named);
-  const CheckedProblem suspect = (fits ? *named : wanted).Canonical();
+  CheckedProblem suspect = (fits ? *named : wanted).Canonical();
   absl::StatusOr<worker::Reply> verdict = Check(kernel, suspect, !on_edges);
-  if (absl::IsResourceExhausted(verdict.status())) {
-    verdict.emplace().set_failure(v1::FAILURE_ERROR);
-    verdict->set_reason("there is no room to repeat another host's finding: " + finding);
+  // That problem may never fit here. Passing the wanted one serves for it alone, and acquits
+  // nothing.
+  const bool no_room = fits && absl::IsResourceExhausted(verdict.status());
+  if (no_room) {
+    suspect = wanted.Canonical();
+    verdict = Check(kernel, suspect, /*only_problem=*/true);
   }
   KJ_RETURN_IF_ERROR(verdict.status());
   if (verdict->failure() == v1::FAILURE_NONE) {
-    ledger_.WriteOrHold({{Acquittal{kernel.id, options_.host}}}).IgnoreError();
+    if (!no_room) ledger_.WriteOrHold({{Acquittal{kernel.id, options_.host}}}).IgnoreError();
     return "";
   }
   // An error acquits nothing and quarantines nothing, so it is passed over for this problem.

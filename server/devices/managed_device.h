@@ -2,7 +2,9 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
+#include <tuple>
 
 #include "judge_store/ledger.h"
 #include "proto/worker_channel.h"
@@ -17,7 +19,7 @@ struct DeviceOptions {
   std::chrono::milliseconds kernel_timeout{5000};  // Before the part that scales with the problem.
 };
 
-// One of the daemon's own devices: its worker, its queue and its catalogue.
+// One of the daemon's own devices: its workers, its queue and its catalogue.
 class ManagedDevice {
  public:
   static absl::StatusOr<std::unique_ptr<ManagedDevice>> Start(std::string name,
@@ -40,14 +42,24 @@ class ManagedDevice {
   int64_t free_bytes() const;
   Hardware& hardware() const { return supervisor_.hardware(); }
 
-  // Has the worker unmap a shared buffer or free a held one, soon.
+  // Workers that were lost or stopped.
+  int64_t losses() const { return supervisor_.losses() + holder_.losses(); }
+  // Both workers take turns with all others on this hardware.
+  void ShareHardware(const std::shared_ptr<Hardware>& hardware);
+
+  // Has the workers unmap a shared buffer or free a held one, soon.
   void ForgetBuffer(uint64_t buffer);
-  // Fails what is in progress, and waits for the queue.
+  // Fails what is in progress, and all later work.
+  void StopWorkers();
+  // That, and waits for the queue.
   void Stop();
 
   // The rest is for tasks on the queue.
 
+  // The worker for checks, tuning, and runs on host memory. It holds nothing of a client's.
   Supervisor& supervisor() { return supervisor_; }
+  // The worker that holds clients' buffers. It runs a kernel only for a run on those.
+  Supervisor& holder() { return holder_; }
 
   // Empty if the kernel has passed its edge shapes, now or earlier, and any problem on which
   // another host found it wrong; else why it cannot be used.
@@ -73,10 +85,12 @@ class ManagedDevice {
  private:
   ManagedDevice(std::string name, DeviceOptions options, Ledger& ledger);
 
-  absl::Status Greet(WorkerProcess& process);
+  absl::Status Greet(WorkerProcess& process, Supervisor& other);
+  void DiscardOutdated();
   absl::StatusOr<worker::Reply> Describe(WorkerProcess& process, bool calibrate) const;
   absl::StatusOr<worker::Reply> Check(const KernelInfo& kernel, const CheckedProblem& problem,
                                       bool only_problem);
+  absl::StatusOr<std::string> CheckEdges(const KernelInfo& kernel, const CheckedProblem& problem);
   // Empty if the kernel passes here where another host found it at fault.
   absl::StatusOr<std::string> RepeatFinding(const KernelInfo& kernel, const CheckedProblem& wanted,
                                             const std::string& finding);
@@ -93,7 +107,10 @@ class ManagedDevice {
   std::shared_ptr<const Catalogue> catalogue_;
   std::vector<uint64_t> to_forget_;
   bool forgetting_ = false;  // A task for those is queued.
+  std::set<std::tuple<ImplId, std::string, std::string>> passed_in_doubt_;  // Problem, finding.
   Supervisor supervisor_;
+  Supervisor holder_;
+  Supervisor* outdated_ = nullptr;  // Its worker is from before the program was upgraded.
   DeviceQueue queue_;
 };
 

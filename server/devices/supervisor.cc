@@ -15,9 +15,10 @@ absl::StatusOr<worker::Reply> Unwrap(worker::Reply reply) {
 
 absl::Status StoppingError() { return absl::UnavailableError("the daemon is shutting down"); }
 
-Supervisor::Supervisor(std::string program, std::string device, Greeter greet)
+Supervisor::Supervisor(std::string program, std::string device, std::string purpose, Greeter greet)
     : program_(std::move(program)),
       device_(std::move(device)),
+      purpose_(std::move(purpose)),
       greet_(std::move(greet)),
       stop_event_(eventfd(0, EFD_CLOEXEC)) {}
 
@@ -47,17 +48,16 @@ absl::StatusOr<WorkerOutcome> Supervisor::Call(const worker::Request& request,
                         WorkerProcess::Spawn(program_, device_, stop_event_.get()));
     KJ_RETURN_IF_ERROR(greet_(*fresh));
     process_ = std::move(fresh);
-    LogInfo(absl::StrCat("the worker for ", device_, " is process ", process_->pid()));
+    LogInfo(absl::StrCat("the worker for ", purpose_, " is process ", process_->pid()));
   }
-  WorkerOutcome outcome = process_->Call(request, timeout, attached, [&] {
-    return interrupt && life_.use_count() == 1 && interrupt();
-  });
+  WorkerOutcome outcome = process_->Call(request, timeout, attached,
+                                         [&] { return interrupt && !is_kept() && interrupt(); });
   if (outcome.reply && outcome.reply->has_memory())
     memory_.Note(outcome.reply->memory(), MemoryGauge::Clock::now());
   if (!outcome.reply) {
     Discard(outcome.how);
     if (stopped()) return StoppingError();
-    LogWarning(absl::StrCat("the worker for ", device_, " ", outcome.how));
+    LogWarning(absl::StrCat("the worker for ", purpose_, " ", outcome.how));
   }
   return outcome;
 }
@@ -77,7 +77,7 @@ absl::StatusOr<worker::Reply> Supervisor::Judge(
     }
     how = outcome.how;
   }
-  return Error(absl::StatusCode::kAborted, "the worker for ", device_, " was lost ", kMostAttempts,
+  return Error(absl::StatusCode::kAborted, "the worker for ", purpose_, " was lost ", kMostAttempts,
                " times; the last time it ", how);
 }
 

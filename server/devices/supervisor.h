@@ -29,7 +29,8 @@ class Supervisor {
   // Gets each fresh worker before any call does, to learn what it offers.
   using Greeter = std::function<absl::Status(WorkerProcess&)>;
 
-  Supervisor(std::string program, std::string device, Greeter greet);
+  // The log calls it "the worker for PURPOSE".
+  Supervisor(std::string program, std::string device, std::string purpose, Greeter greet);
 
   // Calls take turns with those of other workers that drive the same physical device.
   void ShareHardware(std::shared_ptr<Hardware> hardware) { hardware_ = std::move(hardware); }
@@ -58,6 +59,7 @@ class Supervisor {
   bool has_worker() const { return process_ != nullptr; }
   // While this is held, no call is interrupted, since that would cost the worker and its buffers.
   std::shared_ptr<const WorkerLife> KeepWorker() const { return life_; }
+  bool is_kept() const { return life_.use_count() > 1; }
 
   // Ends the call in progress and fails all later ones.
   void Stop();
@@ -67,6 +69,7 @@ class Supervisor {
 
   std::string program_;
   std::string device_;
+  std::string purpose_;
   Greeter greet_;
   FileDescriptor stop_event_;
   std::shared_ptr<Hardware> hardware_ = std::make_shared<Hardware>();

@@ -34,8 +34,10 @@ void ReadStore(const Ledger& ledger, Readings& out) {
       .Add(ledger.health().ok());
   out.Family("kjudge_store_lag_seconds", "Since memory was last known to have all of the store")
       .Add(std::chrono::duration<double>(progress.lag).count());
-  out.Family("kjudge_store_unstored_records", "Held in memory until the store can take them")
+  out.Family("kjudge_store_unstored_records", "Held until the store can take them")
       .Add(progress.unstored);
+  out.Family("kjudge_store_only_in_memory_records", "Those of them that are on no disk")
+      .Add(progress.only_in_memory);
   out.Family("kjudge_measurements", "Stored measurements, failures included")
       .Add(ledger.Read().index.measurement_count());
 }
@@ -53,7 +55,7 @@ void ReadWork(Daemon& daemon, const Shares& shares, Readings& out) {
   out.Family("kjudge_tensor_memory_limit_bytes", "--max-memory").Add(daemon.memory().limit());
   out.Family("kjudge_worker_restarts_total", "Workers that were lost or stopped, by device");
   for (const auto& device : daemon.devices())
-    out.Add(device->supervisor().losses(), {{"device", device->name()}});
+    out.Add(device->losses(), {{"device", device->name()}});
 }
 
 }  // namespace

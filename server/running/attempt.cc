@@ -16,6 +16,7 @@ class KernelRun {
       : task_(task),
         kernel_(kernel),
         device_(device),
+        supervisor_(layout.uses_held ? device.holder() : device.supervisor()),
         memory_(memory),
         descriptors_(std::move(layout.descriptors)) {
     ToProto(task.order.problem, request_.mutable_run()->mutable_problem());
@@ -24,17 +25,16 @@ class KernelRun {
   }
 
   absl::StatusOr<worker::Reply> Verdict() {
-    Supervisor& supervisor = device_.supervisor();
     bool faulted = false;
-    return supervisor.Judge([&]() -> absl::StatusOr<WorkerOutcome> {
+    return supervisor_.Judge([&]() -> absl::StatusOr<WorkerOutcome> {
       if (task_.abandoned) return absl::CancelledError("the caller is gone");
       if (absl::Status alive = task_.tensors.CheckAlive(); !alive.ok()) {
         if (faulted && kernel_ != nullptr) RetryOnScratch();
         return alive;
       }
       KJ_ASSIGN_OR_RETURN(WorkerOutcome outcome,
-                          supervisor.Call(request_, Timeout(), descriptors_,
-                                          [this] { return task_.abandoned.load(); }));
+                          supervisor_.Call(request_, Timeout(), descriptors_,
+                                           [this] { return task_.abandoned.load(); }));
       faulted = outcome.fault != Failure::kNone;
       return outcome;
     });
@@ -70,6 +70,7 @@ class KernelRun {
   const RunTask& task_;
   const KernelInfo* kernel_;
   ManagedDevice& device_;
+  Supervisor& supervisor_;
   MemoryBudget& memory_;
   std::vector<int> descriptors_;
   worker::Request request_;
@@ -106,6 +107,11 @@ absl::StatusOr<Attempted> Attempt(RunTask& task, const Candidate& candidate, Man
   KJ_ASSIGN_OR_RETURN(const worker::Reply verdict,
                       KernelRun(task, &*kernel, device, memory, std::move(layout)).Verdict());
   if (verdict.failure() == v1::FAILURE_NONE) return Attempted::kFilledOutput;
+  // A caller that has given up may have changed the inputs under the kernel.
+  if (verdict.failure() == v1::FAILURE_WRONG && task.has_hung_up && task.has_hung_up()) {
+    task.abandoned = true;
+    return Attempted::kKernelIsOut;
+  }
   task.last_failure = absl::StrCat(kernel->name, " failed: ", verdict.reason());
   device.RecordFailure(*kernel, task.order.problem, verdict);
   return Attempted::kKernelIsOut;

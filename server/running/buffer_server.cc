@@ -1,5 +1,6 @@
 #include "server/running/buffer_server.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -20,7 +21,7 @@ class BufferServer::Session {
   Session(FileDescriptor socket, pid_t process, const Parts& parts)
       : process_(process),
         link_(std::make_shared<Link>(std::move(socket))),
-        session_(parts, kMaxPacketDataBytes) {}
+        session_(parts, kMaxPacketDataBytes, [link = link_] { return link->HasHungUp(); }) {}
 
   ~Session() { shutdown(link_->socket.get(), SHUT_RDWR); }
 
@@ -65,6 +66,11 @@ class BufferServer::Session {
       if (SendWithDescriptors(socket.get(), reply.SerializeAsString(), {}, MSG_DONTWAIT) < 0) {
         shutdown(socket.get(), SHUT_RDWR);
       }
+    }
+
+    bool HasHungUp() const {
+      pollfd end{.fd = socket.get(), .events = POLLRDHUP};
+      return poll(&end, 1, 0) > 0;
     }
 
     FileDescriptor socket;

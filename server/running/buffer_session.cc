@@ -1,12 +1,15 @@
 #include "server/running/buffer_session.h"
 
 #include "kernels/base/limits.h"
+#include "kernels/base/terminal.h"
 
 namespace kjudge {
 
-BufferSession::BufferSession(const Parts& parts, int64_t most_data_bytes)
+BufferSession::BufferSession(const Parts& parts, int64_t most_data_bytes,
+                             std::function<bool()> has_hung_up)
     : parts_(parts),
       most_data_bytes_(most_data_bytes),
+      has_hung_up_(std::move(has_hung_up)),
       buffers_(std::make_shared<ClientBuffers>(parts.devices, parts.memory)) {}
 
 BufferSession::~BufferSession() {
@@ -16,7 +19,7 @@ BufferSession::~BufferSession() {
 v1::BufferReply BufferSession::ReplyWith(const absl::Status& status) {
   v1::BufferReply reply;
   reply.set_code(static_cast<int>(status.code()));
-  reply.set_message(std::string(status.message().substr(0, kMaxReasonBytes)));
+  reply.set_message(PrintableWithin(status.message(), kMaxReasonBytes));
   return reply;
 }
 
@@ -100,6 +103,7 @@ absl::Status BufferSession::Run(const v1::BufferRequest::Run& request, const Ans
   KJ_ASSIGN_OR_RETURN(const std::shared_ptr<RunTask> task,
                       parts_.runner.Admit(std::move(order), std::move(tensors)));
   task_ = task;
+  task->has_hung_up = has_hung_up_;
   parts_.runner.Start(task, [answer](const absl::StatusOr<Candidate>& ran) {
     v1::BufferReply reply = ReplyWith(ran.status());
     if (ran.ok()) ToProto(*ran, reply.mutable_kernel());

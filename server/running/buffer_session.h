@@ -21,7 +21,8 @@ class BufferSession {
   using Answer = std::function<void(v1::BufferReply)>;
 
   // `most_data_bytes` is what the carrier can take in one reply.
-  BufferSession(const Parts& parts, int64_t most_data_bytes);
+  BufferSession(const Parts& parts, int64_t most_data_bytes,
+                std::function<bool()> has_hung_up = nullptr);
   ~BufferSession();
 
   // Answers once, perhaps later and on another thread. One request at a time.
@@ -41,6 +42,7 @@ class BufferSession {
 
   Parts parts_;
   int64_t most_data_bytes_;
+  std::function<bool()> has_hung_up_;
   std::shared_ptr<ClientBuffers> buffers_;  // An allocation under way shares them.
   std::weak_ptr<RunTask> task_;
 };

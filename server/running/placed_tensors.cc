@@ -80,7 +80,9 @@ absl::StatusOr<PlacedTensors::Layout> PlacedTensors::LayoutFor(const ManagedDevi
     }
     told.set_region(place.region);
     told.set_offset(place.offset);
-    if (place.held != nullptr) told.set_held(place.held->handle());
+    if (place.held == nullptr) continue;
+    told.set_held(place.held->handle());
+    layout.uses_held = true;
   }
   return layout;
 }

@@ -37,6 +37,7 @@ class PlacedTensors {
   struct Layout {
     worker::Tensors tensors;
     std::vector<int> descriptors;  // One for each region.
+    bool uses_held = false;
   };
 
   // Returns the region's index. `owner` keeps the file open.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 
 #include "kernels/base/status.h"
@@ -40,7 +41,8 @@ struct RunTask {
   std::vector<ManagedDevice*> devices;
   PlacedTensors tensors;
   std::atomic<bool> abandoned = false;
-  Answer ranked;                                      // The latest ranking.
+  std::function<bool()> has_hung_up;  // For a caller that shares memory; it tells sooner.
+  Answer ranked;                      // The latest ranking.
   std::vector<std::pair<std::string, ImplId>> tried;  // With its device.
   std::string last_failure;
   std::vector<std::string> devices_out;  // They could not run it, through no kernel's fault.

@@ -198,8 +198,7 @@ absl::Status TuningRun::Store(const worker::Reply& results) {
   std::vector<Change> changes = std::move(entrants_.incumbent);
   AddRunChanges({catalogue_->class_name(), parts_.dispatcher.host()}, key_, std::move(findings),
                 anchor, changes);
-  const absl::Status stored = parts_.ledger.WriteOrHoldInOutage(std::move(changes));
-  return absl::IsUnavailable(stored) ? absl::OkStatus() : stored;
+  return parts_.ledger.WriteOrHoldInOutage(std::move(changes));
 }
 
 }  // namespace kjudge

@@ -10,6 +10,13 @@
 #include "kernels/runtime/transfers.h"
 
 namespace kjudge {
+namespace {
+
+Verdict WrotePastOutput() {
+  return {.failure = Failure::kWrong, .reason = "wrote past its output, into a guard band"};
+}
+
+}  // namespace
 
 absl::StatusOr<Verdict> RunHandler::Run(const Kernel* kernel, const CheckedProblem& problem,
                                         const worker::Tensors& tensors,
@@ -23,8 +30,8 @@ absl::StatusOr<Verdict> RunHandler::Run(const Kernel* kernel, const CheckedProbl
   }
   const auto locate = [&](const worker::Tensors::Place& place) -> absl::StatusOr<std::byte*> {
     if (place.held() == 0) return regions.at(place.region()) + place.offset();
-    KJ_ASSIGN_OR_RETURN(std::byte* const held, memory_.Held(place.held()));
-    return held + place.offset();
+    KJ_ASSIGN_OR_RETURN(const BandedMemory* const held, memory_.Held(place.held()));
+    return held->data() + place.offset();
   };
   std::vector<const void*> inputs;
   for (const worker::Tensors::Place& input : tensors.inputs()) {
@@ -37,9 +44,11 @@ absl::StatusOr<Verdict> RunHandler::Run(const Kernel* kernel, const CheckedProbl
   }
   Key key(kernel, FormatProblem(problem));
   const auto start = std::chrono::steady_clock::now();
-  KJ_ASSIGN_OR_RETURN(Verdict verdict, device_.has_own_memory()
-                                           ? RunOnCopies(key, problem, tensors, inputs, output)
-                                           : RunInPlace(key, problem, tensors, inputs, output));
+  KJ_ASSIGN_OR_RETURN(Verdict verdict, RunGuarded(problem, tensors.output(), [&] {
+                        return device_.has_own_memory()
+                                   ? RunOnCopies(key, problem, tensors, inputs, output)
+                                   : RunInPlace(key, problem, tensors, inputs, output);
+                      }));
   if (!verdict.passed() || checked_.contains(key)) return verdict;
   KJ_ASSIGN_OR_RETURN(verdict, CheckRun(*kernel, problem, tensors, std::move(inputs), output,
                                         std::chrono::steady_clock::now() - start));
@@ -47,6 +56,24 @@ absl::StatusOr<Verdict> RunHandler::Run(const Kernel* kernel, const CheckedProbl
   if (checked_.size() >= kMostRemembered) checked_.clear();
   if (verdict.passed()) checked_.insert(std::move(key));
   return verdict;
+}
+
+absl::StatusOr<Verdict> RunHandler::RunGuarded(
+    const CheckedProblem& problem, const worker::Tensors::Place& output,
+    absl::FunctionRef<absl::StatusOr<Verdict>()> run) const {
+  if (output.held() == 0) return run();
+  KJ_ASSIGN_OR_RETURN(const BandedMemory* const held, memory_.Held(output.held()));
+  KJ_ASSIGN_OR_RETURN(const BandedMemory::Sides sides,
+                      held->SidesOf(output.offset(), DenseBytes(problem.output())));
+  // Twice, since another kernel may have left the first damage.
+  for (int runs = 0; runs < 2; ++runs) {
+    absl::StatusOr<Verdict> verdict = run();
+    const absl::StatusOr<bool> strayed = held->Restore(sides);
+    if (!verdict.ok() || !verdict->passed()) return verdict;
+    KJ_RETURN_IF_ERROR(strayed.status());
+    if (!*strayed) return verdict;
+  }
+  return WrotePastOutput();
 }
 
 absl::StatusOr<Verdict> RunHandler::CheckRun(const Kernel& kernel, const CheckedProblem& problem,
@@ -83,10 +110,7 @@ absl::StatusOr<Verdict> RunHandler::RunInPlace(const Key& key, const CheckedProb
   const std::span<std::byte> guard(output + DenseBytes(problem.output()), tensors.guard_bytes());
   std::ranges::fill(guard, kOutputGuard);
   const absl::Status status = Launch(key, problem, inputs, output);
-  if (!IsFilledWith(guard, kOutputGuard)) {
-    return Verdict{.failure = Failure::kWrong,
-                   .reason = "wrote past its output, into a guard band"};
-  }
+  if (!IsFilledWith(guard, kOutputGuard)) return WrotePastOutput();
   return status.ok() ? Verdict{} : VerdictOnError(status);
 }
 

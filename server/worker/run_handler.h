@@ -25,6 +25,10 @@ class RunHandler {
  private:
   using Key = std::pair<const Kernel*, std::string>;  // With a problem's spelling.
 
+  // Undoes writes on either side of an output that is held on the device, and blames them.
+  absl::StatusOr<Verdict> RunGuarded(const CheckedProblem& problem,
+                                     const worker::Tensors::Place& output,
+                                     absl::FunctionRef<absl::StatusOr<Verdict>()> run) const;
   absl::StatusOr<Verdict> RunInPlace(const Key& key, const CheckedProblem& problem,
                                      const worker::Tensors& tensors,
                                      std::span<const void* const> inputs, std::byte* output);

@@ -29,42 +29,49 @@ absl::StatusOr<std::byte*> TensorMemory::Map(const worker::Region& region, int f
 }
 
 absl::Status TensorMemory::Allocate(const worker::Request::Allocate& request) {
-  const int64_t words = CeilDivide(request.bytes(), kWordBytes);
-  KJ_ASSIGN_OR_RETURN(DeviceMemory memory, device_.Allocate(words * kWordBytes));
+  // They differ, so that a kernel which copies one band onto another is seen.
+  const auto fill = static_cast<std::byte>(0x80 + (allocations_++ % 127));
+  KJ_ASSIGN_OR_RETURN(BandedMemory memory, BandedMemory::Allocate(device_, request.bytes(), fill));
   // A pool's memory has other clients' data in it.
-  if (device_.has_own_memory()) KJ_RETURN_IF_ERROR(Zero(memory.get(), words));
-  held_[request.held()] = {std::move(memory), request.bytes()};
+  if (device_.has_own_memory()) KJ_RETURN_IF_ERROR(Zero(memory));
+  held_.emplace(request.held(), std::move(memory));
   held_bytes_ += request.bytes();
   return absl::OkStatus();
 }
 
 // By the device itself, as a copy of one broadcast word.
-absl::Status TensorMemory::Zero(std::byte* start, int64_t words) {
+absl::Status TensorMemory::Zero(const BandedMemory& memory) {
   constexpr int64_t kWordsAtOnce = 16 << 20;
+  constexpr std::array<std::byte, kWordBytes> kZeroWord{};
+  const int64_t words = memory.size() / kWordBytes;
+  if (const int64_t rest = memory.size() % kWordBytes; rest > 0) {
+    KJ_RETURN_IF_ERROR(
+        device_.Upload(std::span(kZeroWord).first(rest), memory.data() + (words * kWordBytes)));
+  }
   if (zero_ == nullptr) {
     KJ_ASSIGN_OR_RETURN(DeviceMemory word, device_.Allocate(kWordBytes));
-    KJ_RETURN_IF_ERROR(device_.Upload(std::array<std::byte, kWordBytes>{}, word.get()));
+    KJ_RETURN_IF_ERROR(device_.Upload(kZeroWord, word.get()));
     zero_ = std::move(word);
   }
   const void* source = zero_.get();
   for (int64_t done = 0; done < words; done += kWordsAtOnce) {
     const Operand zeros{.shape = {std::min(kWordsAtOnce, words - done)}, .strides = {0}};
     KJ_ASSIGN_OR_RETURN(const Launch fill, device_.PrepareCopy(zeros));
-    KJ_RETURN_IF_ERROR(fill({{&source, 1}, start + (done * kWordBytes)}));
+    KJ_RETURN_IF_ERROR(fill({{&source, 1}, memory.data() + (done * kWordBytes)}));
   }
   return device_.Finish();
 }
 
-absl::StatusOr<std::byte*> TensorMemory::Held(uint64_t buffer) const {
+absl::StatusOr<const BandedMemory*> TensorMemory::Held(uint64_t buffer) const {
   const auto found = held_.find(buffer);
-  if (found != held_.end()) return found->second.memory.get();
+  if (found != held_.end()) return &found->second;
   return absl::FailedPreconditionError("a buffer was lost with the worker that held it");
 }
 
 absl::Status TensorMemory::Transfer(const worker::Request::Transfer& request,
                                     std::span<const FileDescriptor> files, worker::Reply& reply) {
-  KJ_ASSIGN_OR_RETURN(std::byte* const held, Held(request.held()));
-  std::byte* const on_device = held + request.offset();
+  KJ_ASSIGN_OR_RETURN(const BandedMemory* const held, Held(request.held()));
+  std::byte* const on_device = held->data() + request.offset();
   const auto bytes = static_cast<size_t>(request.bytes());
   if (bytes == 0) return absl::OkStatus();
   if (!request.has_region()) {
@@ -84,7 +91,7 @@ absl::Status TensorMemory::Transfer(const worker::Request::Transfer& request,
 void TensorMemory::Forget(uint64_t buffer) {
   kept_.erase({buffer, false});
   kept_.erase({buffer, true});
-  if (const auto freed = held_.extract(buffer)) held_bytes_ -= freed.mapped().bytes;
+  if (const auto freed = held_.extract(buffer)) held_bytes_ -= freed.mapped().size();
 }
 
 }  // namespace kjudge

@@ -8,6 +8,7 @@
 #include "kernels/base/mapping.h"
 #include "kernels/runtime/device.h"
 #include "kjudge/worker/worker.pb.h"
+#include "server/worker/banded_memory.h"
 
 namespace kjudge {
 
@@ -22,7 +23,7 @@ class TensorMemory {
                                  std::vector<Mapping>& for_now);
 
   absl::Status Allocate(const worker::Request::Allocate& request);
-  absl::StatusOr<std::byte*> Held(uint64_t buffer) const;
+  absl::StatusOr<const BandedMemory*> Held(uint64_t buffer) const;
   absl::Status Transfer(const worker::Request::Transfer& request,
                         std::span<const FileDescriptor> files, worker::Reply& reply);
   void Forget(uint64_t buffer);
@@ -30,17 +31,13 @@ class TensorMemory {
   int64_t held_bytes() const { return held_bytes_; }
 
  private:
-  struct Allocation {
-    DeviceMemory memory;
-    int64_t bytes;
-  };
-
-  absl::Status Zero(std::byte* start, int64_t words);
+  absl::Status Zero(const BandedMemory& memory);
 
   const Device& device_;
   std::map<std::pair<uint64_t, bool>, Mapping> kept_;  // By buffer, and whether it is writable.
-  std::map<uint64_t, Allocation> held_;
+  std::map<uint64_t, BandedMemory> held_;
   int64_t held_bytes_ = 0;
+  uint64_t allocations_ = 0;
   DeviceMemory zero_;  // One word.
 };
 

@@ -26,13 +26,16 @@ void ExitWithDaemon() {
   }).detach();
 }
 
-// BLIS aborts, and OpenMP exits, when the system refuses them something. That is no kernel's fault.
+// BLIS aborts, OpenMP exits, and other libraries follow a null pointer when the system refuses them
+// something. That is no kernel's fault.
 void TellShortagesFromCrashes() {
-  std::ignore = std::signal(SIGABRT, [](int signal) {
-    if (errno == ENOMEM) _exit(kOutOfResourcesStatus);
-    std::ignore = std::signal(signal, SIG_DFL);
-    std::ignore = std::raise(signal);
-  });
+  for (const int fault : {SIGABRT, SIGSEGV}) {
+    std::ignore = std::signal(fault, [](int signal) {
+      if (errno == ENOMEM) _exit(kOutOfResourcesStatus);
+      std::ignore = std::signal(signal, SIG_DFL);
+      std::ignore = std::raise(signal);
+    });
+  }
   std::ignore = std::atexit([] {
     if (errno == ENOMEM || errno == EAGAIN) _exit(kOutOfResourcesStatus);
   });

@@ -132,6 +132,23 @@ TEST_P(DeviceBufferTest, ALostDeviceTakesItsOwnBuffersAndNoOthers) {
   EXPECT_EQ(ValuesOf(y)[3], 2);
 }
 
+TEST_P(DeviceBufferTest, AStrayWriteIsUndoneAndBlamed) {
+  // At the end of the buffer, inside it, and at its start.
+  for (const auto& [count, room] : {std::pair(9000, 9000), {9000, 9001}, {9500, 9500}}) {
+    const DeviceBuffer x = Holding("testgpu", std::vector<float>(count, 1));
+    DeviceBuffer y = Holding("testgpu", std::vector<float>(room, 7));
+    const std::string line = absl::StrCat("neg f32:", count);
+    EXPECT_ERROR(Run(line, {&x}, y), kNotFound, "past its output");
+    EXPECT_EQ(ValuesOf(y).back(), room > count ? 7 : -1);
+    EXPECT_OK(Run(absl::StrCat("add f32:", count, " f32:", count), {&x, &x}, y));
+    ASSERT_OK(client_.Unban("neg", "test/gpu"));
+  }
+  // The largest buffer has no room for bands, and can still be had.
+  DeviceBuffer largest = client_.Allocate("testgpu", 64 << 20).value();
+  const DeviceBuffer x = Holding("testgpu", {1, 2});
+  EXPECT_OK(Run("neg f32:2", {&x}, largest));
+}
+
 TEST_P(DeviceBufferTest, IsLostWhenTheDaemonRestarts) {
   DeviceBuffer old = Holding("testgpu", {1});
   daemon_.Stop();

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 
 import numpy as np
@@ -87,6 +88,24 @@ def test_what_another_host_found_wrong_is_checked_again_before_it_serves(daemon,
     assert (first["name"] == f"test/{fault}", first["verified"]) == (serves, True)
 
 
+@pytest.mark.parametrize(("fault", "serves"), [("subtle-late", False), ("good", True)])
+def test_a_finding_that_there_is_no_room_to_repeat_leaves_no_failure(daemon, fault, serves):
+    api = daemon.start_faulty(fault).api()
+    kernel = api.Rank(problem={"line": LATE}).list.candidates[0].impl_id
+    finding = {"impl_id": kernel, "failure": "FAILURE_WRONG", "reason": "gave a wrong result"}
+    api.Report(
+        device_class=api.ListDevices().devices[0].class_name,
+        host="another",
+        runs=[{"problem": {"line": f"neg f32:{2**50}"}, "findings": [finding]}],
+    )
+    assert (daemon.negate(5000) == f"test/{fault}") == serves
+    assert "no room" not in str(daemon.json("explain", LATE)["rejected"])
+    if serves:
+        assert not daemon.json("pick", LATE)["candidates"][0]["verified"]
+        daemon.cli("pin neg f32:7 test/good")
+        assert daemon.negate(7, "--job j") == "test/good"
+
+
 def test_quarantine_ends_with_the_revision_or_when_an_operator_clears_it(daemon):
     def is_candidate():
         return "test/wrong-late" in names(daemon.json("explain", LATE)["candidates"])
@@ -132,9 +151,10 @@ def test_lack_of_memory_blames_no_kernel(daemon):
     assert not reasons_for(("test/", "simd/neg-t"), daemon.json("explain", LATE)["rejected"])
 
 
-def test_library_that_aborts_for_lack_of_memory_blames_no_kernel(daemon):
-    daemon.start_faulty("gives-up")
-    assert "ran out of memory" in daemon.cli("tune", LATE, status=1).stderr
+@pytest.mark.parametrize("behaviour", ["gives-up", "null", "vague", "vague-late"])
+def test_library_that_fails_for_lack_of_memory_blames_no_kernel(daemon, behaviour):
+    daemon.start_faulty(behaviour)
+    assert re.search("ran out of memory|memory ran out", daemon.cli("tune", LATE, status=1).stderr)
     assert not reasons_for(("test/", "simd/neg-t"), daemon.json("explain", LATE)["rejected"])
 
 

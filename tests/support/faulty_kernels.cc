@@ -21,7 +21,29 @@ void Crash() {
   std::ignore = std::raise(SIGSEGV);
 }
 
+bool IsFuseLit() { return access(Environment("KJUDGE_TEST_FUSE").c_str(), F_OK) == 0; }
+
+void Scribble(float* y, int64_t count) {
+  std::fill_n(y, count, 42.0F);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+absl::Status EndingOf(absl::string_view fault) {
+  if (fault == "gives-up") {
+    errno = ENOMEM;
+    std::abort();
+  }
+  if (fault == "null") {
+    errno = ENOMEM;
+    std::ignore = std::raise(SIGSEGV);
+  }
+  if (fault == "declines") return absl::InternalError("not today");
+  return fault == "no-memory" ? absl::ResourceExhaustedError("no memory for the kernel")
+                              : absl::OkStatus();
+}
+
 absl::Status Misbehave(absl::string_view fault, const float* x, float* y, int64_t count) {
+  while (fault == "waits" && IsFuseLit()) Scribble(y, count);
   if (fault == "wrong") {
     std::fill_n(y, count, 0.0F);
     return absl::OkStatus();
@@ -33,18 +55,14 @@ absl::Status Misbehave(absl::string_view fault, const float* x, float* y, int64_
   if (fault == "one-in-millions" && count > 1'000'000) y[(count / 3) + 1] += 0.5F;
   if (fault == "overrun") y[count] = 0;
   if (fault == "clobber") const_cast<float*>(x)[0] += 1;
+  while (fault == "lingers" && IsFuseLit())
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   if (fault == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(20));
   if (fault == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
   if (fault == "crash" ||
       (fault == "crash-once" && unlink(Environment("KJUDGE_TEST_FUSE").c_str()) == 0))
     Crash();
-  if (fault == "gives-up") {
-    errno = ENOMEM;
-    std::abort();
-  }
-  if (fault == "declines") return absl::InternalError("not today");
-  return fault == "no-memory" ? absl::ResourceExhaustedError("no memory for the kernel")
-                              : absl::OkStatus();
+  return EndingOf(fault);
 }
 
 }  // namespace
@@ -60,16 +78,21 @@ Kernel FaultyKernel(const std::string& behaviour, uint64_t revision) {
                   .name = "test/" + behaviour,
                   .layout_limits = {{.layout = Layout::kContiguous}},
                   .cost = {.compute_efficiency = 1000, .memory_efficiency = 1000}};
-  return {std::move(info),
-          [late, fault = std::string(fault)](const CheckedProblem& problem) -> Launch {
-            const int64_t count = ElementCount(problem.output().shape);
-            return [count, calls = 0, shown = late && count != kLateElements ? "good" : fault](
-                       const KernelArguments& arguments) mutable {
-              if (shown == "lazy" && calls++ > 0) return absl::OkStatus();
-              return Misbehave(shown, static_cast<const float*>(arguments.inputs[0]),
-                               static_cast<float*>(arguments.output), count);
-            };
-          }};
+  return {
+      std::move(info),
+      [late, fault = std::string(fault)](const CheckedProblem& problem) -> absl::StatusOr<Launch> {
+        const int64_t count = ElementCount(problem.output().shape);
+        const std::string shown = late && count != kLateElements ? "good" : fault;
+        if (shown == "vague") {
+          errno = ENOMEM;
+          return absl::UnimplementedError("no code was generated");
+        }
+        return [count, calls = 0, shown](const KernelArguments& arguments) mutable {
+          if (shown == "lazy" && calls++ > 0) return absl::OkStatus();
+          return Misbehave(shown, static_cast<const float*>(arguments.inputs[0]),
+                           static_cast<float*>(arguments.output), count);
+        };
+      }};
 }
 
 }  // namespace kjudge

@@ -17,6 +17,9 @@ namespace kjudge {
 //   hang       never returns                declines   returns an error
 //   no-memory  says that memory ran out     crash-once crashes if it can delete $KJUDGE_TEST_FUSE
 //   lazy       works only the first time    gives-up   aborts as BLIS does when malloc fails
+//   null       crashes after malloc fails   vague      declines after malloc fails
+//   waits      correct, but keeps writing 42s for as long as $KJUDGE_TEST_FUSE exists
+//   lingers    correct, but then returns only when that file is gone
 //   one-in-millions  one element is wrong, if there are over a million
 Kernel FaultyKernel(const std::string& behaviour, uint64_t revision = 1);
 

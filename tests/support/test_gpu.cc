@@ -153,6 +153,8 @@ class TestGpu final : public Device {
         const Operand& view = problem.inputs()[i];
         buffers.push_back(Flipped(arguments.inputs[i]) - (view.offset * BytesOf(view.dtype)));
       }
+      if (negated == 9000) std::fill_n(Flipped(arguments.output) + (4 * negated), 4, std::byte{1});
+      if (negated == 9500) std::fill_n(Flipped(arguments.output) - 4, 4, std::byte{1});
       return RunReference(problem, buffers, Flipped(arguments.output));
     };
   }

@@ -10,7 +10,8 @@ namespace kjudge {
 // product's finds "test/gpu@tile8", "@tile16" (the fastest) and "@tile32" (which declines).
 //
 // neg loses the device on 5,000 elements, and on 6,000 if it can delete $KJUDGE_TEST_FUSE. On 7,000
-// it waits until that file is gone, on 8,000 it declines, and on 8,500 it writes nothing.
+// it waits until that file is gone, on 8,000 it declines, and on 8,500 it writes nothing. On 9,000
+// it also writes just after its output, and on 9,500 just before.
 struct TestGpuOptions {
   int cards = 1;
   int64_t memory_bytes = 256 << 20;

@@ -2,12 +2,16 @@
 
 import ctypes
 import fcntl
+import mmap
 import os
 
 _CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
 _ADD_SEALS, _SEAL_SEAL, _SEAL_SHRINK, _SEAL_GROW = 1033, 1, 2, 4
+_MAP_FIXED = 0x10
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
 
 
 def create(name: str) -> int:
@@ -20,3 +24,10 @@ def create(name: str) -> int:
 def fix_size(file: int, size: int) -> None:
     os.ftruncate(file, size)
     fcntl.fcntl(file, _ADD_SEALS, _SEAL_SHRINK | _SEAL_GROW | _SEAL_SEAL)
+
+
+def map_over(start: int, size: int, sharing: int, file: int, offset: int) -> None:
+    """Replaces the pages that are mapped there, in one step."""
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    if _libc.mmap(start, size, access, sharing | _MAP_FIXED, file, offset) != start:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -2,18 +2,17 @@
 
 import bisect
 import collections
-import mmap
 import os
 import select
 import socket
 import threading
 import weakref
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kjudge._base import arrays, fork, memory_files
+from kjudge._base import arrays, fork
+from kjudge._client.shared_memory import Buffer, map_new_file
 from kjudge._transport.address import Address
 from kjudge._transport.connection import Connection, status_error
 from kjudge._transport.failover import away_error
@@ -21,14 +20,6 @@ from kjudge.errors import Error
 from kjudge.v1 import buffers_pb2
 
 _LARGEST_PACKET = 128 << 10
-
-
-@dataclass
-class Buffer:
-    start: int
-    size: int
-    file: int
-    handle: int = 0  # 0 until it is shared on this connection.
 
 
 class BufferChannel:
@@ -50,13 +41,7 @@ class BufferChannel:
     def allocate(self, size: int) -> "np.ndarray[Any, Any]":
         """Zeroed bytes, which are freed with the last view of them."""
         size = max(size, 1)
-        file = memory_files.create("kjudge-buffer")
-        try:
-            memory_files.fix_size(file, size)
-            mapping = mmap.mmap(file, size)
-        except BaseException:
-            os.close(file)
-            raise
+        file, mapping = map_new_file(size)
         memory = np.frombuffer(mapping, np.uint8)
         buffer = Buffer(arrays.address_of(memory), size, file)
         with self:
@@ -76,7 +61,7 @@ class BufferChannel:
     def holding(self, low: int, high: int) -> Buffer | None:
         place = bisect.bisect_right(self._buffers, low, key=lambda known: known.start)
         buffer = self._buffers[place - 1] if place else None
-        return buffer if buffer is not None and high <= buffer.start + buffer.size else None
+        return buffer if buffer is not None and buffer.shares(low, high) else None
 
     def connect(self, address: Address) -> bool:
         if address != self._address:
@@ -121,11 +106,12 @@ class BufferChannel:
                 )
                 while not _is_readable(self._socket, self._connection.timeout):
                     if not request.HasField("run"):
-                        raise TimeoutError
+                        raise away_error(self._address)
                     self._connection.check_alive(self._address)
                 packet = self._socket.recv(_LARGEST_PACKET)
-        except OSError:
-            pass
+        except OSError as error:
+            if error.errno is None:  # The TimeoutError of a caller's own alarm, say.
+                raise
         finally:
             if not packet:  # After Ctrl-C too, or its reply would answer the next request.
                 self.disconnect()
@@ -135,6 +121,15 @@ class BufferChannel:
         if reply.code:
             raise status_error(reply.code, reply.message, self._address)
         return reply
+
+    def run(self, run: buffers_pb2.BufferRequest.Run, output: Buffer, low: int, high: int) -> None:
+        """However it ends, no worker can write the output's addresses afterwards."""
+        try:
+            self.exchange(buffers_pb2.BufferRequest(run=run))
+        finally:
+            # The daemon answers only when its worker has finished or is dead.
+            if self._socket is None:
+                output.withdraw(low, high)
 
     def after_fork(self) -> None:
         self._lock = threading.RLock()

@@ -14,7 +14,8 @@ import numpy as np
 
 from kjudge._base import arrays, fork
 from kjudge._base.problem import Operand, Problem
-from kjudge._client.buffers import Buffer, BufferChannel
+from kjudge._client.buffers import BufferChannel
+from kjudge._client.shared_memory import Buffer
 from kjudge._picks.candidate import dtype_name
 from kjudge._transport.address import Address
 from kjudge._transport.connection import Connection
@@ -41,7 +42,11 @@ class Input:
 def _dense_on_host(tensor: Any) -> Any:
     if isinstance(tensor, np.ndarray):
         return np.array(tensor, tensor.dtype.newbyteorder("="), order="C")
-    return tensor.detach().to_dense().resolve_neg().cpu().contiguous()
+    dense = tensor.detach().to_dense().resolve_neg().cpu().contiguous()
+    if type(dense).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        kind = type(tensor).__name__
+        raise InvalidArgument(f"a {kind}'s values are not in its own memory; pass a plain tensor")
+    return dense
 
 
 def _new_like(example: Any, output: Operand) -> Any:
@@ -62,6 +67,8 @@ def _new_like(example: Any, output: Operand) -> Any:
 def _refuse_a_mask(tensor: Any) -> None:
     if isinstance(tensor, np.ma.MaskedArray):
         raise InvalidArgument("kernels would ignore a masked array's mask; pass its filled()")
+    if arrays.is_torch(tensor) and isinstance(tensor, sys.modules["torch"].masked.MaskedTensor):
+        raise InvalidArgument("kernels would ignore a masked tensor's mask; pass its to_tensor()")
 
 
 def _check_out(out: Any, output: Operand) -> None:
@@ -196,8 +203,11 @@ class Runner:
         if direct:
             offset = arrays.address_of(out) - direct.start
         run.outputs.append(self.channel.extent(direct or staging, offset))
+        if direct:
+            self.channel.run(run, direct, *arrays.span_of(out))
+            return out
         self.channel.exchange(buffers_pb2.BufferRequest(run=run))
-        return out if direct else _deliver(staging.start + offset, output, out, like)
+        return _deliver(staging.start + offset, output, out, like)
 
     def _run_copied(
         self, address: Address, inputs: Sequence[Input], start: dict[str, Any], out: Any, like: Any
