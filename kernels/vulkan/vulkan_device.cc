@@ -8,6 +8,7 @@
 #include "kernels/base/host.h"
 #include "kernels/vulkan/calibrate.h"
 #include "kernels/vulkan/kernel_lists.h"
+#include "kernels/vulkan/visibility.h"
 
 namespace kjudge::vulkan {
 namespace {
@@ -123,13 +124,18 @@ class VulkanDevice final : public Device {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ListDevices(const Options& options) {
-  KJ_ASSIGN_OR_RETURN(const std::unique_ptr<Instance> instance, Instance::Create(options));
-  KJ_ASSIGN_OR_RETURN(const std::vector<Adapter> adapters, FindAdapters(*instance));
-  return NumberedDevices("vulkan", adapters.size());
+  KJ_ASSIGN_OR_RETURN(const std::vector<size_t> visible, VisibleAdapters(options));
+  return NumberedDevices("vulkan", visible.size());
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Options& options, size_t index) {
-  KJ_ASSIGN_OR_RETURN(std::unique_ptr<LogicalDevice> device, LogicalDevice::Open(options, index));
+  KJ_ASSIGN_OR_RETURN(const std::vector<size_t> visible, VisibleAdapters(options));
+  if (index >= visible.size()) {
+    return Error(absl::StatusCode::kNotFound, "there is no device vulkan:", index,
+                 "; the last is vulkan:", visible.size() - 1);
+  }
+  KJ_ASSIGN_OR_RETURN(std::unique_ptr<LogicalDevice> device,
+                      LogicalDevice::Open(options, visible[index]));
   auto context = std::make_unique<Context>(std::move(device), options.cache_directory);
   KJ_RETURN_IF_ERROR(context->pipelines.Start());
   KJ_RETURN_IF_ERROR(context->queue.Start());

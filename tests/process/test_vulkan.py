@@ -1,7 +1,13 @@
 """The daemon and the CLI on a real Vulkan driver, under the validation layers."""
 
+import ctypes
+import re
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
+from harness import run
 
 VALIDATED = {"KJUDGE_VULKAN_VALIDATE": "1"}
 
@@ -67,6 +73,32 @@ def test_a_software_gpu_joins_a_job_only_when_named(vulkan):
     vulkan.cli("job export j -o", lock := vulkan.directory / "lock")
     assert vulkan.negate(64, f"--lock {lock} --on cpu") == on_cpu
     assert vulkan.negate(64, f"--lock {lock} --local --on vulkan") == on_vulkan
+
+
+def test_a_gpu_that_cuda_visible_devices_hides_is_left_out(vulkan, tmp_path, monkeypatch):
+    ctypes.CDLL("libvulkan.so.1")
+    loader = re.search(r"\S+/libvulkan\.so\S*", Path("/proc/self/maps").read_text())[0]
+    source = Path(__file__).with_name("disguised_gpu.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "both.so"], check=True)
+    for name in ("libvulkan.so.1", "libcuda.so.1"):
+        (tmp_path / name).symlink_to("both.so")
+    np.save(x := tmp_path / "x.npy", np.ones(4, np.float32))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    disguise = {"REAL_LOADER": loader, "LD_LIBRARY_PATH": str(tmp_path)}
+
+    # Asking for a second device shows which there are, and starts none.
+    for visible, is_there in [(None, True), ("1", True), ("0,1", True), ("0", False), ("", False)]:
+        env = disguise | ({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+        said = vulkan.cli("run neg", x, "--local --on vulkan:1 -o", x, env=env, status=1).stderr
+        assert ("available: vulkan:0" if is_there else "CUDA_VISIBLE_DEVICES hides") in said
+    flags = ["--data-dir", tmp_path / "data", "--listen", f"unix:{vulkan.directory}/second"]
+    assert (
+        "CUDA_VISIBLE_DEVICES hides"
+        in run("kjudged", *flags, "--devices", "vulkan", env=env).stderr
+    )
+    # It says nothing of other makers' devices.
+    if "llvmpipe" in vulkan.rows("devices")[1]["class"]:
+        vulkan.cli("run neg", x, "--local --on vulkan -o", x, env={"CUDA_VISIBLE_DEVICES": ""})
 
 
 def test_without_drivers_the_daemon_says_why_and_serves(daemon):
