@@ -164,7 +164,8 @@ absl::StatusOr<int64_t> ForEachRow(
   };
   while (const std::optional<CsvRecord> record = reader.Next(is_comment)) {
     const absl::string_view time = header.Cell(*record, kLatency);
-    const bool has_digits = !time.empty() && time.find_first_not_of("0123456789.,") > time.size();
+    const bool has_digits =
+        !time.empty() && time.find_first_not_of("0123456789.,") == absl::string_view::npos;
     if (has_digits || !Header(*record).Check().ok()) {
       KJ_RETURN_IF_ERROR(visit(*record, header));
       continue;
