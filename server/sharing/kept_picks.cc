@@ -1,5 +1,6 @@
 #include "server/sharing/kept_picks.h"
 
+#include <ranges>
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
@@ -14,8 +15,7 @@ std::set<KeptPick> KeptBy(const JobEntry& entry, const absl::flat_hash_set<std::
                           const Standings& standings, const std::string& host) {
   absl::flat_hash_map<absl::string_view, uint64_t> last_epochs;
   std::set<KeptPick> kept;
-  for (auto at = entry.picks.rbegin(); at != entry.picks.rend(); ++at) {
-    const auto& [key, pick] = *at;
+  for (const auto& [key, pick] : std::views::reverse(entry.picks)) {
     if (problems.contains(key.problem) &&
         last_epochs.try_emplace(key.problem, key.epoch).first->second == key.epoch &&
         WhyRuledOut(pick, standings, host).empty())

@@ -35,7 +35,7 @@ class Rank:
         while self._unanswered:
             assert select.select([self.process.stdout], [], [], 120)[0], "the rank hangs"
             line = self.process.stdout.readline()
-            self._unanswered -= 1
+            self._unanswered -= not line.startswith(b"[Gloo]")
         return json.loads(line) if line else None
 
     def is_waiting(self):
