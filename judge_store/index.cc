@@ -51,8 +51,8 @@ void Index::MergeCrowd() {
   const auto before = [](const Observation& a, const Observation& b) {
     return a.kernel == b.kernel ? a.value.host < b.value.host : *a.kernel < *b.kernel;
   };
-  std::stable_sort(news.begin(), news.end(),
-                   [&](const auto& a, const auto& b) { return before(a.first, b.first); });
+  std::ranges::stable_sort(news,
+                           [&](const auto& a, const auto& b) { return before(a.first, b.first); });
 
   auto& problems = classes_[first.device_class].problems;
   ProblemEntry& entry = problems[first.problem];
@@ -91,12 +91,16 @@ void Index::NoteChanged(const KeyedMeasurement& fact) {
   if (!changed_.empty() && changed_.back().second == fact.problem &&
       changed_.back().first == fact.device_class)
     return;
-  if (changed_.size() == kMostPending) UpdateFollower();
+  if (changed_.size() == kMostPending) TellFollower();
   changed_.emplace_back(fact.device_class, fact.problem);
 }
 
 void Index::UpdateFollower() {
   if (!crowd_.empty()) MergeCrowd();
+  TellFollower();
+}
+
+void Index::TellFollower() {
   for (const auto& [device_class, problem] : changed_) {
     const ProblemEntry* entry = FindProblem(device_class, problem);
     follower_->Update(device_class, problem,

@@ -107,6 +107,7 @@ class Index {
     }
   }
   void NoteChanged(const KeyedMeasurement& fact);
+  void TellFollower();
   Observation ObservationOf(KeyedMeasurement&& fact);
   bool IsOfCrowdedProblem(const Change& change) const;
   void MergeCrowd();

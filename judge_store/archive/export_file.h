@@ -17,7 +17,7 @@ absl::Status WriteExport(Store& store, std::ostream& out);
 // that reaches `bytes`.
 absl::Status ReadExport(std::istream& in,
                         absl::FunctionRef<absl::Status(const Record&, Change)> visit,
- int64_t bytes = kUnbounded);
+                        int64_t bytes = kUnbounded);
 
 // Both take a file's first bytes. The second says what to do about the binary files that people
 // bring.

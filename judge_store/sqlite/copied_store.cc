@@ -25,7 +25,7 @@ class CopiedStore final : public Store {
     // First, so that the copy of a history which the store has left is not read in vain.
     if (copy_ != nullptr) Follow(nullptr).IgnoreError();
     if (copy_ == nullptr) return Store::Recall(visit);
-    if (const absl::Status visited = copy_->Visit(visit); !visited.ok()) {
+    if (absl::Status visited = copy_->Visit(visit); !visited.ok()) {
       options_.on_failure(visited);
       Discard();
       return visited;

@@ -36,8 +36,7 @@ class KnownTimings {
       return TimeOrZero(seen.value) == nanoseconds;
     };
     return std::ranges::any_of(timing->observations, says_so) ||
-           (timing->timed &&
-            SaturatingAdd(timing->kernel_ns, timing->layout_ns) == nanoseconds);
+           (timing->timed && SaturatingAdd(timing->kernel_ns, timing->layout_ns) == nanoseconds);
   }
 
  private:
@@ -207,8 +206,12 @@ class ForeignImport::OneFile {
         (row->outcome == RowOutcome::kWon ? won : timed).push_back(repeats);
         continue;
       }
-      Usage demand{std::string(kImportSource), home->device_class, ProblemOf(*row), std::nullopt,
-                   std::ssize(repeats), host_};
+      Usage demand{std::string(kImportSource),
+                   home->device_class,
+                   ProblemOf(*row),
+                   std::nullopt,
+                   std::ssize(repeats),
+                   host_};
       if (view.index.table<Usage>().Find(demand) == nullptr) Add(std::move(demand), repeats);
     }
     if (!won.empty()) AddWinners(won, view.index);

@@ -9,7 +9,8 @@
 
 namespace kjudge {
 
-ImportedKernels::ImportedKernels(DeviceClass device_class, const std::vector<SharedCatalogue>& known)
+ImportedKernels::ImportedKernels(DeviceClass device_class,
+                                 const std::vector<SharedCatalogue>& known)
     : device_class_(std::move(device_class)), class_name_(device_class_.Name()) {
   for (const SharedCatalogue& catalogue : known) {
     for (const KernelInfo& kernel : catalogue->kernels()) Add(kernel.id, kernel.name);

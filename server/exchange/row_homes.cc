@@ -54,7 +54,8 @@ DeviceClass RowHomes::ClassOf(const ForeignFile::Variant& variant,
   // A column that is filled in only here and there must not split the class.
   if (const auto stated = backends_.find(name); stated != backends_.end())
     likely_backend = stated->second;
-  return ImportedClass(name.empty() ? "unnamed" : name, variant.backend, likely_backend, imported_->known());
+  return ImportedClass(name.empty() ? "unnamed" : name, variant.backend, likely_backend,
+                       imported_->known());
 }
 
 const std::optional<RowHome>& RowHomes::OwnKernel(const ForeignFile::Row& row) {

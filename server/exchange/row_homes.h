@@ -19,7 +19,8 @@ struct RowHome {
 // Decides under which class and ImplId each row of a file belongs.
 class RowHomes {
  public:
-  // `given_class` is the user's, and may be empty. The file and the classes must outlive the result.
+  // `given_class` is the user's, and may be empty. The file and the classes must outlive the
+  // result.
   static absl::StatusOr<RowHomes> For(const ForeignFile& file, std::string given_class,
                                       ImportedClasses& classes);
 

@@ -102,6 +102,6 @@ absl::Status CheckClassName(const std::string& name);
 // Finds the format from the content: a timings CSV, a TunableOp file, Triton's autotune.json or a
 // fused-MoE config. An error is about the whole file; bad rows are in the result.
 absl::StatusOr<ForeignFile> ReadForeignFile(absl::string_view text, absl::string_view path,
- DecimalMark decimal = DecimalMark::kUnstated);
+                                            DecimalMark decimal = DecimalMark::kUnstated);
 
 }  // namespace kjudge

@@ -9,8 +9,9 @@ namespace kjudge {
 
 enum class DecimalMark : uint8_t { kUnstated, kPoint, kComma };
 
-// Reads numbers as spreadsheets write them. Unless the user states it, whether "1,234" has a decimal
-// mark or groups thousands is learnt from the column's other cells, so all are shown to it first.
+// Reads numbers as spreadsheets write them. Unless the user states it, whether "1,234" has a
+// decimal mark or groups thousands is learnt from the column's other cells, so all are shown to it
+// first.
 class NumberColumn {
  public:
   NumberColumn(char separator, DecimalMark stated) : separator_(separator), stated_(stated) {}

@@ -12,7 +12,8 @@ namespace {
 
 absl::StatusOr<CheckedProblem> ProblemOfKey(const ForeignJson& key, absl::string_view file_name) {
   std::string kernel(file_name.substr(0, file_name.find('.')));
-  std::ranges::replace_if(kernel, [](char c) { return !absl::ascii_isalnum(c) && !IsBeyondAscii(c); }, '_');
+  std::ranges::replace_if(
+      kernel, [](char c) { return !absl::ascii_isalnum(c) && !IsBeyondAscii(c); }, '_');
   Problem problem{.op = "triton." + (kernel.empty() ? "kernel" : kernel)};
   for (const ForeignJson& value : key) {
     const std::string word = WordFor(value);
@@ -55,8 +56,10 @@ absl::Status AddConfig(const ForeignJson& entry, const CheckedProblem& problem, 
 absl::StatusOr<ForeignFile> ReadTritonCache(const ForeignJson& cache, absl::string_view file_name) {
   for (const char* list : {"key", "configs_timings"}) {
     if (!cache.contains(list) || !cache.at(list).is_array())
-      return Invalid("it is not a kjudge export, an MoE config, or Triton's autotune.json, which has a list \"",
-                     list, "\"");
+      return Invalid(
+          "it is not a kjudge export, an MoE config, or Triton's autotune.json, which has a list "
+          "\"",
+          list, "\"");
   }
   const absl::StatusOr<CheckedProblem> problem = ProblemOfKey(cache.at("key"), file_name);
   KJ_RETURN_IF_ERROR(Located(problem.status(), "its key"));

@@ -15,7 +15,7 @@ absl::StatusOr<ForeignFile> ReadTunableFile(CsvReader reader, DecimalMark decima
 
 // A line for PyTorch, in which no field is a spreadsheet's formula. No real one needs changing.
 std::string TunableText(const std::string& op, const std::string& parameters,
- const std::string& result);
+                        const std::string& result);
 
 // The time in a Spelling's result; infinite if it has none.
 double TunableMilliseconds(absl::string_view result);

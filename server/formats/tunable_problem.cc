@@ -93,7 +93,8 @@ std::optional<Problem> BuiltInProduct(absl::string_view op, const GemmSignature&
 
 std::string AsWord(absl::string_view text) {
   std::string word(text);
-  std::ranges::replace_if(word, [](char c) { return !absl::ascii_isalnum(c) && !IsBeyondAscii(c) && c != '*'; }, '_');
+  std::ranges::replace_if(
+      word, [](char c) { return !absl::ascii_isalnum(c) && !IsBeyondAscii(c) && c != '*'; }, '_');
   return word;
 }
 

@@ -81,7 +81,7 @@ def test_ranks_neither_stop_nor_split_and_the_daemon_takes_their_picks_in(daemon
 
 
 def test_ranks_move_to_a_repick_after_the_same_collective(daemon, ranks, pair):
-    first, second = pair
+    first = pair[0]
     everyone(pair, "join")
     assert first.pick(8) == first.pick(9) == "right"
     assert picks(pair, 8) == picks(pair, 9) == ["right", "right"]

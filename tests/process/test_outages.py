@@ -56,6 +56,20 @@ def test_a_rank_that_chose_to_fall_back_rejoins_its_job(daemon, ranks):
     assert daemon.json("job show j")["episodes"] == []
 
 
+def test_a_fallback_waits_out_a_short_restart_that_it_has_already_noticed(daemon, ranks):
+    daemon.start()
+    rank = ranks.one(1)
+    assert rank.pick(8) == rank.pick(9) == "right"
+    daemon.cli("ban neg simd/neg-t1")
+    time.sleep(0.2)  # For its cached picks to go stale.
+    daemon.stop()
+    assert rank.pick(8) == "right"
+    rank.send(10)
+    time.sleep(0.3)
+    daemon.start()
+    assert rank.answer()["name"] == "right"
+
+
 def test_outside_a_job_a_fallback_lasts_for_the_epoch(daemon, ranks):
     rank = ranks.one(1, TIMEOUT=1)
     assert rank.pick(9) == "left"

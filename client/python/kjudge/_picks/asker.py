@@ -30,12 +30,13 @@ class Asker:
     @contextlib.contextmanager
     def reaching(self, patiently: bool) -> Iterator[None]:
         """Otherwise it waits for a daemon that is away only once."""
-        if not patiently and self._watcher.is_away():
+        if not patiently and self._watcher.was_waited_for and self._watcher.is_away():
             raise self._away()
         try:
             yield
         except NoDaemon as error:
             self._watcher.note_away()
+            self._watcher.was_waited_for = True
             raise Unreachable(str(error)) from None
 
     def require_sign_of_life(self) -> None:
@@ -70,8 +71,7 @@ class Asker:
             ranked = self._connection.call("Rank", rank, types_pb2.RankResponse)
             event = sharing_pb2.ChooseEvent(chosen=ranked)
         else:
-            has_waited = hurried and time.monotonic() < self._store_away_until
-            event = self._choose(question, wait_for_store=not (can_do_without or has_waited))
+            event = self._choose(question, hurried, can_do_without)
         response = event.chosen
         _warn_of_quarantines(question.problem.op, response.list)
         receipt = dispatch_pb2.CountPicksRequest.Count(
@@ -96,15 +96,29 @@ class Asker:
             pick.episode = Episode.begin(GUESSED)
         return pick, event.replacement
 
-    def _choose(self, question: Question, wait_for_store: bool) -> sharing_pb2.ChooseEvent:
+    def tell(self, news: sharing_pb2.ChooseRequest) -> None:
+        choose(self._connection, news, wait=0, tune=None, wait_for_store=False)
+        if news.HasField("episode"):
+            self._store_away_until = 0  # That took the store.
+
+    def _choose(
+        self, question: Question, hurried: bool, can_do_without: bool
+    ) -> sharing_pb2.ChooseEvent:
         tune = question.external.tune if question.external else None
+        has_waited = hurried and time.monotonic() < self._store_away_until
+        request, wait, patient = question.request, self._tuning_timeout, not can_do_without
         try:
-            request, wait = question.request, self._tuning_timeout
             return choose(
-                self._connection, request, wait, tune, wait_for_store, question.on_waiting
+                self._connection,
+                request,
+                wait,
+                tune,
+                patient and not has_waited,
+                question.on_waiting,
             )
         except StoreAway:
-            self._store_away_until = time.monotonic() + _STORE_OUTAGE
+            if patient:
+                self._store_away_until = time.monotonic() + _STORE_OUTAGE
             raise
 
     def _away(self) -> Unreachable:

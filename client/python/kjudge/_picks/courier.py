@@ -4,10 +4,9 @@ import threading
 from collections.abc import Callable, Hashable
 
 from kjudge._base import fork
+from kjudge._picks.asker import Asker
 from kjudge._picks.cache import CAPACITY, PickCache
-from kjudge._picks.choose import choose
 from kjudge._picks.watcher import Watcher
-from kjudge._transport.connection import Connection
 from kjudge.errors import Error, Unreachable
 from kjudge.v1 import sharing_pb2
 
@@ -16,10 +15,10 @@ _PERIOD = 0.25
 
 class Courier:
     def __init__(
-        self, connection: Connection, cache: PickCache, watcher: Watcher, chore: Callable[[], None]
+        self, asker: Asker, cache: PickCache, watcher: Watcher, chore: Callable[[], None]
     ) -> None:
         """`chore` is done on each round too."""
-        self._connection = connection
+        self._asker = asker
         self._cache = cache
         self._watcher = watcher
         self._chore = chore
@@ -67,7 +66,7 @@ class Courier:
     def _deliver(self) -> None:
         for (key, epoch), request in self._mail.copy().items():
             try:
-                choose(self._connection, request, wait=0, tune=None, wait_for_store=False)
+                self._asker.tell(request)
             except Unreachable:
                 return
             except Error:

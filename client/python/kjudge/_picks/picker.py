@@ -55,7 +55,7 @@ class Picker:
         self._reporter = HitReporter(self.connection, self.cache)
         self._asker = Asker(self.connection, self._watcher, self.settings.tuning_timeout)
         self._agreement = Agreement(self.cache)
-        self._courier = Courier(self.connection, self.cache, self._watcher, self._agreement.publish)
+        self._courier = Courier(self._asker, self.cache, self._watcher, self._agreement.publish)
 
     def close(self) -> None:
         self._courier.close()

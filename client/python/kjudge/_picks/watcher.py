@@ -23,6 +23,7 @@ class Watcher:
         self._closed = False
         self._away = False
         self._frozen = False
+        self.was_waited_for = False  # For a whole timeout, since its last sign of life.
         self._lock = threading.RLock()
         self._started = False
         self._call: Call[dispatch_pb2.Invalidation] | None = None
@@ -113,7 +114,7 @@ class Watcher:
         with self._lock:
             if self._call is not call:
                 return
-            self._away = False
+            self._away = self.was_waited_for = False
             if message.reset:
                 self._cache.reset(revision)
             self._cache.invalidate(revision, message.watch_keys)
