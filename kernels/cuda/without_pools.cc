@@ -6,6 +6,7 @@
 
 namespace kjudge {
 
+// NOLINTBEGIN(misc-use-internal-linkage): the linker joins them by these names.
 decltype(cudaMemPoolCreate) RealPoolCreate asm("__real_cudaMemPoolCreate");
 decltype(cudaMemPoolCreate) PoolCreate asm("__wrap_cudaMemPoolCreate");
 decltype(cudaMemPoolSetAttribute) RealPoolSetAttribute asm("__real_cudaMemPoolSetAttribute");
@@ -16,6 +17,7 @@ decltype(cudaMallocFromPoolAsync) RealMallocFromPool asm("__real_cudaMallocFromP
 decltype(cudaMallocFromPoolAsync) MallocFromPool asm("__wrap_cudaMallocFromPoolAsync");
 decltype(cudaFreeAsync) RealFreeAsync asm("__real_cudaFreeAsync");
 decltype(cudaFreeAsync) FreeAsync asm("__wrap_cudaFreeAsync");
+// NOLINTEND(misc-use-internal-linkage)
 
 cudaError_t PoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
   const cudaError_t error = RealPoolCreate(pool, properties);

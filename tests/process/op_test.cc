@@ -345,8 +345,9 @@ TEST_F(OpTest, LackOfMemoryIsNotRememberedAndFixesNoDefaultForTheJob) {
   int failures = 0;
   OpVariant hungry = Scaling("fast", 0);
   hungry.run = [&failures, run = hungry.run](const auto& problem, auto inputs, auto output) {
-    if (failures > 0 && failures-- > 0) throw std::bad_alloc();
-    return run(problem, inputs, output);
+    if (failures == 0) return run(problem, inputs, output);
+    --failures;
+    throw std::bad_alloc();
   };
   const auto rank = [&] { return OpOf({Scaling("slow", 20), hungry}, {.job = "j"}); };
   failures = 1;

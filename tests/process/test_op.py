@@ -160,23 +160,23 @@ def test_a_trial_that_runs_out_of_memory_records_nothing_and_takes_the_default(s
 
     def tight(x):
         calls.append(1)
-        if len(calls) == 3:
+        if len(calls) >= 3:
             raise MemoryError("no room")
         return x * 2
 
     before = serving.json("status")["measurements"]
-    with pytest.warns(kjudge.KjudgeWarning, match="not tuned.*no room"):
+    with pytest.warns(kjudge.KjudgeWarning, match="tight is left out for now.*no room"):
         assert make_op(default=slowly(double), tight=tight).pick(np.arange(4.0)).name == "default"
     assert serving.json("status")["measurements"] == before
 
 
 @pytest.mark.parametrize("error", [MemoryError("no room"), OSError(28, "no room")])
 def test_a_passing_shortage_is_not_held_against_a_variant(serving, op_name, error):
-    once = [error]
+    both_tries = [error, error]
 
     def fast(x):
-        if once:
-            raise once.pop()
+        if both_tries:
+            raise both_tries.pop()
         return x * 2
 
     def pick(job):

@@ -148,7 +148,9 @@ def test_bad_arguments(daemon, tmp_path):
 
 def test_a_file_from_another_editor_gives_the_same_plan(serving, tmp_path):
     path = tmp_path / "graph.txt"
-    path.write_bytes(b"\xef\xbb\xbfx=f32:4 # caf\xe9\r\n\r\nh\xc2\xa0= cast x to=bf16\r\ny =neg\th")
+    path.write_bytes(
+        b"\xef\xbb\xbfx=f32:4 # caf\xc3\xa9\r\n\r\nh\xc2\xa0= cast x to=bf16\r\ny =neg\th"
+    )
     assert serving.rows("plan", path) == plan(serving, ROUNDED)
 
 
@@ -162,7 +164,8 @@ def test_the_rpc_gives_nodes_and_dropped_casts(serving):
     ("fields", "code", "cause"),
     [
         ({"graph": b""}, "INVALID_ARGUMENT", "graph:1: the graph ends with no nodes"),
-        ({"graph": b"x = f32:4\ny = neg \xff"}, "INVALID_ARGUMENT", "graph:2: unknown name"),
+        ({"graph": b"x = f32:4\ny = neg z"}, "INVALID_ARGUMENT", "graph:2: unknown name"),
+        ({"graph": b"x = f32:4\ny = neg \xff"}, "INVALID_ARGUMENT", "not UTF-8 text: line 2"),
         ({"fusion": 7}, "INVALID_ARGUMENT", "unknown fusion number 7"),
         ({"constraints": {"requirements": {"threads": -1}}}, "INVALID_ARGUMENT", "thread budget"),
         ({"machine_id": "elsewhere"}, "FAILED_PRECONDITION", "another machine"),

@@ -203,7 +203,7 @@ ONES = np.ones(4, np.float32)
         (lambda c: c.set_epoch(-1), kjudge.InvalidArgument, "epoch"),
         (lambda c: kjudge.Client("http://x"), kjudge.InvalidArgument, "not an address"),
         (lambda c: kjudge.Client(on_unreachable="x"), kjudge.InvalidArgument, "fallback"),
-        (lambda c: kjudge.Client(job="é"), kjudge.InvalidArgument, "job's name"),
+        (lambda c: kjudge.Client(job="a\x1b"), kjudge.InvalidArgument, "job's name"),
     ],
 )
 def test_bad_input_names_its_cause(client, call, error, cause):
