@@ -177,11 +177,15 @@ void Picker::SleepUnlessStopped(std::chrono::milliseconds time, const std::stop_
 
 void Picker::Watch(const std::stop_token& stop) {
   for (size_t skipped = 0; !stop.stop_requested();) {
+    const std::stop_token moved = connection_->until_moved();
     const absl::Status ended = Follow(skipped, stop);
     cache_.Disconnect();
     const bool refused = !absl::IsUnavailable(ended) && !absl::IsCancelled(ended);
     SleepUnlessStopped(std::chrono::milliseconds(refused ? 2000 : 50), stop);
     if (connection_->has_several() && !stop.stop_requested()) connection_->Pause();
+    // Counted from the daemon that calls have just moved to, it would lead back to the one they
+    // left.
+    if (moved.stop_requested()) skipped = 0;
   }
 }
 
@@ -205,7 +209,7 @@ absl::Status Picker::Follow(size_t& skipped, const std::stop_token& stop) {
     for (const uint64_t key : message.watch_keys()) cache_.Invalidate(revision, key);
     away_until_ = Clock::time_point();
   }
-  skipped = moved.stop_requested() ? 0 : skipped + 1;
+  ++skipped;
   return FromGrpc(stream->Finish());
 }
 
