@@ -4,8 +4,6 @@ import copy
 import functools
 import inspect
 import sys
-import uuid
-import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -26,13 +24,11 @@ from kjudge._judging.module_values import ModuleValues
 from kjudge._judging.reach import Reach
 from kjudge._picks.cache import Pick
 from kjudge._picks.candidate import Candidate
+from kjudge._picks.choose import Lease
 from kjudge.errors import InvalidArgument
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-# Dynamo can pass a string as a constant where it cannot always pass an object.
-OPS_BY_HANDLE: "weakref.WeakValueDictionary[str, Op[..., Any]]" = weakref.WeakValueDictionary()
 
 
 class Op(Generic[P, R]):
@@ -75,7 +71,6 @@ class Op(Generic[P, R]):
         self._revisions: dict[bool, dict[str, int]] = {}
         self._module_values: ModuleValues | None = None  # From the first call on.
         self._reentrant = ReentrantPicks(next(iter(self._variants)))
-        self._take_handle()
 
     @property
     def name(self) -> str:
@@ -84,12 +79,10 @@ class Op(Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_dynamo_compiling():
-            from kjudge._adapters import compiling
+            from kjudge._adapters.dynamo import tracing
 
-            name = compiling.variant_name(self, args, kwargs)
-        else:
-            name = self._pick(args, kwargs).candidates[0].name
-        return self._variants[name](*args, **kwargs)
+            return tracing.call(self, args, kwargs)  # type: ignore[no-any-return]
+        return self._variants[self._pick(args, kwargs).candidates[0].name](*args, **kwargs)
 
     def pick(self, /, *args: P.args, **kwargs: P.kwargs) -> Candidate:
         """The variant that a call would use. It tunes if need be, and changes no argument."""
@@ -103,7 +96,6 @@ class Op(Generic[P, R]):
         twin = memo[id(self)] = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin._variants, twin._owner = copy.deepcopy((self._variants, self._owner), memo)
-        twin._take_handle()
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -118,10 +110,6 @@ class Op(Generic[P, R]):
             ignore=self._ignored,
         )
         return rebuild, (self.name, self._variants)
-
-    def _take_handle(self) -> None:
-        self._handle = uuid.uuid4().hex
-        OPS_BY_HANDLE[self._handle] = self
 
     def _pick(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
         keyed, keywords = self._relevant(args, kwargs) if self._ignored else (args, kwargs)
@@ -156,7 +144,15 @@ class Op(Generic[P, R]):
         keyed = tuple(() if place in self._ignored else arg for place, arg in enumerate(args))
         return keyed, {name: arg for name, arg in kwargs.items() if name not in self._ignored}
 
-    def _fetch(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pick:
+    def _fetch(
+        self,
+        key: Hashable,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        in_graph: str = "",
+        fill: Callable[[], None] = lambda: None,
+    ) -> Pick:
+        """`fill` gives the arguments their values, which only a trial needs."""
         builder = ProblemBuilder(self.name)
         keyed, keywords = self._relevant(args, kwargs)
         for place, value in enumerate(keyed):
@@ -181,13 +177,19 @@ class Op(Generic[P, R]):
         if records := [*filter(arrays.is_record, arguments.objects().values())]:
             builder.leave_out_fields(Reach((*reached_from.values(), *records)).assigned_fields)
         reference = next(iter(self._revisions_for(True).values()))
+
+        def make_subject(device: str, lease: Lease) -> Functions:
+            fill()
+            return Functions(call, self._op.tolerance, device, lease)
+
         request = Request(
             builder,
             arguments.tensors(),
             arguments.device(),
             self._revisions_for,
-            functools.partial(Functions, call, self._op.tolerance),
+            make_subject,
             context=(reference, self._module_values.settings),
+            in_graph=in_graph,
         )
         pick = self._op.fetch(key, request)
         self._module_values.disown_changes()

@@ -29,9 +29,8 @@ class _Tape:
     uses: list[_Use] = field(default_factory=list)
     replayed: int = 0
 
-    def replay(self) -> _Use:
-        self.replayed += 1
-        return self.uses[(self.replayed - 1) % len(self.uses)]  # A graph may be run back twice.
+    def next_use(self, skipped: int) -> _Use:
+        return self.uses[(self.replayed + skipped) % len(self.uses)]  # It may be run back twice.
 
 
 class ReentrantPicks:
@@ -49,7 +48,9 @@ class ReentrantPicks:
         tape = None if replaying is None else self._tapes.get(replaying)
         if tape is None and not recording:
             return own
-        use = self._plan(key, own) if tape is None else tape.replay()
+        use = self._plan(key, own) if tape is None else tape.next_use(0)
+        if tape is not None:
+            tape.replayed += 1
         for checkpoint in recording:
             self._tapes.setdefault(checkpoint, _Tape()).uses.append(use)
         if recording:
@@ -58,6 +59,18 @@ class ReentrantPicks:
             if len(self._recomputed_as) >= _MOST_PROBLEMS:
                 self._recomputed_as.clear()
             self._recomputed_as.setdefault(use.forward_key, {})[key] = own
+        return self._repeated(use, key, own)
+
+    def foresee(self, key: Hashable, own: Pick, calls_before: int) -> Pick:
+        """What `settle` will give after that many other calls. It changes nothing."""
+        recording, replaying = _checkpoints()
+        tape = None if replaying is None else self._tapes.get(replaying)
+        if tape is None:
+            return self._plan(key, own).pick if recording else own
+        use = tape.next_use(calls_before)
+        return use.pick if recording else self._repeated(use, key, own)
+
+    def _repeated(self, use: _Use, key: Hashable, own: Pick) -> Pick:
         name = use.pick.candidates[0].name
         is_right = key in use.checked_for or name == self._default or _has_passed(name, own)
         return use.pick if is_right else own

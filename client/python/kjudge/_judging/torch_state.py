@@ -75,6 +75,11 @@ class StateReader:
         hooks = self._hooks(False)
         return (state, precision, self._cudnn()), hooks and _picks_in(hooks[0])
 
+    def region(self) -> "dict[Hashable, Pick] | None":
+        """As `read` gives it, but also while Dynamo traces, when torch hides the hooks."""
+        hooks = self._hooks(True)
+        return _picks_in(hooks[0]) if hooks else None
+
     def may_be_in_reentrant_checkpoint(self) -> bool:
         """In an autograd function's forward pass, or with gradients on in a backward pass."""
         if self._has_gradients():
