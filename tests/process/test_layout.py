@@ -55,6 +55,8 @@ PYTHON = [
     "_base",
     "_transport",
     "_picks",
+    "_launch",
+    "_startup",
     "_client",
     "_judging",
     "_adapters",

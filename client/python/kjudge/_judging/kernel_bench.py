@@ -64,8 +64,8 @@ class Bench:
                 slot.start = Start.POISON
         self.launch = launch.with_tensors(self._stand_in)
 
-    def claim_blank_inputs(self) -> list[Slot]:
-        """Those that need fresh values. Raises Unjudgeable if some cannot be given any."""
+    def claim_blank_inputs(self, insists: bool) -> list[Slot]:
+        """Those that need fresh values. If it `insists`, it raises Unjudgeable if some can get none."""
         blank = [path for path, tensor in self.read.items() if values.is_blank(tensor)]
         aliases = {path: self._written_over(path) for path in blank if path not in self.written}
         in_place = {*blank, *(other for others in aliases.values() for other in others)}
@@ -75,7 +75,7 @@ class Bench:
             if path in in_place and self._may_start_fresh(path)
         ]
         inputs = {path: self._input_slot(path) for path, others in aliases.items() if not others}
-        if self._is_checked and (stuck := [path for path, slot in inputs.items() if slot is None]):
+        if insists and (stuck := [path for path, slot in inputs.items() if slot is None]):
             raise Unjudgeable.for_blank(stuck)
         return slots + [slot for slot in inputs.values() if slot is not None]
 

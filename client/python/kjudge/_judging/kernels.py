@@ -41,9 +41,17 @@ class _Refused(Exception):
 class Kernels(Subject):
     any_reference = True
 
-    def __init__(self, launch: Launch, tolerance: Tolerance, device: str, lease: Lease) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        tolerance: Tolerance,
+        device: str,
+        lease: Lease,
+        takes_blank_inputs: bool = False,  # Then no config is verified.
+    ) -> None:
         super().__init__(tolerance, device, lease)
-        self.has_own_timing = launch.tuner._do_bench is not None
+        self.has_own_timing = launch.has_own_clock
+        self._takes_blank_inputs = takes_blank_inputs
         self._configs = launch.configs
         is_checked = tolerance.check is not False
         self._bench = Bench(launch, is_checked, is_checked and not callable(tolerance.check))
@@ -74,7 +82,7 @@ class Kernels(Subject):
                 f"not verified; {_IF_RIGHT}"
             )
         alone = len(winner.members) == 1 and not decision.refusals
-        unseen = bool(self._workspaces and self._workspaces.scratch)
+        unseen = self._takes_blank_inputs or bool(self._workspaces and self._workspaces.scratch)
         for finding in winner.members.values():
             finding.unchecked = decision.is_tied or alone or unseen or not is_checked
         refused = {name: Finding.wrong(why) for name, why in decision.refusals.items()}
@@ -91,7 +99,7 @@ class Kernels(Subject):
     def own_timing(self, name: str) -> Sample:
         launch = self.calls(name, 1)[0]
         with callers_code:
-            timing = self._bench.launch.tuner._do_bench(launch, quantiles=(0.5, 0.2, 0.8))
+            timing = self._bench.launch.tuner.do_bench(launch, quantiles=(0.5, 0.2, 0.8))
             milliseconds = float(timing[0] if isinstance(timing, Sequence) else timing)
             if not 0 <= milliseconds < math.inf:
                 raise ValueError(f"do_bench gave {milliseconds} ms")
@@ -185,7 +193,8 @@ class Kernels(Subject):
 
     def _choose_values(self, names: Sequence[str]) -> None:
         """Fresh ones where the caller's could hide a fault: the first kind that stays finite."""
-        blank = self._bench.claim_blank_inputs()
+        insists = self.tolerance.check is not False and not self._takes_blank_inputs
+        blank = self._bench.claim_blank_inputs(insists)
         for within in (*values.Range, values.Range.ANY) if blank else ():
             for slot in blank:
                 slot.start = within

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -80,6 +81,15 @@ class Launch:
         """As in Triton, a hook of the caller's own takes the place of `reset_to_zero`."""
         names = [] if self.tuner.user_defined_pre_hook else self.tuner.reset_to_zero
         return [name for name in names if name in self.tensors]
+
+    @property
+    def has_own_clock(self) -> bool:
+        """Whether the tuner was given a `do_bench`: as an argument, by a subclass, or afterwards."""
+        found = inspect.getattr_static(self.tuner, "do_bench", None)
+        is_tritons = isinstance(found, functools.cached_property) and (
+            found.func.__module__ == "triton.runtime.autotuner"
+        )
+        return self.tuner._do_bench is not None or not (found is None or is_tritons)
 
     def with_tensors(self, stand_in: Callable[[Any], Any]) -> "Launch":
         args = _substituted(self.args, stand_in)

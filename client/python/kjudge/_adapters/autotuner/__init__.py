@@ -1,0 +1,1 @@
+"""Shared tuning for Triton's Autotuner."""

@@ -1,0 +1,1 @@
+kjudge/_startup/sitecustomize.py
