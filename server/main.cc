@@ -9,6 +9,7 @@
 #include "absl/synchronization/mutex.h"
 #include "server/base/log.h"
 #include "server/daemon/claims.h"
+#include "server/daemon/on_demand.h"
 #include "server/rpc/server.h"
 
 namespace kjudge {
@@ -44,28 +45,89 @@ void LimitShutdown() {
   }).detach();
 }
 
-Command NextCommand(const sigset_t& awaited, bool wait) {
-  constexpr timespec kAtOnce{};
-  const int signal = sigtimedwait(&awaited, nullptr, wait ? nullptr : &kAtOnce);
-  if (signal < 0) return Command::kNone;
-  if (signal == SIGHUP) return Command::kReload;
-  LimitShutdown();
-  return Command::kStop;
+class DaemonProcess final : public ServingProcess {
+ public:
+  DaemonProcess(const sigset_t& awaited, const DaemonOptions& options, OnDemandDaemon* on_demand)
+      : awaited_(awaited), idle_exit_(options.idle_exit), on_demand_(on_demand) {}
+
+  Command PendingCommand() override {
+    constexpr timespec kAtOnce{};
+    return NextSignal(&kAtOnce);
+  }
+
+  Command AwaitCommand(bool was_used) override {
+    constexpr timespec kTick{.tv_nsec = 500'000'000};
+    if (was_used) last_used_ = Clock::now();
+    if (idle_exit_ && Clock::now() - last_used_ > *idle_exit_) {
+      LogInfo("no client has used it for as long as --idle-exit allows");
+      return Stop();
+    }
+    if (on_demand_ != nullptr && on_demand_->HasLostItsStore()) return Stop();
+    return NextSignal(idle_exit_ || on_demand_ != nullptr ? &kTick : nullptr);
+  }
+
+  void OnListening() override {
+    if (on_demand_ != nullptr) on_demand_->ReportListening();
+  }
+
+  void OnServing() override {
+    last_used_ = Clock::now();
+    if (on_demand_ != nullptr) on_demand_->ReportServing();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  static Command Stop() {
+    LimitShutdown();
+    return Command::kStop;
+  }
+
+  Command NextSignal(const timespec* patience) const {
+    const int signal = sigtimedwait(&awaited_, nullptr, patience);
+    if (signal < 0) return Command::kNone;
+    return signal == SIGHUP ? Command::kReload : Stop();
+  }
+
+  sigset_t awaited_;
+  std::optional<std::chrono::milliseconds> idle_exit_;
+  OnDemandDaemon* on_demand_;  // Null for one that was started by hand.
+  Clock::time_point last_used_;
+};
+
+absl::StatusOr<std::vector<FileDescriptor>> ClaimByHand(const DaemonOptions& options) {
+  std::vector<FileDescriptor> claims;
+  for (const Address& address : options.listen) {
+    KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimAddress(address));
+  }
+  KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimDataDirectory(options.data_directory));
+  for (const FileDescriptor& claim : claims) WriteNote(claim, std::nullopt);
+  return claims;
 }
 
-absl::Status RunDaemon(const DaemonOptions& options) {
+absl::Status RunDaemon(DaemonOptions options) {
   const sigset_t awaited = PrepareProcess();
   std::shared_ptr<Keyring> keyring;
   if (options.tls) {
     KJ_ASSIGN_OR_RETURN(keyring, Keyring::Open(*options.tls));
   }
   std::vector<FileDescriptor> claims;
-  for (const Address& address : options.listen) {
-    KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimAddress(address));
+  std::unique_ptr<OnDemandDaemon> on_demand;
+  if (options.on_demand) {
+    KJ_ASSIGN_OR_RETURN(on_demand, OnDemandDaemon::Start(options));
+    if (on_demand == nullptr) return absl::OkStatus();
+  } else {
+    KJ_ASSIGN_OR_RETURN(claims, ClaimByHand(options));
   }
-  KJ_ASSIGN_OR_RETURN(claims.emplace_back(), ClaimDataDirectory(options.data_directory));
+  if (!options.why_data_is_elsewhere.empty()) {
+    LogInfo(absl::StrCat("the data directory is ", options.data_directory, ", since ",
+                         options.why_data_is_elsewhere));
+  }
   Daemon daemon(options);
-  return Serve(daemon, keyring, [&awaited](bool wait) { return NextCommand(awaited, wait); });
+  DaemonProcess process(awaited, options, on_demand.get());
+  absl::Status served = Serve(daemon, keyring, process);
+  if (on_demand != nullptr && !served.ok()) on_demand->ReportFailure(served);
+  return served;
 }
 
 }  // namespace

@@ -122,7 +122,8 @@ absl::StatusOr<v1::RankResponse> Choose(Connection& connection, v1::ChooseReques
         patience);
     if (status.ok()) return std::move(attempt.chosen);
     if (absl::IsAborted(status) && attempt.request.has_declaration()) continue;  // From a lease.
-    if (!absl::IsUnavailable(status) || !patience.wait_for_daemon) return status;
+    if (!absl::IsUnavailable(status) || !patience.wait_for_daemon || IsFailedStart(status))
+      return status;
     if (IsStoreAway(status)) {
       // Ranks that gave up at once would differ after every failover of the database.
       store_deadline = std::min(store_deadline, DeadlineIn(patience.timeout));

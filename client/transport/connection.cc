@@ -18,8 +18,7 @@ namespace {
 constexpr std::chrono::milliseconds kPauseBetweenRounds{20};
 constexpr std::chrono::minutes kLongestStart{5};
 
-absl::StatusOr<std::vector<Address>> AddressesIn(const ClientOptions& options) {
-  const std::string named = options.server.empty() ? Environment("KJUDGE_SERVER") : options.server;
+absl::StatusOr<std::vector<Address>> AddressesIn(const std::string& named) {
   if (!named.empty()) return Address::ParseList(named);
   KJ_ASSIGN_OR_RETURN(const Address only, DefaultAddress());
   return std::vector{only};
@@ -77,7 +76,8 @@ bool IsDaemonStarting(const absl::Status& status) {
 }
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ClientOptions& options) {
-  KJ_ASSIGN_OR_RETURN(const std::vector<Address> addresses, AddressesIn(options));
+  const std::string named = options.server.empty() ? Environment("KJUDGE_SERVER") : options.server;
+  KJ_ASSIGN_OR_RETURN(const std::vector<Address> addresses, AddressesIn(named));
   std::shared_ptr<Connection> connection(
       new Connection({options.timeout, options.wait_for_daemon, /*wait_for_start=*/true}));
   if (std::ranges::any_of(addresses, [](const Address& at) { return at.path.empty(); })) {
@@ -87,7 +87,26 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(const ClientOptions
     const auto channel = ChannelTo(address, connection->credentials_, addresses.size() > 1);
     connection->routes_.push_back({address, channel, std::make_unique<Stub>(channel)});
   }
+  if (named.empty()) connection->own_.emplace(addresses.front());
   return connection;
+}
+
+absl::Status Connection::Greet() {
+  if (own_) {
+    KJ_ASSIGN_OR_RETURN(const bool started, own_->Start());
+    if (started) return absl::OkStatus();
+  }
+  v1::GetStatusResponse daemon;
+  absl::Status asked = Call(&Stub::GetStatus, v1::GetStatusRequest(), &daemon,
+                            Patience{patience_.timeout, patience_.wait_for_daemon});
+  if (asked.ok() && daemon.version() != KJUDGE_VERSION) {
+    PrintWarning(absl::StrCat(
+        "the daemon at ", address().ToString(), " is version ", daemon.version(),
+        ", and this client is " KJUDGE_VERSION "; install one version for both",
+        own_ ? absl::StrCat(", or let the next client start its own after: kill ", daemon.pid())
+             : ""));
+  }
+  return IsDaemonStarting(asked) ? absl::OkStatus() : asked;
 }
 
 absl::Status Connection::Outcome(const Route& route, const grpc::Status& status) {
@@ -106,8 +125,9 @@ absl::Status Connection::AskEach(absl::FunctionRef<absl::Status(const Route&)> a
                                  std::optional<Patience> patience) {
   constexpr std::chrono::seconds kUnremarkable{2};
   constexpr std::chrono::milliseconds kLongestPause{250};
-  absl::Status status = AskEachOnce(attempt);
-  if (!IsDaemonStarting(status) || !patience.value_or(patience_).wait_for_start) return status;
+  const bool waits = patience.value_or(patience_).wait_for_start;
+  absl::Status status = AskOrStart(attempt, waits);
+  if (!IsDaemonStarting(status) || !waits) return status;
   const auto began = std::chrono::steady_clock::now();
   bool remarked = false;
   // Ever more rarely, so that a thousand ranks do not slow the start down.
@@ -122,8 +142,27 @@ absl::Status Connection::AskEach(absl::FunctionRef<absl::Status(const Route&)> a
     }
     std::this_thread::sleep_for(pause);
     waited_for_start_until_ = std::chrono::system_clock::now();
-    status = AskEachOnce(attempt);
+    status = AskOrStart(attempt, waits);
   }
+  return status;
+}
+
+absl::Status Connection::AskOrStart(absl::FunctionRef<absl::Status(const Route&)> attempt,
+                                    bool may_start) {
+  constexpr std::chrono::seconds kToConnect{2};
+  absl::Status status = AskEachOnce(attempt);
+  if (!own_) return status;
+  if (may_start && IsDaemonAway(status) && !IsDaemonStarting(status)) {
+    KJ_ASSIGN_OR_RETURN(const bool started, own_->Start());
+    if (started) waited_for_start_until_ = std::chrono::system_clock::now();
+    if (!address().IsListening() && !started) return status;
+    channel()->WaitForConnected(DeadlineIn(kToConnect));
+    status = AskEachOnce(attempt);
+    // After a start that failed late, the next one waits to hear why.
+    if (started && IsDaemonAway(status) && !IsDaemonStarting(status))
+      KJ_RETURN_IF_ERROR(own_->Start().status());
+  }
+  if (!IsDaemonAway(status)) own_->NoteAnswer();
   return status;
 }
 
@@ -172,7 +211,8 @@ absl::Status Connection::WhyNoneAnswers() {
 }
 
 bool Connection::WaitsInGrpc(Patience patience, bool first_round) const {
-  return patience.wait_for_daemon && !has_several() && !(first_round && address().path.empty());
+  return patience.wait_for_daemon && !has_several() && !own_ &&
+         !(first_round && address().path.empty());
 }
 
 void Connection::Pause() const {
@@ -197,7 +237,7 @@ absl::Status Connection::Retry(Patience patience,
       return Outcome(route, call(*route.stub, context));
     };
     absl::Status status = AskEach(attempt, patience);
-    if (!IsDaemonAway(status) || !patience.wait_for_daemon ||
+    if (!IsDaemonAway(status) || !patience.wait_for_daemon || IsFailedStart(status) ||
         DeadlineIn(kPauseBetweenRounds) >= PutOff(deadline, patience)) {
       return status;
     }

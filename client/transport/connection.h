@@ -15,6 +15,7 @@
 #include "absl/functional/function_ref.h"
 #include "client/client.h"
 #include "client/transport/credentials.h"
+#include "client/transport/own_daemon.h"
 #include "kjudge/v1/dispatch.grpc.pb.h"
 #include "proto/transport/address.h"
 
@@ -34,7 +35,8 @@ class Connection {
   struct Patience {
     std::chrono::milliseconds timeout;  // For each daemon.
     bool wait_for_daemon;
-    // For a daemon that says it is starting: beyond the timeout, for up to five minutes.
+    // For a daemon that says it is starting: beyond the timeout, for up to five minutes. Only
+    // such a call starts the user's own daemon.
     bool wait_for_start = false;
   };
 
@@ -45,6 +47,10 @@ class Connection {
   };
 
   static absl::StatusOr<std::shared_ptr<Connection>> Open(const ClientOptions& options);
+
+  // For a program that is about to run others. It starts the user's own daemon if need be, but does
+  // not wait until that serves. It warns if the daemon is of another version.
+  absl::Status Greet();
 
   // Every unary call can be repeated safely, so one that loses its daemon is tried again.
   template <typename Request, typename Response>
@@ -80,7 +86,7 @@ class Connection {
   std::chrono::system_clock::time_point PutOff(std::chrono::system_clock::time_point deadline,
                                                Patience patience) const;
   // Whether gRPC should hold a call until its daemon is there. Not while another daemon might
-  // answer, nor on a port before a failed handshake has had the chance to show.
+  // answer or be started, nor on a port before a failed handshake has had the chance to show.
   bool WaitsInGrpc(Patience patience, bool first_round) const;
   // Between rounds. It also drives reconnection, which gRPC does only while something waits.
   void Pause() const;
@@ -108,9 +114,11 @@ class Connection {
   absl::Status Retry(Patience patience,
                      absl::FunctionRef<grpc::Status(Stub&, grpc::ClientContext&)> call);
   absl::Status AskEachOnce(absl::FunctionRef<absl::Status(const Route&)> attempt);
+  absl::Status AskOrStart(absl::FunctionRef<absl::Status(const Route&)> attempt, bool may_start);
   absl::Status WhyNoneAnswers();
 
   std::vector<Route> routes_;
+  std::optional<OwnDaemon> own_;  // If no server was named.
   ClientCredentials credentials_;
   Patience patience_;
   std::atomic<size_t> current_ = 0;

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "kernels/base/file_descriptor.h"
 #include "kernels/base/host.h"
 #include "kernels/base/text.h"
 
@@ -22,6 +24,12 @@ bool ContinuesAPath(absl::string_view before, absl::string_view part) {
   if (!absl::StartsWith(before, "unix:") && !absl::StrContains(before, '/')) return false;
   part = absl::StripAsciiWhitespace(part);
   return !part.empty() && part[0] != '/' && part[0] != '.' && !absl::StrContains(part, ':');
+}
+
+// A batch job inherits the runtime directory of a login, which its own node does not have.
+bool CanHoldASocket(const std::filesystem::path& directory) {
+  return access(directory.c_str(), W_OK) == 0 ||
+         (errno == ENOENT && access(directory.parent_path().c_str(), W_OK) == 0);
 }
 
 }  // namespace
@@ -82,6 +90,14 @@ bool Address::IsLoopback() const {
   return inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6);
 }
 
+bool Address::IsListening() const {
+  sockaddr_un name{.sun_family = AF_UNIX};
+  path.copy(name.sun_path, sizeof(name.sun_path) - 1);
+  const FileDescriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&name), sizeof(name)) == 0 ||
+         errno == EAGAIN;
+}
+
 std::string Address::ToString() const {
   if (!path.empty()) return "unix:" + path;
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port)
@@ -109,7 +125,7 @@ std::string Address::BufferSocketPath() const {
 absl::StatusOr<Address> DefaultAddress() {
   const std::string runtime = Environment("XDG_RUNTIME_DIR");
   const std::string directory =
-      runtime.empty() ? absl::StrCat("/tmp/kjudge-", getuid()) : runtime + "/kjudge";
+      CanHoldASocket(runtime) ? runtime + "/kjudge" : absl::StrCat("/tmp/kjudge-", getuid());
   struct stat found = {};
   if (lstat(directory.c_str(), &found) == 0 && found.st_uid != getuid()) {
     return Error(absl::StatusCode::kPermissionDenied, directory,

@@ -23,6 +23,9 @@ struct Address {
   // Whether it is TCP that only this machine can reach. A name is not looked up, so it is not.
   bool IsLoopback() const;
 
+  // Whether a program, frozen or not, listens on this Unix socket. It does not wait.
+  bool IsListening() const;
+
   // The name or number that the daemon's certificate must be for.
   std::string CertifiedName() const { return written_as_localhost ? "localhost" : host; }
 
@@ -32,8 +35,9 @@ struct Address {
   std::string BufferSocketPath() const;
 };
 
-// Where a daemon and its clients find each other without flags: under $XDG_RUNTIME_DIR, else in
-// a directory of this user's in /tmp. PERMISSION_DENIED if someone else made that directory.
+// Where a daemon and its clients find each other without flags: under $XDG_RUNTIME_DIR if that can
+// be written, else in a directory of this user's in /tmp. PERMISSION_DENIED if someone else made
+// that directory.
 absl::StatusOr<Address> DefaultAddress();
 
 }  // namespace kjudge

@@ -9,6 +9,7 @@
 #include <sys/un.h>
 
 #include <filesystem>
+#include <sstream>
 
 #include "kernels/base/host.h"
 
@@ -16,6 +17,14 @@ namespace kjudge {
 namespace {
 
 constexpr absl::StatusCode kRefused = absl::StatusCode::kFailedPrecondition;
+
+constexpr const char* kDirectoryLock = "/kjudged.lock";
+
+std::optional<ClaimNote> NoteIn(const std::string& path) {
+  ClaimNote note;
+  std::istringstream text(ReadSystemFile(path));
+  return text >> note.pid >> note.has_served ? std::optional(note) : std::nullopt;
+}
 
 absl::StatusOr<FileDescriptor> LockFile(const std::string& path, const std::string& what) {
   const std::filesystem::path directory = std::filesystem::path(path).parent_path();
@@ -26,11 +35,19 @@ absl::StatusOr<FileDescriptor> LockFile(const std::string& path, const std::stri
   if (!file) return SystemError(kRefused, "open " + path);
   if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
   if (errno != EWOULDBLOCK) return SystemError(kRefused, "lock " + path);
-  return Error(kRefused, what, " is already in use by another kjudged");
+  const std::optional<ClaimNote> note = NoteIn(path);
+  return Error(
+      absl::StatusCode::kAlreadyExists, what, " is already in use by another kjudged",
+      note ? absl::StrCat(", which a client started; to stop it, run: kill ", note->pid) : "");
 }
 
 absl::StatusOr<FileDescriptor> ClaimSocketPath(const Address& address) {
   KJ_ASSIGN_OR_RETURN(FileDescriptor lock, LockFile(address.path + ".lock", address.ToString()));
+  if (std::error_code ignored;
+      std::filesystem::read_symlink(address.path, ignored).filename() == kInnerSocketName) {
+    unlink(address.path.c_str());
+    unlink(address.BufferSocketPath().c_str());
+  }
   struct stat found = {};
   if (lstat(address.path.c_str(), &found) != 0) return lock;
   if (!S_ISSOCK(found.st_mode)) return Error(kRefused, address.path, " exists and is not a socket");
@@ -68,13 +85,28 @@ absl::Status CheckPort(const Address& address) {
 }  // namespace
 
 absl::StatusOr<FileDescriptor> ClaimDataDirectory(const std::string& directory) {
-  return LockFile(directory + "/kjudged.lock", "the data directory " + directory);
+  absl::StatusOr<FileDescriptor> claim =
+      LockFile(directory + kDirectoryLock, "the data directory " + directory);
+  if (claim.status().code() != kRefused) return claim;
+  return Error(kRefused, claim.status().message(),
+               "; the data directory must be writable, and XDG_STATE_HOME or --data-dir moves it");
 }
 
 absl::StatusOr<FileDescriptor> ClaimAddress(const Address& address) {
   if (!address.path.empty()) return ClaimSocketPath(address);
   KJ_RETURN_IF_ERROR(CheckPort(address));
   return FileDescriptor();
+}
+
+std::optional<ClaimNote> NoteInDataDirectory(const std::string& directory) {
+  return NoteIn(directory + kDirectoryLock);
+}
+
+void WriteNote(const FileDescriptor& claim, std::optional<ClaimNote> note) {
+  const std::string text = note ? absl::StrCat(note->pid, note->has_served ? " 1\n" : " 0\n") : "";
+  // In this order, so that a reader never finds it empty in between.
+  std::ignore = pwrite(claim.get(), text.data(), text.size(), 0);
+  std::ignore = ftruncate(claim.get(), static_cast<off_t>(text.size()));
 }
 
 }  // namespace kjudge

@@ -15,6 +15,7 @@
 #include "kernels/base/text.h"
 #include "server/base/log.h"
 #include "server/daemon/config_file.h"
+#include "server/daemon/data_directory.h"
 
 namespace kjudge {
 namespace {
@@ -40,15 +41,16 @@ struct DaemonFlags {
   double kernel_timeout = 5;
   double stall_timeout = 30;
   double lease_timeout = 20;
+  std::optional<double> idle_exit;
   int64_t job_time_to_live = DaemonOptions().job_time_to_live.count();
 };
 
-absl::StatusOr<std::string> DefaultDataDirectory() {
-  if (const std::string state = Environment("XDG_STATE_HOME"); !state.empty())
-    return state + "/kjudge";
-  if (const std::string home = Environment("HOME"); !home.empty())
-    return home + "/.local/state/kjudge";
-  return Invalid("HOME is not set, so give --data-dir");
+// Empty if there is none.
+std::string UsersConfigFile() {
+  std::string folder = Environment("XDG_CONFIG_HOME");
+  if (folder.empty()) folder = Environment("HOME") + "/.config";
+  const std::string path = folder + "/kjudge/kjudged.conf";
+  return access(path.c_str(), F_OK) == 0 ? path : "";
 }
 
 absl::StatusOr<std::chrono::milliseconds> Timeout(const std::string& flag, double seconds) {
@@ -105,11 +107,28 @@ absl::Status CompleteListeners(const DaemonFlags& flags, DaemonOptions& options)
   return absl::OkStatus();
 }
 
+absl::Status CompleteLifetime(const DaemonFlags& flags, DaemonOptions& options) {
+  constexpr double kIdleSecondsOnDemand = 1800;
+  if (const double seconds = flags.idle_exit.value_or(options.on_demand ? kIdleSecondsOnDemand : 0);
+      seconds != 0) {
+    KJ_ASSIGN_OR_RETURN(options.idle_exit, Timeout(flags.SourceOf("idle-exit"), seconds));
+  }
+  if (!options.on_demand) return absl::OkStatus();
+  if (options.listen.size() > 1 || options.listen.front().path.empty())
+    return Invalid("--on-demand listens on one unix:PATH");
+  // A worker on a GPU would take memory from the job, whose own kernels need none.
+  if (flags.devices.empty()) options.devices = std::vector<std::string>{"cpu"};
+  return absl::OkStatus();
+}
+
 absl::Status Complete(const DaemonFlags& flags, DaemonOptions& options) {
   if (options.data_directory.empty()) {
-    KJ_ASSIGN_OR_RETURN(options.data_directory, DefaultDataDirectory());
+    KJ_ASSIGN_OR_RETURN(const DataDirectory chosen, DefaultDataDirectory());
+    options.data_directory = chosen.path;
+    options.why_data_is_elsewhere = chosen.why_elsewhere;
   }
   KJ_RETURN_IF_ERROR(CompleteListeners(flags, options));
+  KJ_RETURN_IF_ERROR(CompleteLifetime(flags, options));
   if (flags.devices == "none") {
     options.devices.emplace();
   } else if (!flags.devices.empty()) {
@@ -158,7 +177,7 @@ std::string Anchored(const std::string& value, const CLI::Option& option,
 std::map<std::string, CLI::Option*> KeysOf(CLI::App& app) {
   std::map<std::string, CLI::Option*> keys;
   for (CLI::Option* option : app.get_options()) keys[option->get_lnames().at(0)] = option;
-  for (const char* key : {"help", "version", "config"}) keys.erase(key);
+  for (const char* key : {"help", "version", "config", "on-demand"}) keys.erase(key);
   return keys;
 }
 
@@ -251,6 +270,15 @@ void AddOperatorFlags(CLI::App& app, DaemonFlags& flags) {
       ->type_name("FILE");
 }
 
+void AddLifetimeFlags(CLI::App& app, DaemonFlags& flags, DaemonOptions& options) {
+  app.add_flag("--on-demand", options.on_demand,
+               "Unless a daemon runs, starts one in the background, as clients do");
+  app.add_option(
+         "--idle-exit", flags.idle_exit,
+         "Exits once it has been unused this long; 0 is never (default 0, and 1800 on demand)")
+      ->type_name("SECONDS");
+}
+
 void AddWorkFlags(CLI::App& app, DaemonFlags& flags, DaemonOptions& options) {
   app.add_option("--data-dir", options.data_directory,
                  "Where the store is, on a local disk (default ~/.local/state/kjudge)")
@@ -308,6 +336,7 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
   AddWorkFlags(app, flags, options);
   AddAccessFlags(app, flags);
   AddOperatorFlags(app, flags);
+  AddLifetimeFlags(app, flags, options);
   if (completions::PrintIfAsked(app, argc, argv)) return 0;
   absl::Status status;
   try {
@@ -317,6 +346,7 @@ std::variant<DaemonOptions, int> ParseDaemonOptions(int argc, char** argv) {
     status = Invalid(error.what(), "; see kjudged --help");
   }
   if (status.ok()) status = CheckNothingIsLeft(app);
+  if (options.on_demand && flags.config.empty()) flags.config = UsersConfigFile();
   if (status.ok()) status = ApplyConfigFile(app, flags);
   if (flags.log_format == "json") UseJsonLogs();
   if (status.ok()) status = Complete(flags, options);

@@ -26,6 +26,7 @@ enum class Telemetry : uint8_t { kOff, kCoarse, kDetailed };
 
 struct DaemonOptions {
   std::string data_directory;
+  std::string why_data_is_elsewhere;  // Than in the home directory, if no flag said where.
   std::string store;  // A PostgreSQL URL, which may hold a password. Empty for SQLite.
   std::vector<Address> listen;
   std::optional<TlsFiles> tls;  // Without it, every address is local.
@@ -41,6 +42,8 @@ struct DaemonOptions {
   std::chrono::milliseconds stall_timeout{30'000};
   std::chrono::milliseconds lease_timeout{20'000};
   std::chrono::seconds job_time_to_live{std::chrono::days(30)};
+  bool on_demand = false;
+  std::optional<std::chrono::milliseconds> idle_exit;
 };
 
 // The options, or the exit status after printing help or an error. It sets the log's format.

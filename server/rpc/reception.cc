@@ -7,6 +7,13 @@ Claim Reception::CallOf(const google::protobuf::Message& request) {
   return {Resource::kCalls, static_cast<int64_t>(1 + (request.ByteSizeLong() / kBytesPerCall))};
 }
 
+bool Reception::WasUsed() {
+  bool used = called_.exchange(false);
+  for (size_t resource = 0; resource < kResourceNames.size(); ++resource)
+    used |= shares_->claims(static_cast<Resource>(resource)) > 0;
+  return used;
+}
+
 absl::Status Reception::StartingError() {
   absl::Status status = absl::UnavailableError("the daemon is starting");
   status.SetPayload("type.googleapis.com/kjudge.v1.DaemonStarting", absl::Cord());

@@ -33,7 +33,12 @@ class Reception {
   // Until this, every call is told that the daemon is starting.
   void Open() { open_ = true; }
   // For the calls that are answered at once, and so are not started here.
-  absl::Status CheckOpen() const { return open_ ? absl::OkStatus() : StartingError(); }
+  absl::Status CheckOpen() {
+    if (!called_) called_ = true;  // Seldom written, so that the cores share its cache line.
+    return open_ ? absl::OkStatus() : StartingError();
+  }
+  // Whether a call is in hand, or has come since this was last asked.
+  bool WasUsed();
 
   // A waiting request is held in memory, so a large one counts as several.
   static Claim CallOf(const google::protobuf::Message& request);
@@ -84,6 +89,7 @@ class Reception {
 
   const Gate& gate_;
   std::atomic<bool> open_ = false;
+  std::atomic<bool> called_ = false;
   std::shared_ptr<Shares> shares_ = std::make_shared<Shares>();
   TaskPool pool_{2};
 };

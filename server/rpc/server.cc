@@ -147,6 +147,9 @@ class Edge {
     return command != Command::kStop;
   }
 
+  // Runs on shared buffers pass no reception, but their buffers count as reserved memory.
+  bool WasUsed() { return reception_.WasUsed() || daemon_.memory().reserved() > 0; }
+
   // For one that was never opened, and so has nothing to finish.
   void Abandon() { server_->Shutdown(std::chrono::system_clock::now()); }
 
@@ -183,11 +186,11 @@ class Edge {
   std::unique_ptr<grpc::Server> server_;
 };
 
-absl::Status StartUnlessStopped(Daemon& daemon, Edge& edge, const CommandSource& next_command) {
+absl::Status StartUnlessStopped(Daemon& daemon, Edge& edge, ServingProcess& process) {
   constexpr std::chrono::milliseconds kPeriod{20};
   std::future<absl::Status> started = std::async(std::launch::async, &Daemon::Start, &daemon);
   while (started.wait_for(kPeriod) != std::future_status::ready) {
-    if (edge.Obey(next_command(/*wait=*/false))) continue;
+    if (edge.Obey(process.PendingCommand())) continue;
     // Nothing has been acknowledged, and every step of a start can be cut short.
     edge.Abandon();
     std::_Exit(0);
@@ -198,18 +201,20 @@ absl::Status StartUnlessStopped(Daemon& daemon, Edge& edge, const CommandSource&
 }  // namespace
 
 absl::Status Serve(Daemon& daemon, const std::shared_ptr<Keyring>& keyring,
-                   const CommandSource& next_command) {
+                   ServingProcess& process) {
   gpr_set_log_function(LogForGrpc);
   KeepGrpcUntilExit();
   Edge edge(daemon, keyring);
   KJ_RETURN_IF_ERROR(edge.Listen());
-  absl::Status opened = StartUnlessStopped(daemon, edge, next_command);
+  process.OnListening();
+  absl::Status opened = StartUnlessStopped(daemon, edge, process);
   if (opened.ok()) opened = edge.Open();
   if (!opened.ok()) {
     edge.Abandon();
     return opened;
   }
-  while (edge.Obey(next_command(/*wait=*/true))) {
+  process.OnServing();
+  while (edge.Obey(process.AwaitCommand(edge.WasUsed()))) {
   }
   edge.Close();
   return absl::OkStatus();

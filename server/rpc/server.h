@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <memory>
 
 #include "server/access/keyring.h"
 #include "server/daemon/daemon.h"
@@ -8,13 +8,23 @@
 namespace kjudge {
 
 enum class Command : uint8_t { kNone, kReload, kStop };
-using CommandSource = std::function<Command(bool wait)>;
 
-// Listens, starts the daemon, and serves it until `next_command` returns kStop. Then it shuts down:
+// The process around a daemon.
+class ServingProcess {
+ public:
+  virtual ~ServingProcess() = default;
+  virtual Command PendingCommand() = 0;
+  // It may return kNone, to be told again whether clients have used the daemon since the last call.
+  virtual Command AwaitCommand(bool was_used) = 0;
+  virtual void OnListening() = 0;
+  virtual void OnServing() = 0;
+};
+
+// Listens, starts the daemon, and serves it until the command kStop. Then it shuts down:
 // runs get a moment to finish, and everything else is told UNAVAILABLE. During the start, calls are
 // told so, and kStop ends the process. With a keyring, each TCP address has TLS and needs
 // credentials.
 absl::Status Serve(Daemon& daemon, const std::shared_ptr<Keyring>& keyring,
-                   const CommandSource& next_command);
+                   ServingProcess& process);
 
 }  // namespace kjudge

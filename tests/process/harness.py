@@ -20,10 +20,12 @@ BIN = Path(os.environ.get("KJUDGE_BIN", ROOT / "build" / "bin"))
 TEST_WORKER = ["--worker", BIN / "kjudge-test-worker"]
 
 # Tests name their own daemons and jobs, whatever the shell that runs them has set.
-for variable in ("SERVER", "JOB", "LOCK", "ON_UNREACHABLE", "STORE"):
+for variable in ("JOB", "LOCK", "ON_UNREACHABLE", "STORE"):
     os.environ.pop(f"KJUDGE_{variable}", None)
 for variable in ("TLS_CA", "TLS_CERT", "TLS_KEY", "TOKEN", "TOKEN_FILE"):
     os.environ.pop(f"KJUDGE_{variable}", None)
+# A client with no server would start the daemon of whoever runs the tests.
+os.environ["KJUDGE_SERVER"] = "unix:/nonexistent/kjudged.sock"
 if not Path("/dev/nvidiactl").exists():
     os.environ["TRITON_INTERPRET"] = "1"
 PYTHON_ENV = os.environ | {"PYTHONPATH": str(ROOT / "client/python")}

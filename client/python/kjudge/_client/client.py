@@ -21,6 +21,7 @@ from kjudge._base.problem import Operand, Problem, Requirements, check_name
 from kjudge._base.warn import warn
 from kjudge._client.rule_origin import check_reason, user_at_host
 from kjudge._client.runner import Runner
+from kjudge._launch.job import current_job
 from kjudge._picks.cache import Revision
 from kjudge._picks.candidate import Candidate
 from kjudge._picks.lock import LockFile, format_lock
@@ -53,7 +54,8 @@ class Client:
 
     Args:
         server: "unix:PATH" or "HOST:PORT", or several to fail over in that order, in a list or
-            with commas between them; otherwise where a daemon without flags listens.
+            with commas between them; otherwise the user's own daemon, which is started if
+            none runs.
         job: Every client of a job gets the same picks. Empty is no job.
         lock: A file from `kjudge job export` to take picks from, in place of the daemon.
         on_unreachable: What to do about a new problem while the daemon is away. "agree", the
@@ -85,7 +87,7 @@ class Client:
         tls_key: str | os.PathLike[str] | None = None,
         token_file: str | os.PathLike[str] | None = None,
     ) -> None:
-        job = os.environ.get("KJUDGE_JOB", "") if job is None else job
+        job = current_job() if job is None else job
         lock = os.environ.get("KJUDGE_LOCK", "") if lock is None else os.fspath(lock)
         mode = on_unreachable or os.environ.get("KJUDGE_ON_UNREACHABLE")
         mode = mode or ("agree" if job != "" else "fallback")
@@ -275,7 +277,7 @@ class Client:
             threads=settings.threads,
             **daemons.credentials.files,  # Their names, so that no secret is pickled.
         )
-        servers = [address.as_written for address in daemons.addresses]
+        servers = [] if daemons.own else [address.as_written for address in daemons.addresses]
         return rebuild, (servers,), {"epoch": self._picker.cache.epoch}
 
     def __setstate__(self, state: dict[str, int]) -> None:
@@ -318,7 +320,7 @@ def _addresses_in(
     server: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
 ) -> list[Address]:
     if isinstance(server, str):
-        return Address.parse_list(server) if server else [Address.default()]
+        return Address.parse_list(server) if server else []
     listed = [server] if isinstance(server, os.PathLike) else server
     return [Address.parse(os.fspath(item)) for item in listed]
 

@@ -51,8 +51,12 @@ class Address:
 
     @staticmethod
     def default() -> "Address":
-        runtime = os.environ.get("XDG_RUNTIME_DIR")
-        directory = f"{runtime}/kjudge" if runtime else f"/tmp/kjudge-{os.getuid()}"
+        runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+        # A batch job inherits the runtime directory of a login, which its own node does not have.
+        usable = os.access(
+            runtime if os.path.exists(runtime) else os.path.dirname(runtime), os.W_OK
+        )
+        directory = f"{runtime}/kjudge" if usable else f"/tmp/kjudge-{os.getuid()}"
         if os.path.lexists(directory) and os.lstat(directory).st_uid != os.getuid():
             raise Refused(
                 f"{directory} belongs to another user; name a server, or set XDG_RUNTIME_DIR"

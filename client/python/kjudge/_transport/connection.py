@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -126,6 +127,8 @@ class Connection:
         self._relay: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._calls: weakref.WeakSet[Call[Message]] = weakref.WeakSet()
         self._closed = False
+        self._has_compared_versions = False
+        daemons.on_answer = self._compare_versions
         fork.register(self)
 
     def deadline(self) -> float:
@@ -137,8 +140,10 @@ class Connection:
     def open(
         self, address: Address, method: str, requests: Iterable[Message], response: type[Response]
     ) -> Call[Response]:
-        # Waiting in gRPC would keep another daemon from being asked, and hide a failed handshake.
-        wait = not self.daemons.has_several and (address.path != "" or method == "Watch")
+        # Waiting in gRPC would keep another daemon from being asked or started, and hide a failed
+        # handshake.
+        is_named_socket = address.path != "" and self.daemons.own is None
+        wait = not self.daemons.has_several and (is_named_socket or method == "Watch")
         order = f"{self.daemons.addresses.index(address)} {wait:d} {method}"
         ours, theirs = socket.socketpair()
         with theirs:
@@ -241,6 +246,25 @@ class Connection:
             self._relay[0].returncode = 0  # It is the parent's to wait for.
             self._relay[1].close()
             self._relay = None
+
+    def _compare_versions(self) -> None:
+        if self._has_compared_versions or self._relay is None:  # It is not worth a relay's start.
+            return
+        self._has_compared_versions = True
+        address, request = self.daemons.current, dispatch_pb2.GetStatusRequest()
+        daemon, ours = None, sys.modules["kjudge"].__version__
+        with contextlib.suppress(Error):
+            call = self.open(address, "GetStatus", [request], dispatch_pb2.GetStatusResponse)
+            with contextlib.closing(call):
+                daemon = call.read(self.timeout)
+        if daemon is not None and daemon.version != ours:
+            text = (
+                f"the daemon at {address} is version {daemon.version}, and this client is {ours}; "
+                "install one version for both"
+            )
+            if self.daemons.own is not None:
+                text += f", or let the next client start its own after: kill {daemon.pid}"
+            logging.getLogger("kjudge").warning("kjudge: %s", Error(text))
 
     def _control(self) -> socket.socket:
         if self._closed:

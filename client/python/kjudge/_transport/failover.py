@@ -9,6 +9,7 @@ from typing import TypeVar
 from kjudge._transport.address import Address
 from kjudge._transport.credentials import Credentials
 from kjudge._transport.diagnosis import tls_fault
+from kjudge._transport.own_daemon import OwnDaemon
 from kjudge.errors import Refused, Unreachable
 
 Answer = TypeVar("Answer")
@@ -46,11 +47,14 @@ class Daemons:
     """It stays with one daemon until that fails, and then with the next that answers."""
 
     def __init__(self, addresses: Sequence[Address], credentials: Credentials) -> None:
-        self.addresses = tuple(dict.fromkeys(addresses))
+        """With no addresses, it is the user's own daemon."""
+        self.own = None if addresses else OwnDaemon(Address.default())
+        self.addresses = (self.own.address,) if self.own else tuple(dict.fromkeys(addresses))
         self.credentials = credentials
         self.current = self.addresses[0]
         self.has_several = len(self.addresses) > 1
         self.on_move: Callable[[], None] = lambda: None
+        self.on_answer: Callable[[], None] = lambda: None
         self.waited_for_start_until = -math.inf
         self._diagnosis = ("", 0.0)  # And when it expires.
 
@@ -69,12 +73,13 @@ class Daemons:
     def ask_each(self, attempt: Callable[[Address], Answer], wait_for_start: bool = True) -> Answer:
         """Until one is there, has its store and takes this client's credentials.
 
-        If none does and one is starting, it waits for that, whatever the client's timeout.
+        If none does and one is starting, it waits for that, whatever the client's timeout. A
+        caller that would wait for a start also starts the user's own daemon.
         """
         began, pause, remarked = time.monotonic(), _FIRST_PAUSE, False
         while True:
             try:
-                return self._ask_each_once(attempt)
+                answer = self._ask_each_once(attempt)
             except Starting as starting:
                 waited = time.monotonic() - began
                 if not wait_for_start:
@@ -85,6 +90,13 @@ class Daemons:
                 if waited > _UNREMARKABLE and not remarked:
                     remarked = True
                     logging.getLogger("kjudge").warning("kjudge: waiting, since %s", starting)
+            except NoDaemon:
+                if wait_for_start and self.own is not None and self.own.start():
+                    self.waited_for_start_until = time.monotonic()
+                raise
+            else:
+                self.on_answer()
+                return answer
             # Ever more rarely, so that a thousand ranks do not slow the start down.
             time.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
@@ -103,6 +115,8 @@ class Daemons:
             except (StoreAway, Denied) as error:
                 answered, telling = False, telling or error
             finally:
+                if answered and self.own is not None:
+                    self.own.has_answered = True
                 if answered and skipped:
                     self.settle(address)
         raise telling or self.why_none_answers()
