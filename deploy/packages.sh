@@ -14,16 +14,22 @@ lint_packages=(clang-format-19 clang-tidy-19 libomp-19-dev shellcheck)
 # shellcheck disable=SC2034
 packaging_packages=(dpkg-dev file patchelf libblis4)
 
+# missing_among PACKAGE... prints those that are not installed, which without dpkg is all.
+missing_among() {
+  local package
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+      echo "$package"
+  done
+}
+
 install_missing() {
   if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian, so these must be installed already: $*" >&2
     return
   fi
-  local package missing=() as_root=()
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
-      missing+=("$package")
-  done
+  local missing as_root=()
+  mapfile -t missing < <(missing_among "$@")
   ((${#missing[@]} > 0)) || return 0
   if ((EUID == 0)); then
     echo "Installing: ${missing[*]}"

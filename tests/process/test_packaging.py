@@ -1,4 +1,4 @@
-"""The Python package, as pip builds it."""
+"""The Python package alone, as pip builds it. test_wheel.py has the platform wheel."""
 
 import filecmp
 import re
@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zipfile
 
-import pytest
+import tomllib
 from harness import PYTHON_ENV, ROOT
 
 import kjudge
@@ -32,20 +32,26 @@ def test_the_wheel_is_pure_typed_and_complete(tmp_path):
     (wheel,) = tmp_path.glob(f"kjudge-{kjudge.__version__}-py3-none-any.whl")
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     sources = (PACKAGE / "kjudge").rglob("*.*")
-    assert packed == {str(p.relative_to(PACKAGE)) for p in sources if p.suffix != ".pyc"}
-    assert "kjudge/py.typed" in packed
+    assert packed - {"kjudge.pth"} == {
+        str(p.relative_to(PACKAGE)) for p in sources if p.suffix != ".pyc"
+    }
+    assert {"kjudge/py.typed", "kjudge.pth"} <= packed
     assert re.search(rf"VERSION {kjudge.__version__} ", (ROOT / "CMakeLists.txt").read_text())
 
 
-@pytest.mark.parametrize("fragment", ["", "#subdirectory=client/python"])
-def test_pip_installs_it_from_the_repositorys_url(serving, tmp_path, fragment):
+def test_both_wheels_describe_one_project():
+    alone, whole = (tomllib.loads((at / "pyproject.toml").read_text()) for at in (PACKAGE, ROOT))
+    assert alone["project"] == whole["project"]
+
+
+def test_pip_installs_it_from_the_repositorys_url(serving, tmp_path):
     repository, target = tmp_path / "repository", tmp_path / "site"
     shutil.copytree(PACKAGE, repository / "client/python")
-    shutil.copy(ROOT / "pyproject.toml", repository, follow_symlinks=False)
+    shutil.copy(ROOT / "pyproject.toml", repository)
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "all"]):
         subprocess.run([*git, *step], check=True)
-    pip("install", f"git+file://{repository}{fragment}", "--target", target)
+    pip("install", f"git+file://{repository}#subdirectory=client/python", "--target", target)
     env = PYTHON_ENV | {"PYTHONPATH": str(target), "KJUDGE_SERVER": serving.address}
     printed = subprocess.check_output([sys.executable, "-c", USE, target], env=env, text=True)
     assert printed == "[-1. -1.] set()\n"
