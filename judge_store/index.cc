@@ -51,8 +51,8 @@ void Index::MergeCrowd() {
   const auto before = [](const Observation& a, const Observation& b) {
     return a.kernel == b.kernel ? a.value.host < b.value.host : *a.kernel < *b.kernel;
   };
-  std::ranges::stable_sort(news,
-                           [&](const auto& a, const auto& b) { return before(a.first, b.first); });
+  const auto comes_first = [&](const auto& a, const auto& b) { return before(a.first, b.first); };
+  if (!std::ranges::is_sorted(news, comes_first)) std::ranges::stable_sort(news, comes_first);
 
   auto& problems = classes_[first.device_class].problems;
   ProblemEntry& entry = problems[first.problem];

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "kernels/base/checked_math.h"
 
 namespace kjudge {
@@ -16,7 +17,9 @@ bool IsTiming(const Measurement& measurement) {
 }
 
 CombinedTiming Summarise(std::span<const Observation> of_kernel) {
-  CombinedTiming timing{.kernel = of_kernel[0].kernel, .observations = of_kernel};
+  CombinedTiming timing{.kernel = of_kernel[0].kernel,
+                        .revision = of_kernel[0].kernel->kernel_revision_hash,
+                        .observations = of_kernel};
   for (const Observation& observation : of_kernel) {
     const Measurement& value = observation.value;
     if (!IsTiming(value)) continue;
@@ -31,11 +34,13 @@ CombinedTiming Summarise(std::span<const Observation> of_kernel) {
   return timing;
 }
 
-double MedianOfSorted(const std::vector<double>& values) {
+using Times = absl::InlinedVector<double, 2>;
+
+double MedianOfSorted(const Times& values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-double MedianOf(std::vector<double> values) {
+double MedianOf(Times values) {
   std::ranges::sort(values);
   return MedianOfSorted(values);
 }
@@ -45,8 +50,8 @@ double LogOf(int64_t nanoseconds) {
 }
 
 struct TuningRun {
-  std::map<size_t, double> log_times;  // By index into the timings; anchors included.
-  std::optional<double> slowness;      // Log of how much slower than the common scale it ran.
+  absl::btree_map<size_t, double> log_times;  // By index into the timings; anchors included.
+  std::optional<double> slowness;  // Log of how much slower than the common scale it ran.
 };
 
 using RunKey = std::pair<absl::string_view, uint64_t>;
@@ -68,15 +73,15 @@ TuningRuns GroupByRun(const CombinedTimings& timings) {
   return runs;
 }
 
-// Gives a slowness to `first` and to every run that shared kernels connect to it.
-void ScaleConnectedRuns(TuningRun& first, TuningRuns& runs) {
-  std::map<size_t, std::vector<double>> scaled;
+// Gives a slowness to `first` and to every run that shared kernels connect to it. `scaled` has each
+// kernel's log times, sorted, from the runs that have a slowness.
+void ScaleConnectedRuns(TuningRun& first, TuningRuns& runs, std::vector<Times>& scaled) {
   std::vector<TuningRun*> connected;
   const auto join = [&](TuningRun& run, double slowness) {
     run.slowness = slowness;
     connected.push_back(&run);
     for (const auto& [kernel, log_time] : run.log_times) {
-      std::vector<double>& sorted = scaled[kernel];
+      Times& sorted = scaled[kernel];
       sorted.insert(std::ranges::upper_bound(sorted, log_time - slowness), log_time - slowness);
     }
   };
@@ -85,10 +90,9 @@ void ScaleConnectedRuns(TuningRun& first, TuningRuns& runs) {
     before = connected.size();
     for (auto& [key, run] : runs) {
       if (run.slowness) continue;
-      std::vector<double> ratios;
+      Times ratios;
       for (const auto& [kernel, log_time] : run.log_times) {
-        const auto known = scaled.find(kernel);
-        if (known != scaled.end()) ratios.push_back(log_time - MedianOfSorted(known->second));
+        if (!scaled[kernel].empty()) ratios.push_back(log_time - MedianOfSorted(scaled[kernel]));
       }
       if (!ratios.empty()) join(run, MedianOf(std::move(ratios)));
     }
@@ -101,13 +105,14 @@ void ScaleConnectedRuns(TuningRun& first, TuningRuns& runs) {
 
 void CombineRuns(CombinedTimings& timings) {
   TuningRuns runs = GroupByRun(timings);
+  std::vector<Times> scaled(timings.size());
   for (auto& [key, run] : runs) {
-    if (!run.slowness) ScaleConnectedRuns(run, runs);
+    if (!run.slowness) ScaleConnectedRuns(run, runs, scaled);
   }
   for (CombinedTiming& timing : timings) {
     if (!timing.timed) continue;
-    std::vector<double> kernel_times;
-    std::vector<double> layout_times;
+    Times kernel_times;
+    Times layout_times;
     for (const Observation& observation : timing.observations) {
       const Measurement& value = observation.value;
       if (!timing.Uses(value)) continue;
@@ -127,10 +132,13 @@ bool CombinedTiming::Uses(const Measurement& measurement) const {
 }
 
 CombinedTimings Combine(std::span<const Observation> observations) {
+  constexpr size_t kFetchedAhead = 16;
   CombinedTimings timings;
   bool one_run = true;
   size_t start = 0;
   for (size_t i = 0; i < observations.size(); ++i) {
+    if (i + kFetchedAhead < observations.size())
+      __builtin_prefetch(&observations[i + kFetchedAhead].kernel->kernel_revision_hash);
     // A run is on one host, so the hosts' names, which are seldom in cache, stay unread.
     one_run &= observations[i].value.run == observations[0].value.run;
     if (i + 1 == observations.size() || *observations[i + 1].kernel != *observations[i].kernel) {
@@ -143,8 +151,11 @@ CombinedTimings Combine(std::span<const Observation> observations) {
 }
 
 const CombinedTiming* FindTiming(const CombinedTimings& timings, const ImplId& kernel) {
-  const auto* found = std::ranges::partition_point(
-      timings, [&](const CombinedTiming& timing) { return *timing.kernel < kernel; });
+  const auto* found = std::ranges::partition_point(timings, [&](const CombinedTiming& timing) {
+    return timing.revision == kernel.kernel_revision_hash
+               ? *timing.kernel < kernel
+               : timing.revision < kernel.kernel_revision_hash;
+  });
   return found != timings.end() && *found->kernel == kernel ? found : nullptr;
 }
 

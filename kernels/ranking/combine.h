@@ -11,6 +11,7 @@ namespace kjudge {
 // One kernel's time on one problem, from all the hosts that measured it.
 struct CombinedTiming {
   const ImplId* kernel = nullptr;
+  uint64_t revision = 0;                      // The kernel's, so that a search need not fetch that.
   std::span<const Observation> observations;  // Failures and outdated ones too.
   bool timed = false;                         // Whether any observation is a usable timing.
   bool contended = false;                     // Whether all of those are contended.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <ranges>
 
 #include "absl/strings/str_join.h"
 #include "kernels/base/hash.h"
@@ -55,6 +56,35 @@ struct Placed {
   }
 };
 using PlacedRows = std::span<const Placed>;
+
+// Rows and homes lie all over memory, so the sort compares numbers that stand for them.
+void SortByKeyAndTime(std::vector<Placed>& rows) {
+  absl::flat_hash_map<const RowHome*, std::pair<uint32_t, uint32_t>> numbers;  // Class, kernel.
+  for (const Placed& placed : rows) numbers.try_emplace(placed.home);
+  std::vector<const RowHome*> homes;
+  homes.reserve(numbers.size());
+  for (const auto& [home, number] : numbers) homes.push_back(home);
+  std::ranges::sort(homes, std::less<>(),
+                    [](const RowHome* home) { return std::tie(home->device_class, home->kernel); });
+  for (size_t i = 1; i < homes.size(); ++i) {
+    const auto [device_class, kernel] = numbers[homes[i - 1]];
+    numbers[homes[i]] = {
+        device_class + (homes[i]->device_class == homes[i - 1]->device_class ? 0 : 1),
+        kernel + (homes[i]->kernel == homes[i - 1]->kernel ? 0 : 1)};
+  }
+  using Key = std::tuple<uint32_t, uint32_t, bool, uint32_t, int64_t>;
+  std::vector<std::pair<Key, Placed>> keyed;
+  keyed.reserve(rows.size());
+  for (const Placed& placed : rows) {
+    const auto [device_class, kernel] = numbers[placed.home];
+    const ForeignFile::Row& row = *placed.row;
+    keyed.emplace_back(
+        Key(row.problem, device_class, row.outcome == RowOutcome::kWon, kernel, row.nanoseconds),
+        placed);
+  }
+  std::ranges::sort(keyed, {}, &std::pair<Key, Placed>::first);
+  std::ranges::copy(std::views::values(keyed), rows.begin());
+}
 
 // Splits sorted rows where their keys differ.
 template <typename Key>
@@ -156,10 +186,7 @@ class ForeignImport::OneFile {
       const std::string& device_class = placed.home->device_class;
       if (!device_class.empty()) summary_.device_classes.insert(device_class);
     }
-    std::ranges::sort(placed_, [](const Placed& a, const Placed& b) {
-      if (a.row->problem != b.row->problem) return a.row->problem < b.row->problem;
-      return a.Key() != b.Key() ? a.Key() < b.Key() : a.row->nanoseconds < b.row->nanoseconds;
-    });
+    SortByKeyAndTime(placed_);
   }
 
   // A client's variant must not pass for checked. So a row that names one is kept apart, unless it

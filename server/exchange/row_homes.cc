@@ -60,9 +60,10 @@ DeviceClass RowHomes::ClassOf(const ForeignFile::Variant& variant,
 
 const std::optional<RowHome>& RowHomes::OwnKernel(const ForeignFile::Row& row) {
   const auto [at, added] = own_.try_emplace(SignatureOf(row));
+  if (!added) return at->second;
   const ForeignFile::Variant& variant = file_->variants()[row.variant];
   const std::string& name = ClassNameOf(variant);
-  if (!added || IsImportedClass(name) || !absl::StrContains(name, '/')) return at->second;
+  if (IsImportedClass(name) || !absl::StrContains(name, '/')) return at->second;
   const auto& [number, op, dtypes] = at->first;
   if (const ImplId* own = imported_->FindOwn(name, op, dtypes, variant.name, variant.revision))
     at->second = {name, *own};

@@ -5,6 +5,7 @@
 #include <string>
 #include <tuple>
 
+#include "absl/container/node_hash_map.h"
 #include "server/exchange/imported_classes.h"
 #include "server/formats/foreign_file.h"
 
@@ -46,8 +47,8 @@ class RowHomes {
   std::string given_class_;
   ImportedClasses* imported_;
   bool overrides_ = false;  // The given class goes before the rows' own.
-  std::map<Signature, std::optional<RowHome>> own_;
-  std::map<Signature, RowHome> declared_;
+  absl::node_hash_map<Signature, std::optional<RowHome>> own_;
+  absl::node_hash_map<Signature, RowHome> declared_;
   std::map<std::pair<std::string, std::string>, DeviceClass> classes_;  // By name and backend.
   std::map<std::string, std::string> backends_;  // That rows state, by their class's name.
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,7 +28,13 @@ class ForeignFile {
     std::string device_class;
     std::string backend;
 
-    auto operator<=>(const Variant&) const = default;
+    bool operator==(const Variant&) const = default;
+
+    template <typename State>
+    friend State AbslHashValue(State state, const Variant& variant) {
+      return State::combine(std::move(state), variant.name, variant.revision, variant.device_class,
+                            variant.backend);
+    }
   };
 
   struct Row {
@@ -91,7 +96,7 @@ class ForeignFile {
   std::vector<KeyedProblem> problems_;
   std::vector<Variant> variants_;
   absl::flat_hash_map<std::string, uint32_t> problem_numbers_;
-  std::map<Variant, uint32_t> variant_numbers_;
+  absl::flat_hash_map<Variant, uint32_t> variant_numbers_;
   int64_t bad_rows_ = 0;
   std::vector<std::string> complaints_;
 };

@@ -80,7 +80,8 @@ std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index&
 }
 
 void PutLikeliestFirst(const RankedList& ranked, std::vector<std::string>& entrants) {
-  absl::flat_hash_map<std::string, ptrdiff_t> places;
+  if (entrants.size() < 2) return;
+  absl::flat_hash_map<absl::string_view, ptrdiff_t> places;
   for (const Candidate& candidate : ranked.candidates)
     places.emplace(candidate.name, std::ssize(places) - std::ssize(ranked.candidates));
   std::ranges::stable_sort(entrants, {}, [&places](const std::string& name) {
@@ -152,6 +153,7 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
   const CombinedTimings timings = Combine(index.Observations(catalogue->class_name(), problem));
   const Verdicts verdicts = OwnVerdicts(*this, index);
   std::vector<VariantRecord> records;
+  records.reserve(catalogue->kernels().size());
   for (const KernelInfo& variant : catalogue->kernels())
     records.emplace_back(variant, timings, index.standings(), verdicts);
   const auto reference = std::ranges::find(records, nullptr, &VariantRecord::unusable);

@@ -28,7 +28,7 @@ class LeaseReport {
   absl::Status Add(VariantResult result) {
     KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, contest_.Variant(result.name));
     const ImplId& id = variant->id;
-    if (!reported_.insert(id).second)
+    if (!reported_.insert(variant).second)
       return Invalid("the variant ", result.name, " is reported twice");
     Measurement& found = result.found;
     const bool failed = found.failure != Failure::kNone;
@@ -45,9 +45,8 @@ class LeaseReport {
   }
 
   std::vector<Change> Changes() && {
-    std::ranges::sort(findings_, std::less<>(), &Finding::first);  // The index's order.
+    SortFindings();
     MergeVerdicts();
-    for (const KernelInfo& variant : contest_.catalogue->kernels()) declared_.insert(variant.id);
     EraseOutdated();
     for (const KernelInfo& variant : contest_.catalogue->kernels()) {
       LostLease loss{witness_.device_class, contest_.problem, variant.id};
@@ -79,6 +78,13 @@ class LeaseReport {
     return absl::OkStatus();
   }
 
+  bool IsDeclared(const ImplId& kernel) {
+    if (declared_.empty()) {
+      for (const KernelInfo& variant : contest_.catalogue->kernels()) declared_.insert(variant.id);
+    }
+    return declared_.contains(kernel);
+  }
+
   bool IsClearedElsewhere(const ImplId& kernel) const {
     return contest_.context != 0 && std::ranges::any_of(all_verdicts_, [&](const Verdicts* other) {
              const VariantVerdict* verdict = other->On(kernel);
@@ -94,6 +100,19 @@ class LeaseReport {
          std::ranges::equal_range(history_, kernel, std::less<>(), kernel_of))
       most = std::max(most, earlier.value.retakes);
     return most;
+  }
+
+  // Into the index's order. A finding is large, so each is moved only once.
+  void SortFindings() {
+    std::vector<std::pair<uint64_t, Finding*>> by_revision;
+    by_revision.reserve(findings_.size());
+    for (Finding& finding : findings_)
+      by_revision.emplace_back(finding.first.kernel_revision_hash, &finding);
+    std::ranges::sort(by_revision);
+    std::vector<Finding> sorted;
+    sorted.reserve(findings_.size());
+    for (const auto& [revision, finding] : by_revision) sorted.push_back(std::move(*finding));
+    findings_ = std::move(sorted);
   }
 
   void MergeVerdicts() {
@@ -122,7 +141,7 @@ class LeaseReport {
       const bool outdated = IsVerdict(earlier.value)
                                 ? finding_on(earlier) != nullptr
                                 : overturned && earlier.value.failure == Failure::kNone &&
-                                      !declared_.contains(*earlier.kernel);
+                                      !IsDeclared(*earlier.kernel);
       if (outdated) changes_.push_back(Erasure(witness_.device_class, contest_.problem, earlier));
     }
   }
@@ -131,7 +150,7 @@ class LeaseReport {
   void EraseStandIns() {
     const std::string& device_class = witness_.device_class;
     for (const UntimedPick* pick : index_.UntimedPicks(device_class, contest_.problem)) {
-      if (declared_.contains(pick->kernel)) changes_.push_back({*pick, true});
+      if (IsDeclared(pick->kernel)) changes_.push_back({*pick, true});
     }
     if (const auto* order = index_.table<RetimeOrder>().Find({device_class, contest_.problem}))
       changes_.push_back({*order, /*erase=*/true});
@@ -145,8 +164,8 @@ class LeaseReport {
   std::vector<const Verdicts*> all_verdicts_;
   Verdicts verdicts_;
   absl::flat_hash_set<absl::string_view> entrants_;
-  absl::flat_hash_set<ImplId> declared_;
-  absl::flat_hash_set<ImplId> reported_;
+  absl::flat_hash_set<ImplId> declared_;  // Filled on first use, which is rare.
+  absl::flat_hash_set<const KernelInfo*> reported_;
   std::vector<VariantVerdict> new_verdicts_;
   std::vector<Finding> findings_;
   std::optional<Finding> anchor_;
