@@ -1,5 +1,8 @@
 #include "server/dispatch/usage_meter.h"
 
+#include <utility>
+
+#include "absl/strings/str_cat.h"
 #include "kernels/base/checked_math.h"
 #include "kernels/base/hash.h"
 
@@ -34,6 +37,25 @@ TaskLoop::Clock::time_point UsageMeter::OnTimer() {
   if (TaskLoop::Clock::now() < next_write_) return next_write_;
   Store(/*exactly=*/false).IgnoreError();  // The counts are kept for the next time.
   return next_write_ = TaskLoop::Clock::now() + kUsageWritePeriod;
+}
+
+absl::Status UsageMeter::Close() {
+  if (absl::Status flushed = Flush(); !absl::IsUnavailable(flushed)) return flushed;
+  const std::lock_guard one_at_a_time(store_mutex_);
+  // Under a counter of their own, they add to stored counts that the index may lack.
+  const std::string counter =
+      absl::StrCat(counter_, " ", std::chrono::system_clock::now().time_since_epoch().count());
+  std::vector<Change> changes;
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto& [key, tally] : std::exchange(tallies_, {})) {
+      tally.usage.counter = counter;
+      changes.push_back({std::move(tally.usage)});
+    }
+  }
+  for (std::vector<Change>& part : InParts(std::move(changes)))
+    KJ_RETURN_IF_ERROR(ledger_.WriteOrHoldInOutage(std::move(part)));
+  return absl::OkStatus();
 }
 
 absl::Status UsageMeter::Store(bool exactly) {

@@ -23,6 +23,8 @@ class UsageMeter {
              int64_t calls);
   // Stores every count exactly.
   absl::Status Flush() { return Store(/*exactly=*/true); }
+  // The same for the last time, when the journal takes what the store cannot.
+  absl::Status Close();
 
  private:
   struct Tally {

@@ -53,6 +53,18 @@ def test_timings_from_an_outage_outlive_the_daemon(server, daemon, other_daemon,
     assert other_daemon.json("status")["measurements"] == before["measurements"]
 
 
+def test_counts_of_picks_outlive_a_stop_during_an_outage(server, daemon):
+    daemon.start("--store", server.url(server.new_database())).cli("pick neg f32:50")
+    daemon.restart()
+    server.crash()
+    for _ in range(2):
+        daemon.cli("pick neg f32:50")
+        daemon.restart()
+    server.start()
+    converge([daemon])
+    assert [row["count"] for row in daemon.rows("telemetry") if "chosen" in row] == [3]
+
+
 def test_a_daemon_starts_with_its_picks_during_an_outage(server, daemon, op_name):
     job = {"constraints": {"job": "j"}}
     daemon.start("--store", server.url(server.new_database())).cli("tune neg f32:50")
