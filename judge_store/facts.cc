@@ -39,6 +39,8 @@ static void Fields(auto& io, ImplId& id) {
 
 static void Fields(auto& io, DeclaredVariant& variant) { io(variant.name, variant.revision); }
 
+static void Fields(auto& io, JobTally::Refusal& r) { io(r.problem, r.name, r.reason); }
+
 static void Fields(auto& io, DeviceClass& c) {
   io(c.backend, c.model, c.architecture, c.cache_bytes, c.multiprocessors, c.driver);
 }

@@ -320,11 +320,56 @@ struct MoeConfig {
   static StaleRankings Invalidates(auto& /*f*/) { return {}; }
 };
 
+// How long it took a client to check and time an external problem's variants.
+struct TuningCost {
+  std::string device_class;
+  std::string problem;
+  int64_t nanoseconds = 0;
+  std::string last_job;  // That timed any of them. Empty outside a job.
+
+  static constexpr RecordKind kKind{23, "tuning_cost", 4, Indexing::kTable,
+                                    /*evict_above=*/1'000'000};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem); }
+  static void Value(auto& io, auto& f) { io(f.nanoseconds, f.last_job); }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
+// What one run of one daemon has done for a job. sharing.proto's JobSummary explains the fields.
+struct JobTally {
+  struct Refusal {
+    std::string problem;
+    std::string name;
+    std::string reason;
+  };
+
+  std::string job;
+  uint64_t counter = 0;                  // Whose it is. Nobody else writes it.
+  int64_t job_created_unix_seconds = 0;  // Tells the job from an earlier one of its name.
+  int64_t tuned = 0;
+  int64_t predicted = 0;
+  int64_t reused = 0;
+  int64_t untuned = 0;
+  int64_t refused = 0;
+  std::vector<Refusal> refusals;
+  int64_t tuning_ns = 0;
+  int64_t waiting_ns = 0;
+  int64_t tuning_saved_ns = 0;
+  int64_t kernel_saved_ns = 0;
+
+  static constexpr RecordKind kKind{24, "job_tally", 4, Indexing::kTable, /*evict_above=*/100'000};
+  static auto Key(auto& f) { return std::tie(f.job, f.counter); }
+  static void Value(auto& io, auto& f) {
+    io(f.job_created_unix_seconds, f.tuned, f.predicted, f.reused, f.untuned, f.refused, f.refusals,
+       f.tuning_ns, f.waiting_ns, f.tuning_saved_ns, f.kernel_saved_ns);
+  }
+  static StaleRankings Invalidates(auto& /*f*/) { return {}; }
+};
+
 // In any order.
 using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
                           StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick,
                           RetimeOrder, TunableLine, Usage, Verdicts, Incumbent, Acquittal,
-                          JobEpisode, JobRepick, JournalMark, MoeConfig>;
+                          JobEpisode, JobRepick, JournalMark, MoeConfig, TuningCost, JobTally>;
 
 // Calls `visit.operator()<Kind>()` for each record type.
 constexpr void ForEachRecordType(auto visit) {

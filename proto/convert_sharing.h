@@ -20,6 +20,12 @@ void ToProto(const JobPick& pick, v1::JobPick* message);
 // Without its job's name.
 absl::StatusOr<JobPick> FromProto(const v1::JobPick& message);
 
+// How a JobSummary's savings are reckoned, for wherever they are shown.
+inline constexpr const char* kTuningSavedMeans =
+    "for each rank and problem that it did not time itself, what checking and timing it once took";
+inline constexpr const char* kKernelSavedMeans =
+    "each call times its pick's lead over the first variant, which any autotuner could gain";
+
 struct VariantResult {
   std::string name;
   Measurement found;

@@ -11,7 +11,7 @@ kjudge_folder(kjudge_sharing sharing PUBLIC kjudge_tuning)
 # Other tools' files. It needs no store, so that it can be fuzzed alone.
 kjudge_folder(kjudge_formats formats PUBLIC kjudge_core PRIVATE ${json})
 kjudge_folder(kjudge_exchange exchange PUBLIC kjudge_formats kjudge_records PRIVATE ${json})
-kjudge_folder(kjudge_report report PUBLIC kjudge_dispatch PRIVATE ${json})
+kjudge_folder(kjudge_report report PUBLIC kjudge_dispatch PRIVATE kjudge_proto ${json})
 kjudge_folder(kjudge_daemon daemon
   PUBLIC kjudge_exchange kjudge_running kjudge_sharing PRIVATE kjudge_databases CLI11::CLI11)
 

@@ -67,6 +67,7 @@ kjudge_test(kjudge-unit-tests
     unit/graph_test.cc
     unit/identity_test.cc
     unit/index_test.cc
+    unit/job_rules_test.cc
     unit/journal_test.cc
     unit/judge_test.cc
     unit/lease_test.cc

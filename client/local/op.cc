@@ -86,6 +86,7 @@ class Op::State {
     Tuning tuning{key, query, inputs, output_bytes};
     Picker::External external = Describe();
     if (guess.list != nullptr && in_job) *external.request.mutable_episode() = guess.episode;
+    external.request.set_is_repeat(Recall(latest_, query.key()) != nullptr);
     external.on_lease = [&](const v1::Lease& lease, v1::ChooseRequest& request) {
       return Tune(tuning, lease, request);
     };

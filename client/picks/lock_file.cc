@@ -78,6 +78,7 @@ absl::StatusOr<std::string> LockFile::Format(v1::Job job) {
   job.clear_used_unix_seconds();
   job.clear_pick_count();
   job.clear_episodes();
+  job.clear_summary();
   v1::LockFile message;
   message.set_kjudge_lock(kLockVersion);
   message.set_check_version(kCheckVersion);

@@ -89,7 +89,8 @@ absl::Status Daemon::Start() {
 // NOLINTNEXTLINE(bugprone-exception-escape): a JSON log replaces bad UTF-8, and so never throws.
 Daemon::~Daemon() {
   StopDevices();
-  FlushUsage();
+  if (meter_ != nullptr) meter_->Close().IgnoreError();
+  if (coordinator_ != nullptr) coordinator_->meter().Close().IgnoreError();
   if (ledger_ == nullptr || ledger_->Write({}).ok()) return;
   const Ledger::Progress left = ledger_->progress();
   if (const size_t saved = left.unstored - left.only_in_memory; saved > 0)

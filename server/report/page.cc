@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "kernels/base/text.h"
+#include "proto/convert_sharing.h"
 #include "server/report/html.h"
 #include "server/report/winner_map.h"
 
@@ -77,8 +78,35 @@ void WriteSummary(const Survey& survey, std::ostream& out) {
   out << "<p>Measured problems: " << problems << ".";
   if (gain.compared > 0)
     out << " Their winners are " << Times(gain.mean()) << " as fast as the default kernels.";
-  out << "</p>\n<nav><a href=#winners>Winners</a><a href=#gain>Gain</a><a href=#hosts>Hosts</a>"
+  out << "</p>\n<nav><a href=#jobs>Jobs</a><a href=#winners>Winners</a><a href=#gain>Gain</a><a "
+         "href=#hosts>Hosts</a>"
          "<a href=#failures>Failures</a><a href=#misses>Misses</a></nav>\n";
+}
+
+void WriteJobs(std::span<const JobTally> jobs, std::ostream& out) {
+  constexpr size_t kMostJobs = 20;
+  const auto time = [](int64_t ns) { return ns == 0 ? "-" : FormatNanoseconds(ns); };
+  ReportRows rows;
+  ReportRows refusals;
+  for (const JobTally& job : jobs) {
+    rows.push_back({job.job, absl::StrCat(job.tuned), absl::StrCat(job.predicted),
+                    absl::StrCat(job.reused), absl::StrCat(job.untuned), absl::StrCat(job.refused),
+                    time(job.tuning_ns), time(job.waiting_ns), time(job.tuning_saved_ns),
+                    time(job.kernel_saved_ns)});
+    if (rows.size() > kMostJobs) continue;
+    for (const auto& [problem, name, reason] : job.refusals)
+      refusals.push_back({job.job, name, problem, reason});
+  }
+  out << "<h2 id=jobs>Jobs</h2>\n<p class=note>Times are sums over the ranks, on every device "
+         "class. Tuning saved is, "
+      << Escaped(kTuningSavedMeans) << ". Kernel time saved is " << Escaped(kKernelSavedMeans)
+      << ".</p>\n"
+      << HtmlTable({"Job", ">Tuned", ">Predicted", ">Reused", ">Not tuned", ">Variants refused",
+                    ">Tuning", ">Waiting", ">Tuning saved", ">Kernel time saved"},
+                   rows, kMostJobs, "There is no job.");
+  if (!refusals.empty())
+    out << HtmlTable({"Job", "Refused variant", "Problem", "Reason"}, refusals, kMostReportRows,
+                     "");
 }
 
 void WriteWinners(const Survey& survey, std::ostream& out) {
@@ -173,9 +201,11 @@ void WriteMisses(std::span<const Miss> misses, std::ostream& out) {
 
 }  // namespace
 
-void WriteReportPage(const Survey& survey, std::span<const Miss> misses, std::ostream& out) {
+void WriteReportPage(const Survey& survey, std::span<const Miss> misses,
+                     std::span<const JobTally> jobs, std::ostream& out) {
   out << kPageStart;
   WriteSummary(survey, out);
+  WriteJobs(jobs, out);
   WriteWinners(survey, out);
   WriteGains(survey, out);
   WriteHosts(survey, out);

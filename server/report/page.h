@@ -8,7 +8,8 @@
 
 namespace kjudge {
 
-// One HTML page that needs no other file and runs no script.
-void WriteReportPage(const Survey& survey, std::span<const Miss> misses, std::ostream& out);
+// One HTML page that needs no other file and runs no script. `jobs` has the newest first.
+void WriteReportPage(const Survey& survey, std::span<const Miss> misses,
+                     std::span<const JobTally> jobs, std::ostream& out);
 
 }  // namespace kjudge

@@ -50,7 +50,9 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   ask.can_tune = !request.cannot_tune();
   ask.context = request.context();
   ask.provisional = request.provisional();
+  ask.in_graph = request.in_graph();
   ask.handed_on = request.handed_on();
+  ask.is_repeat = request.is_repeat();
   ask.within_lease = request.within_lease();
   if (!ask.job.name.empty()) ask.agreed = request.agreed();
   const auto& outlived = request.outlived().variants();

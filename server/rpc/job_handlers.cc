@@ -34,6 +34,24 @@ void DescribeEpisode(const JobEpisode& episode, v1::JobEpisode* message) {
   message->set_host(episode.host);
 }
 
+void DescribeTally(const JobTally& tally, v1::JobSummary* message) {
+  message->set_tuned(tally.tuned);
+  message->set_predicted(tally.predicted);
+  message->set_reused(tally.reused);
+  message->set_untuned(tally.untuned);
+  message->set_refused(tally.refused);
+  for (const JobTally::Refusal& refusal : tally.refusals) {
+    v1::JobSummary::Refusal* added = message->add_refusals();
+    added->set_problem(refusal.problem);
+    added->set_name(refusal.name);
+    added->set_reason(refusal.reason);
+  }
+  message->set_tuning_ns(tally.tuning_ns);
+  message->set_waiting_ns(tally.waiting_ns);
+  message->set_tuning_saved_ns(tally.tuning_saved_ns);
+  message->set_kernel_saved_ns(tally.kernel_saved_ns);
+}
+
 absl::StatusOr<std::vector<v1::GetJobResponse>> JobInParts(Daemon& daemon,
                                                            const std::string& name) {
   constexpr size_t kPartBytes = 1 << 20;
@@ -41,6 +59,8 @@ absl::StatusOr<std::vector<v1::GetJobResponse>> JobInParts(Daemon& daemon,
   KJ_ASSIGN_OR_RETURN(const JobEntry* entry, FindJob(view.index, name));
   std::vector<v1::GetJobResponse> parts(1);
   SummariseJob(*entry, parts[0].mutable_job());
+  DescribeTally(daemon.coordinator().meter().TotalOf(entry->job, view.index),
+                parts[0].mutable_job()->mutable_summary());
   size_t bytes = 0;
   const auto part = [&] {
     if (bytes >= kPartBytes) parts.emplace_back();

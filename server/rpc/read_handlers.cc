@@ -132,7 +132,13 @@ absl::Status Handle(Daemon& daemon, const v1::CountPicksRequest& request,
     picks.push_back({std::move(problem), std::move(constraints), std::move(pick),
                      count.device_class(), count.calls()});
   }
-  for (const CachedPick& pick : picks) daemon.demand().CountPick(pick);
+  for (int i = 0; const CachedPick& pick : picks) {
+    daemon.demand().CountPick(pick);
+    if (const std::string& job = request.counts(i++).constraints().job(); !job.empty()) {
+      daemon.coordinator().meter().CountCalls(job, ProblemKey(pick.problem), pick.pick.impl_id,
+                                              pick.calls);
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -36,7 +36,8 @@ class UsageService final : public v1::Usage::CallbackService {
 
   Sender* GetReport(Context* context, const v1::UsageRequest* in) override {
     return Send(context, *in, [this](const std::string& device_class, std::ostream& out) {
-      WriteReportPage(SurveyStore(daemon_.ledger(), device_class), MissesOf(device_class), out);
+      WriteReportPage(SurveyStore(daemon_.ledger(), device_class), MissesOf(device_class),
+                      TalliesOfJobs(), out);
     });
   }
 
@@ -57,6 +58,18 @@ class UsageService final : public v1::Usage::CallbackService {
 
   std::vector<Miss> MissesOf(const std::string& device_class) {
     return kjudge::ListMisses(daemon_.ledger(), daemon_.dispatcher(), device_class);
+  }
+
+  std::vector<JobTally> TalliesOfJobs() {
+    const Ledger::View view = daemon_.ledger().Read();
+    std::vector<const Job*> jobs;
+    for (const auto& [name, entry] : view.index.sharing().jobs()) jobs.push_back(&entry.job);
+    std::ranges::stable_sort(jobs, std::greater<>(), &Job::created_unix_seconds);
+    std::vector<JobTally> tallies;
+    tallies.reserve(jobs.size());
+    for (const Job* job : jobs)
+      tallies.push_back(daemon_.coordinator().meter().TotalOf(*job, view.index));
+    return tallies;
   }
 
   absl::Status AddMisses(const v1::UsageRequest& request, v1::ListMissesResponse& response) {

@@ -33,6 +33,7 @@ absl::Status BuiltInWait::StartTuning(const Targets& targets, const RankedList& 
                                      {choice().ask().problem.Canonical(), choice().requirements()},
                                      0, Share(this)));
     ++runs_left_;
+    NoteTimed();
   }
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 #include "kernels/base/status.h"
 #include "kernels/core/spelling.h"
 #include "server/dispatch/declared_targets.h"
+#include "server/sharing/graph_variant.h"
 #include "server/sharing/job_rules.h"
 #include "server/sharing/repick.h"
 
@@ -91,8 +92,16 @@ absl::StatusOr<Choice::Standing> Choice::Consider() const {
   if (answer.list.candidates.empty()) return absl::NotFoundError(answer.list.no_kernel);
   if (ranks_have_moved || answer.job_pick == nullptr)
     standing.decided |= PutFirst(answer.list.candidates, ask_.agreed);
+  if (!standing.decided) KeepGraphsVariant(answer);
   FollowRepick(standing);
   return standing;
+}
+
+void Choice::KeepGraphsVariant(Answer& answer) const {
+  if (!contest_ || ask_.in_graph.empty()) return;
+  if (ledger_->Read().index.standings().pins.contains(answer.problem_key)) return;
+  if (IsWorthKeepingInGraph(answer.list, ask_.in_graph, contest_->catalogue->kernels()[0].id))
+    PutFirst(answer.list.candidates, ask_.in_graph);
 }
 
 void Choice::FollowRepick(Standing& standing) const {
@@ -168,11 +177,13 @@ absl::StatusOr<Chosen> Choice::StoreAndAnswer(Standing settled) const {
     const bool can_wait = HasJobsPickFirst(settled.answer) && !ask_.episode;
     return can_wait && !absl::IsAborted(stored) ? absl::OkStatus() : stored;
   }));
-  return AnswerFrom(std::move(settled));
+  const bool was_first = settled.answer.job_pick == nullptr && BindsJob(settled);
+  KJ_ASSIGN_OR_RETURN(Chosen chosen, AnswerFrom(std::move(settled)));
+  chosen.made_jobs_pick = was_first;
+  return chosen;
 }
 
 absl::StatusOr<Chosen> Choice::AnswerFrom(Standing settled) const {
-  constexpr size_t kCandidatesSent = 8;
   Answer& answer = settled.answer;
   if (BindsJob(settled)) KJ_RETURN_IF_ERROR(CheckThreadBudget(answer.list.candidates[0]));
   if (answer.job_key && !dispatcher_->IsCurrent(answer)) {
@@ -181,11 +192,23 @@ absl::StatusOr<Chosen> Choice::AnswerFrom(Standing settled) const {
     KJ_ASSIGN_OR_RETURN(Standing stored, Consider());
     if (stored.decided) settled = std::move(stored);
   }
-  answer.list.candidates.resize(std::min(answer.list.candidates.size(), kCandidatesSent));
-  answer.list.rejected.resize(std::min(answer.list.rejected.size(), kCandidatesSent));
   const bool is_jobs_pick = HasJobsPickFirst(answer);
   const std::optional<Candidate>& next = settled.replacement;
   return Chosen{std::move(answer), is_jobs_pick, next && next->cleared() ? next->name : ""};
+}
+
+void Choice::Shorten(RankedList& list) const {
+  constexpr size_t kCandidatesSent = 8;
+  std::vector<Candidate>& candidates = list.candidates;
+  if (contest_ && candidates.size() > kCandidatesSent) {
+    // Ranks that use the default for now must know whether it is ruled out.
+    const auto last = candidates.begin() + kCandidatesSent - 1;
+    const auto usual = std::ranges::find(last, candidates.end(),
+                                         contest_->catalogue->kernels()[0].id, &Candidate::impl_id);
+    if (usual != candidates.end()) std::iter_swap(last, usual);
+  }
+  candidates.resize(std::min(candidates.size(), kCandidatesSent));
+  list.rejected.resize(std::min(list.rejected.size(), kCandidatesSent));
 }
 
 bool Choice::BindsJob(const Standing& standing) const {

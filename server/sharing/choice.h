@@ -26,7 +26,9 @@ struct Ask {
   std::optional<uint64_t> context;  // None without a declaration.
   bool provisional = false;
   bool handed_on = false;
+  bool is_repeat = false;
 
+  std::string in_graph;
   std::string agreed;
   std::optional<JobEpisode> episode;
   uint64_t outlived_lease = 0;
@@ -38,6 +40,7 @@ struct Ask {
 struct Chosen : Answer {
   bool is_jobs_pick = false;
   std::string replacement;
+  bool made_jobs_pick = false;  // The job had none before this ask.
 };
 
 // One ask on its way to a pick: what it reads from the ledger, and what it stores. If another ask
@@ -61,6 +64,8 @@ class Choice {
   bool HasPickToStore(const Standing& settled) const;
   // For a standing with nothing left to store.
   absl::StatusOr<Chosen> AnswerFrom(Standing settled) const;
+  // Leaves the few candidates and rejections that are sent.
+  void Shorten(RankedList& list) const;
 
   // These wait for the store.
   absl::Status Enrol();
@@ -82,6 +87,7 @@ class Choice {
   absl::Status OpenJob() const;
   absl::Status PutTrustedFirst(std::vector<Candidate>& candidates) const;
   absl::Status CheckThreadBudget(const Candidate& pick) const;
+  void KeepGraphsVariant(Answer& answer) const;
   void FollowRepick(Standing& standing) const;
   bool BindsJob(const Standing& standing) const;
   // The ask's episode, unless the store has it.

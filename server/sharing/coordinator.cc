@@ -14,6 +14,7 @@ absl::Status CallerGoneError() { return absl::CancelledError("the caller is gone
 Coordinator::Coordinator(const Parts& parts)
     : parts_(parts),
       jobs_(parts.ledger, parts.job_time_to_live),
+      meter_(parts.ledger),
       leases_(parts.ledger, clerk_, parts.lease_timeout),
       clerk_(loop_, [this] { return jobs_.SweepIfDue(); }),
       loop_([this] { return OnTimer(); }) {}
@@ -87,20 +88,28 @@ void Coordinator::BeginWait(const AskerPtr& asker) {
   wait->Review();
 }
 
-void Coordinator::Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing) {
+void Coordinator::Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing,
+                           const Effort& effort) {
   waits_.erase(by_chooser_.extract(asker->chooser.get()).mapped());
   const absl::Status settled = standing.ok() ? asker->choice.Settle(*standing) : standing.status();
   if (!settled.ok()) {
-    asker->chooser->OnChosen(settled);
+    Reply(*asker, settled, effort);
   } else if (!asker->choice.HasPickToStore(*standing)) {
-    asker->chooser->OnChosen(asker->choice.AnswerFrom(*std::move(standing)));
+    Reply(*asker, asker->choice.AnswerFrom(*std::move(standing)), effort);
   } else {
-    clerk_.Post([asker, standing = *std::move(standing)]() mutable {
-      Chooser& chooser = *asker->chooser;
-      chooser.OnChosen(chooser.abandoned() ? CallerGoneError()
-                                           : asker->choice.StoreAndAnswer(std::move(standing)));
+    clerk_.Post([this, asker, effort, standing = *std::move(standing)]() mutable {
+      Reply(*asker,
+            asker->chooser->abandoned() ? CallerGoneError()
+                                        : asker->choice.StoreAndAnswer(std::move(standing)),
+            effort);
     });
   }
+}
+
+void Coordinator::Reply(const Asker& asker, absl::StatusOr<Chosen> chosen, const Effort& effort) {
+  meter_.CountAsk(asker.choice, chosen.ok() ? &*chosen : nullptr, effort);
+  if (chosen.ok()) asker.choice.Shorten(chosen->list);
+  asker.chooser->OnChosen(chosen);
 }
 
 void Coordinator::Leave(std::shared_ptr<Chooser> chooser) {
@@ -137,7 +146,11 @@ void Coordinator::EndLease(uint64_t fence, std::vector<VariantResult> results,
 
 void Coordinator::DeleteJob(std::string job, const Done& done) {
   auto hand_over = [this, job = std::move(job), done] {
-    clerk_.Post([this, job, done] { done(jobs_.Delete(job)); });
+    clerk_.Post([this, job, done] {
+      const absl::Status deleted = jobs_.Delete(job);
+      if (deleted.ok()) meter_.Forget(job);
+      done(deleted);
+    });
     return absl::OkStatus();
   };
   Request(std::move(hand_over), done);

@@ -44,6 +44,7 @@ class Coordinator final : private Wait::Host {
                 const std::function<void(const absl::StatusOr<std::string>&)>& done);
 
   JobKeeper::Attendance Attend(const std::string& job) { return jobs_.Attend(job); }
+  JobMeter& meter() { return meter_; }
   void DeleteJob(std::string job, const Done& done);
   void Repick(RepickOrder order,
               const std::function<void(const absl::StatusOr<std::vector<JobPick>>&)>& done);
@@ -63,13 +64,16 @@ class Coordinator final : private Wait::Host {
   absl::Status Admit(Ask ask, const std::shared_ptr<Chooser>& chooser);
   void BeginWait(const AskerPtr& asker);
   void WakeBy(Clock::time_point time) override { next_review_ = std::min(next_review_, time); }
-  void Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing) override;
+  void Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing,
+                const Effort& effort) override;
+  void Reply(const Asker& asker, absl::StatusOr<Chosen> chosen, const Effort& effort);
 
   Clock::time_point OnTimer();
   void TellAll(void (Wait::*event)());
 
   Parts parts_;
   JobKeeper jobs_;
+  JobMeter meter_;
 
   // Only the loop's thread uses these.
   LeaseOffice leases_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "kernels/base/limits.h"
 #include "kernels/base/status.h"
 #include "server/base/log.h"
 #include "server/sharing/job_rules.h"
@@ -51,6 +52,12 @@ void JobKeeper::Sweep(int64_t unix_seconds) {
       } else if (idle > precision) {
         uses.push_back(JobUseChange(entry, unix_seconds));
       }
+    }
+    // A job that is attended on another daemon has a time of use within the precision.
+    for (const JobEntry* entry : JobsCrowdedOut(view.index, kMaxJobs / 2, kMaxJobPicks / 2,
+                                                unix_seconds - (2 * precision))) {
+      if (!attended.contains(entry->job.name))
+        expired[entry->job.name] = DeleteJobChanges(view.index, *entry);
     }
   }
   // One at a time, since each may lose to another daemon's write. The next sweep tries again.

@@ -1,6 +1,7 @@
 #include "server/sharing/job_rules.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -126,8 +127,30 @@ std::vector<Change> DeleteJobChanges(const Index& index, const JobEntry& entry) 
     changes.push_back({episode, /*erase=*/true});
   for (const JobRepick& repick : FactsOfJob<JobRepick>(index, entry.job.name))
     changes.push_back({repick, /*erase=*/true});
+  for (const JobTally& tally : FactsOfJob<JobTally>(index, entry.job.name))
+    changes.push_back({tally, /*erase=*/true});
   changes.push_back({entry.job, /*erase=*/true, entry.revision});
   return changes;
+}
+
+std::vector<const JobEntry*> JobsCrowdedOut(const Index& index, size_t most_jobs, size_t most_picks,
+                                            int64_t unused_since) {
+  constexpr std::array kMadeUpNames = {"launch-", "rank-", "ranks-", "slurm-"};
+  size_t jobs = index.sharing().jobs().size();
+  size_t picks = index.sharing().job_pick_count();
+  std::vector<const JobEntry*> idle;
+  for (const auto& [name, entry] : index.sharing().jobs()) {
+    const auto starts_it = [&job = name](const char* prefix) { return job.starts_with(prefix); };
+    if (entry.job.used_unix_seconds < unused_since && std::ranges::any_of(kMadeUpNames, starts_it))
+      idle.push_back(&entry);
+  }
+  std::ranges::stable_sort(idle, {},
+                           [](const JobEntry* entry) { return entry->job.used_unix_seconds; });
+  size_t count = 0;
+  for (; count < idle.size() && (jobs > most_jobs || picks > most_picks); ++count, --jobs)
+    picks -= idle[count]->picks.size();
+  idle.resize(count);
+  return idle;
 }
 
 absl::Status RetryConflicts(absl::FunctionRef<absl::Status()> attempt) {

@@ -38,6 +38,11 @@ absl::Status AddEpisodeChanges(const Index& index, JobEpisode episode,
                                std::vector<Change>& changes);
 std::vector<Change> DeleteJobChanges(const Index& index, const JobEntry& entry);
 
+// Each launch makes a job, which would fill the store long before they expire. These are the
+// launches' jobs, unused since `unused_since`, that must go to leave so many jobs and picks.
+std::vector<const JobEntry*> JobsCrowdedOut(const Index& index, size_t most_jobs, size_t most_picks,
+                                            int64_t unused_since);
+
 // A job's records in one of the index's tables.
 template <typename Fact>
 auto FactsOfJob(const Index& index, const std::string& job) {

@@ -42,16 +42,17 @@ absl::StatusOr<std::string> LeaseRecords::Report(uint64_t fence, const LeaseOrde
   const Contest& contest = *held.holder->choice.contest();
   const std::string& host = held.holder->choice.ask().host;
   bool timed = false;
-  std::vector<ImplId> reported;
+  std::vector<const KernelInfo*> reported;
   for (const VariantResult& result : results) {
     KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, contest.Variant(result.name));
-    reported.push_back(variant->id);
+    reported.push_back(variant);
     timed |= result.found.samples > 0;
   }
   KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, ResultChanges(contest, ledger_.Read().index,
                                                                  order, host, std::move(results)));
+  if (timed) changes.push_back({CostOf(held)});
   losses_.Forget(held.key);
-  for (const ImplId& variant : reported) losses_.Forget(variant);
+  for (const KernelInfo* variant : reported) losses_.Forget(variant->id);
   // Held in memory if need be, or every rank would tune in turn.
   const absl::Status stored = ledger_.WriteOrHold(std::move(changes));
   if (timed) {
@@ -59,6 +60,18 @@ absl::StatusOr<std::string> LeaseRecords::Report(uint64_t fence, const LeaseOrde
     LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
   }
   return std::string(stored.message());
+}
+
+// A run that only fills gaps is quicker than the whole would be.
+TuningCost LeaseRecords::CostOf(const Held& held) const {
+  const Choice& choice = held.holder->choice;
+  TuningCost cost{choice.contest()->catalogue->class_name(), choice.contest()->problem,
+                  std::chrono::nanoseconds(Clock::now() - held.granted).count(),
+                  choice.ask().job.name};
+  const Ledger::View view = ledger_.Read();
+  if (const TuningCost* earlier = view.index.table<TuningCost>().Find(cost))
+    cost.nanoseconds = std::max(cost.nanoseconds, earlier->nanoseconds);
+  return cost;
 }
 
 void LeaseRecords::Lose(uint64_t fence, const KernelInfo* running, Failure how,

@@ -48,6 +48,7 @@ class LeaseRecords {
     Clock::time_point granted;
   };
 
+  TuningCost CostOf(const Held& held) const;
   void Blame(const Choice& choice, const KernelInfo& variant, Failure how,
              Clock::time_point granted);
 

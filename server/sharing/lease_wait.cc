@@ -128,6 +128,7 @@ void LeaseWait::Grant(LeaseOrder order, bool after_loss) {
   // A lease may have been lost only because the work is slow, so its successor gets longer.
   constexpr int kTermsAfterALoss = 10;
   state_ = State::kHolding;
+  TurnTo(Effort::Activity::kTuning);
   tenure_.order = std::move(order);
   tenure_.order.fence = tenure_.fence;
   tenure_.term = office_.term() * (after_loss ? kTermsAfterALoss : 1);
@@ -187,6 +188,7 @@ void LeaseWait::Report(std::vector<VariantResult> results, const Reported& done)
   tenure_.running = nullptr;
   SetTuningWithinOuter(false);
   const bool gives_up = results.empty();
+  if (!gives_up && !tenure_.order.check_only && !tenure_.order.entrants.empty()) NoteTimed();
   const bool failed = std::ranges::any_of(
       results, [](const VariantResult& result) { return result.found.failure != Failure::kNone; });
   // One lease for each call, whatever it left unreported; but a failed check is followed by more.

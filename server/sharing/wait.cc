@@ -14,6 +14,7 @@ void Wait::Review() {
   } else if (*next == Next::kPick) {
     End(std::move(standing));
   } else if (*next != Next::kAwaitReply) {
+    TurnTo(Effort::Activity::kWaiting);
     if (const Clock::time_point now = Clock::now(); now >= next_review_) {
       if (*next == Next::kReviewLater) asker_->chooser->OnWaiting();
       next_review_ = now + kHeartbeat;
@@ -27,7 +28,8 @@ void Wait::OnTimer() { Clock::now() >= next_review_ ? Review() : host_.WakeBy(ne
 
 void Wait::End(absl::StatusOr<Standing> standing) {
   const std::shared_ptr<Wait> self = shared_from_this();  // The host lets go of it.
-  if (Close()) host_.Conclude(asker_, std::move(standing));
+  TurnTo(Effort::Activity::kNeither);
+  if (Close()) host_.Conclude(asker_, std::move(standing), effort_);
 }
 
 }  // namespace kjudge

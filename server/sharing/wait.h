@@ -5,6 +5,7 @@
 #include "server/base/task_loop.h"
 #include "server/sharing/choice.h"
 #include "server/sharing/job_keeper.h"
+#include "server/sharing/job_meter.h"
 
 namespace kjudge {
 
@@ -41,7 +42,8 @@ class Wait : public std::enable_shared_from_this<Wait> {
     // OnTimer is to be called by then.
     virtual void WakeBy(Clock::time_point time) = 0;
     // The wait is over, with the ranking to pick from or an error.
-    virtual void Conclude(const AskerPtr& asker, absl::StatusOr<Standing> standing) = 0;
+    virtual void Conclude(const AskerPtr& asker, absl::StatusOr<Standing> standing,
+                          const Effort& effort) = 0;
   };
 
   Wait(AskerPtr asker, Host& host) : asker_(std::move(asker)), host_(host) {}
@@ -70,6 +72,9 @@ class Wait : public std::enable_shared_from_this<Wait> {
   const AskerPtr& asker() const { return asker_; }
   const Choice& choice() const { return asker_->choice; }
   bool IsInTime() const { return Clock::now() < asker_->deadline; }
+  // Gives the time from here on to that activity.
+  void TurnTo(Effort::Activity activity) { effort_.TurnTo(activity, Clock::now()); }
+  void NoteTimed() { effort_.timed = true; }
   template <typename Derived>
   std::shared_ptr<Derived> Share(Derived* self) {
     return {shared_from_this(), self};
@@ -79,6 +84,7 @@ class Wait : public std::enable_shared_from_this<Wait> {
   AskerPtr asker_;
   Host& host_;
   Clock::time_point next_review_;
+  Effort effort_;
 };
 
 }  // namespace kjudge

@@ -66,6 +66,14 @@ def hungry(x):
     return work("hungry", x, 0)
 
 
+def take_slowly(x, indices):
+    return slow(x)[indices]
+
+
+def take(x, indices):
+    return work("take", x, 0)[indices]
+
+
 def join():
     import torch.distributed as dist
 
@@ -102,6 +110,8 @@ def main():
     variants = {name: globals()[name] for name in os.environ["VARIANTS"].split()}
     edited = dict.fromkeys(os.environ.get("EDITED", "").split(), "edited")
     op = kjudge.Op("test.double", variants, client=client, revision=edited)
+    if "EXIT_ON_SIGTERM" in os.environ:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
     print("{}", flush=True)
     for line in sys.stdin:
         command, number = line.split()
@@ -113,10 +123,11 @@ def main():
         if command == "fork":
             pick_in_child(op, x)
             continue
+        indices = {"take": (np.arange(len(x)),), "warm_up": (np.zeros(len(x), int),)}
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                pick = op.pick(x)
+                pick = op.pick(x, *indices.get(command, ()))
                 answer = {"name": pick.name, "hash": pick.impl_id.kernel_revision_hash}
             except kjudge.Error as error:
                 kind = next(k for k in type(error).__mro__ if k.__module__ == "kjudge.errors")

@@ -35,12 +35,16 @@ def shown(daemon):
     return daemon.json("job show j")
 
 
+def group(daemon):
+    port = daemon.directory / "port"
+    return {"KJUDGE_JOB": "j", "GROUP_FILE": port, "WORLD_SIZE": 2, "GLOO_SOCKET_IFNAME": "lo"}
+
+
 @pytest.fixture
 def pair(daemon, ranks):
     """The first finds `right` faster. They have yet to join their group."""
     daemon.start()
-    group = {"GROUP_FILE": daemon.directory / "port", "WORLD_SIZE": 2, "GLOO_SOCKET_IFNAME": "lo"}
-    return ranks.start(2, KJUDGE_JOB="j", TIMEOUT=1.5, **group)[::-1]
+    return ranks.start(2, TIMEOUT=1.5, **group(daemon))[::-1]
 
 
 def test_ranks_neither_stop_nor_split_and_the_daemon_takes_their_picks_in(daemon, ranks, pair):
@@ -98,3 +102,35 @@ def test_ranks_move_to_a_repick_after_the_same_collective(daemon, ranks, pair):
         ]
     assert episodes(daemon) == [("repicked", PROBLEM, name) for name in ("left", "right")]
     assert picks(pair, 9) == ["right", "right"]
+
+
+def test_a_default_stands_in_on_every_rank_for_the_calls_that_one_could_not_tune(daemon, ranks):
+    daemon.start()
+    short = ranks.one(0, "slow hungry", SHORT_OF_MEMORY=1, **group(daemon))
+    able = ranks.one(1, "slow hungry", **group(daemon))
+    everyone((short, able), "join")
+    ahead = [short.pick(8) for _ in range(3)]
+    assert shown(daemon)["picks"] == []
+    behind = [able.pick(8) for _ in range(5)]
+    ahead += [short.pick(8) for _ in range(2)]
+    assert ahead == behind == ["slow"] * 3 + ["hungry"] * 2
+    assert [pick["name"] for pick in shown(daemon)["picks"]] == ["hungry"]
+
+    assert {short.pick(9) for _ in range(3)} == {able.pick(9)} == {"slow"}
+    daemon.cli("ban test.double slow")
+    daemon.restart()
+    assert able.pick(9) == "hungry"
+
+
+def test_ranks_whose_warm_up_ends_at_different_calls_change_over_together(daemon, ranks):
+    daemon.start()
+    early, late = ranks.start(2, "take_slowly take", **group(daemon))
+    everyone((early, late), "join")
+
+    def calls(rank, *commands):
+        return [rank.send(8, command).answer()["name"] for command in commands]
+
+    blank = calls(late, "warm_up", "warm_up")
+    real = calls(early, "take", "take", "take", "take")
+    blank += calls(late, "warm_up", "take")
+    assert blank == real == ["take_slowly"] * 2 + ["take"] * 2

@@ -127,3 +127,34 @@ def test_a_frozen_daemon_blames_no_variant(daemon, ranks):
         daemon.process.send_signal(signal.SIGCONT)
         assert rank.answer()["name"] == "compiled"
     assert daemon.json("explain test.double f32:10")["rejected"] == []
+
+
+@pytest.mark.parametrize(
+    ("how", "settings", "status"),
+    [
+        (signal.SIGTERM, {}, -signal.SIGTERM),
+        (signal.SIGHUP, {}, -signal.SIGHUP),
+        (signal.SIGTERM, {"EXIT_ON_SIGTERM": 1}, 7),
+    ],
+)
+def test_a_rank_that_is_stopped_from_outside_blames_no_variant(
+    daemon, ranks, how, settings, status
+):
+    daemon.start()
+    for rank in ranks.start(2, "slow hang", **settings):
+        ranks.forget_calls()
+        rank.send(8)
+        eventually(lambda: any(call.variant == "hang" for call in ranks.calls()))
+        rank.process.send_signal(how)
+        assert rank.process.wait(30) == status
+    eventually(lambda: daemon.log().count("lost its lease") == 2)
+    assert "while running" not in daemon.log()
+    assert daemon.json("explain test.double f32:8")["rejected"] == []
+
+
+def test_a_rank_still_ends_at_a_signal_after_it_has_tuned(daemon, ranks):
+    daemon.start()
+    rank = ranks.one()
+    rank.pick()
+    rank.process.terminate()
+    assert rank.process.wait(30) == -signal.SIGTERM

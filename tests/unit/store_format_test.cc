@@ -155,6 +155,20 @@ void ExpectMoeSample(const Index& index) {
                        "import:/x"));
 }
 
+// From version 4.
+void ExpectEffortSample(const Index& index) {
+  const TuningCost* cost = index.table<TuningCost>().Find({"cpu/x", "team.scan f16:9"});
+  const JobTally* tally = index.table<JobTally>().Find({"run-42", 13});
+  ASSERT_TRUE(cost != nullptr && tally != nullptr);
+  EXPECT_EQ(std::tie(cost->nanoseconds, cost->last_job), std::tuple(99, "run-42"));
+  EXPECT_EQ(std::tie(tally->job_created_unix_seconds, tally->tuned, tally->predicted, tally->reused,
+                     tally->untuned, tally->refused, tally->tuning_ns, tally->waiting_ns,
+                     tally->tuning_saved_ns, tally->kernel_saved_ns),
+            std::tuple(1'790'000'000, 1, 2, 3, 4, 5, 6, 7, 8, 9));
+  const auto& [problem, name, reason] = tally->refusals.at(0);
+  EXPECT_EQ(std::tie(problem, name, reason), std::tuple("team.scan f16:9", "tree", "why"));
+}
+
 // The sample has each record type of its version and no other, and each is still written alike.
 void ExpectEveryRecordType(Ledger& ledger, int version) {
   std::set<int> declared;
@@ -199,6 +213,7 @@ void ExpectWholeSample(Ledger& ledger, int version) {
   ExpectVerdictsSample(view.index);
   ExpectJobHistorySample(view.index);
   ExpectMoeSample(view.index);
+  ExpectEffortSample(view.index);
   const JournalMark* mark = view.index.table<JournalMark>().Find({11});
   EXPECT_TRUE(mark != nullptr && mark->last_token == 12);
 }
@@ -223,7 +238,7 @@ TEST(StoreFormat, NoRecordTypeJoinsAnExistingVersion) {
         kRecordKinds, [version](const RecordKind& kind) { return kind.first_format <= version; });
   };
   EXPECT_EQ(count_up_to(3), 15);
-  EXPECT_EQ(count_up_to(4), 22);
+  EXPECT_EQ(count_up_to(4), 24);
 }
 
 TEST(StoreFormat, EveryVersionsSampleOpensWhole) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/files/replace_file.h"
+#include "client/cli/job_summary.h"
 #include "client/cli/table.h"
 #include "client/picks/lock_file.h"
 #include "client/transport/connection.h"
@@ -96,6 +97,7 @@ absl::Status EmitJob(const Output& out, const v1::Job& job) {
                                   {"began_unix_seconds", episode.began_unix_seconds()},
                                   {"ended_unix_seconds", episode.ended_unix_seconds()}});
   }
+  object["summary"] = SummaryJson(job.summary());
   out.Emit(object);
   return absl::OkStatus();
 }
@@ -112,6 +114,8 @@ absl::Status ShowJob(const Invocation& call, const std::string& name) {
   }
   table.Print(std::cout, "  ");
   PrintEpisodes(job);
+  std::cout << "in all\n";
+  PrintSummary(job.summary(), job.summary().refusals_size(), std::cout);
   return absl::OkStatus();
 }
 

@@ -36,6 +36,8 @@ class Request:
     make_subject: Callable[[str, Lease], Subject]  # It takes the device.
     context: tuple[Any, ...] = ()  # What else a verdict depends on.
     excluded: frozenset[str] = frozenset()
+    is_compiled_in: bool = False  # The caller cannot move to another pick later.
+    in_graph: str = ""  # As in ChooseRequest.
 
 
 class ExternalOp:
@@ -87,8 +89,9 @@ class ExternalOp:
             None if traced or capturing else tune,
             fingerprint_of(CHECK_VERSION, request.context) or 1,
             request.excluded,
-            any_reference=self._source == "triton",
+            any_reference=self._source != "python",
             may_tune_later=capturing,
+            in_graph=request.in_graph,
         )
         problem = request.builder.build()
         if shapes_only:
@@ -106,19 +109,25 @@ class ExternalOp:
         self.fresh = picker.cache.fresh
         earlier = picker.cache.latest(key)
         waiting = earlier.postponement if earlier else None
-        if (pick := self.fresh.get(key)) is not None and pick.move_has_come is None:
-            if waiting is None or external.tune is None:
+        calls = earlier.calls if earlier and earlier.epoch == picker.cache.epoch else 0
+        if (pick := self.fresh.get(key)) is not None and not pick.is_over():
+            if waiting is None or external.tune is None or pick.hits < waiting.due:
                 return pick
             if any(values.is_blank(request.tensors.get(path)) for path in waiting.blank):
                 return _postponed(pick, waiting, problem)
             picker.cache.forget(key)
-        pick = picker.fetch(key, problem, Requirements(), external)
+        pick = picker.fetch(key, problem, Requirements(), external, calls=calls)
+        is_only_ours = picker.settings.job and trials and not (pick.is_jobs or pick.guessed)
+        if request.is_compiled_in and is_only_ours:
+            # It could not tune, so the other ranks have to keep its default too.
+            untuned = dataclasses.replace(external, tune=None)
+            pick = picker.fetch(key, problem, Requirements(), untuned, calls=calls)
         for trial in trials:
             for text in trial.warnings:
                 warn(f"{problem.line()}: {text}")
         if trials and trials[-1].postponed:
-            calls = waiting.calls if waiting else 0
-            return _postponed(pick, Postponement(*trials[-1].postponed, calls), problem)
+            waited = waiting.calls if waiting else 0
+            return _postponed(pick, Postponement(*trials[-1].postponed, waited), problem)
         return pick
 
 
@@ -133,7 +142,8 @@ def _postponed(pick: Pick, waiting: Postponement, problem: Problem) -> Pick:
     step = max(waiting.calls // 16 if waiting.blank else waiting.calls, 1)
     is_news = waiting.calls <= patience < waiting.calls + step
     waiting.calls += step
-    pick.postponement, pick.due = waiting, pick.hits + step
+    pick.postponement, waiting.due = waiting, pick.hits + step
+    pick.due = waiting.due if pick.move_has_come is None else -1
     if is_news:
         warn(f"{problem.line()}: this problem is not tuned or verified, since {waiting.reason}")
     return pick

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from kjudge._base.warn import warn
-from kjudge._picks.cache import Pick, Revision
+from kjudge._picks.cache import CAPACITY, Pick, Revision
 from kjudge._picks.candidate import candidates_from
 from kjudge._picks.choose import choose
 from kjudge._picks.episode import GUESSED, Episode
@@ -26,6 +26,7 @@ class Asker:
         self._watcher = watcher
         self._tuning_timeout = tuning_timeout
         self._store_away_until = 0.0
+        self._answered: set[str] = set()  # Problems, for the job's summary.
 
     @contextlib.contextmanager
     def reaching(self, patiently: bool) -> Iterator[None]:
@@ -71,6 +72,7 @@ class Asker:
             ranked = self._connection.call("Rank", rank, types_pb2.RankResponse)
             event = sharing_pb2.ChooseEvent(chosen=ranked)
         else:
+            request.is_repeat = request.problem.line in self._answered
             event = self._choose(question, hurried, can_do_without)
         response = event.chosen
         _warn_of_quarantines(question.problem.op, response.list)
@@ -91,9 +93,12 @@ class Asker:
             receipt=b"" if request.for_run else receipt.SerializeToString(),
             hits=-1,
         )
-        could_not_tune = request.handed_on and not request.provisional
-        if request.constraints.job and could_not_tune and not pick.is_jobs:
+        if request.constraints.job and request.handed_on and not pick.is_jobs:
             pick.episode = Episode.begin(GUESSED)
+        if external is not None and request.constraints.job and pick.candidates[0].verified:
+            if len(self._answered) >= CAPACITY:
+                self._answered.clear()
+            self._answered.add(request.problem.line)
         return pick, event.replacement
 
     def tell(self, news: sharing_pb2.ChooseRequest) -> None:

@@ -27,6 +27,7 @@ class Postponement:
     reason: str
     blank: frozenset[str]  # The paths of tensors that have to hold real values first.
     calls: int = 0
+    due: int = 0  # The pick's hits at which to look at the arguments again.
 
 
 @dataclass(slots=True)
@@ -42,18 +43,26 @@ class Pick:
     receipt: bytes = b""  # A CountPicksRequest.Count. Without one, its hits are not reported.
     hits: int = 0  # Raised by warm calls, without a lock; `reported` trails it.
     reported: int = 0
-    # For a default that stands in until a call can be judged: the hits at which to look again.
-    due: float = math.inf
-    postponement: Postponement | None = None
+    earlier_calls: int = 0  # With `hits`, the calls of its key in this epoch.
+    due: float = math.inf  # The hits from which a call has to ask `needs_a_look`.
+    postponement: Postponement | None = None  # For a default, until a call can be judged.
+    covered: "Pick | None" = None  # The daemon's answer, if this is the ranks' stand-in.
     move_has_come: Callable[[], bool] | None = None  # With it, the pick is always due.
 
     @property
     def name(self) -> str:
         return self.candidates[0].name
 
+    @property
+    def calls(self) -> int:
+        return self.earlier_calls + self.hits
+
     def needs_a_look(self) -> bool:
         """For one that is due."""
-        return self.move_has_come is None or self.move_has_come()
+        return self.is_over() or bool(self.postponement and self.hits >= self.postponement.due)
+
+    def is_over(self) -> bool:
+        return self.move_has_come is not None and self.move_has_come()
 
     def floors(self) -> set[int]:
         return {self.watch_key % _FLOORS, (self.neighbours_key or self.watch_key) % _FLOORS}

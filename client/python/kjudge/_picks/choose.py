@@ -10,6 +10,8 @@ from collections.abc import Callable
 
 from kjudge._base import fork
 from kjudge._base.warn import warn
+from kjudge._picks.progress import progress
+from kjudge._picks.stop_signals import before_a_stop
 from kjudge._transport.address import Address
 from kjudge._transport.connection import RETRY_PAUSE, Aborted, Connection
 from kjudge._transport.failover import NoDaemon, StoreAway
@@ -43,20 +45,40 @@ class HandedOn(Exception):
 
 
 class Lease:
-    def __init__(self, connection: Connection, order: sharing_pb2.Lease, is_last_try: bool) -> None:
+    def __init__(
+        self, connection: Connection, order: sharing_pb2.Lease, problem: str, is_last_try: bool
+    ) -> None:
         self.order = order
         self.is_last_try = is_last_try  # So its holder reports what it can, and hands nothing on.
         self.announced: collections.deque[str] = collections.deque(maxlen=2)
         self._connection = connection
+        self._problem = problem
+        self._to_try = len({order.reference, *order.entrants, *order.rechecks})
+        self._begun: set[str] = set()
+        self._is_being_stopped = False
+        self._renewing = threading.Lock()
 
     def announce(self, variant: str) -> None:
         """Renews the lease. The variant is blamed if this process is not heard from again."""
         self.announced.append(variant)
-        request = sharing_pb2.RenewLeaseRequest(fence=self.order.fence, variant=variant)
+        self._begun |= {variant} - {""}
+        count = max(self._to_try, len(self._begun))
+        progress.note(f"tuning {self._problem}, at {len(self._begun)} of {count} variants")
         try:
-            self._connection.call("RenewLease", request, sharing_pb2.RenewLeaseResponse)
+            self._renew(variant)
         except Error as error:
             raise LeaseEnded(error) from None
+
+    def blame_nothing(self) -> None:
+        self._is_being_stopped = True
+        with contextlib.suppress(Error):
+            self._renew("")
+
+    def _renew(self, variant: str) -> None:
+        with self._renewing:
+            suspect = "" if self._is_being_stopped else variant
+            request = sharing_pb2.RenewLeaseRequest(fence=self.order.fence, variant=suspect)
+            self._connection.call("RenewLease", request, sharing_pb2.RenewLeaseResponse)
 
     def end(self, results: list[Result]) -> None:
         request = sharing_pb2.EndLeaseRequest(fence=self.order.fence, results=results)
@@ -103,7 +125,8 @@ def _run(lease: Lease, tune: Tune) -> list[Result]:
     entry = (threading.get_ident(), lease.order.fence)
     _in_hand.held.append(entry)
     try:
-        return tune(lease)
+        with before_a_stop(lease.blame_nothing):
+            return tune(lease)
     except (Postponed, HandedOn, DeviceLost):
         raise
     except (Exception, KeyboardInterrupt) as error:
@@ -154,6 +177,8 @@ def choose(
     store_deadline = math.inf if wait_for_store else 0
     request.within_lease = _in_hand.innermost()
     has_handed_on = False
+    if not request.within_lease:
+        progress.begin()
 
     def attempt(address: Address) -> sharing_pb2.ChooseEvent:
         nonlocal deadline, has_handed_on
@@ -165,11 +190,12 @@ def choose(
                 if event.HasField("chosen"):
                     return event
                 if event.HasField("waiting"):
+                    progress.note(f"waiting while {request.problem.line} is tuned")
                     on_waiting()
                 if event.HasField("lease") and tune is not None:
                     connection.daemons.settle(address)  # Only this daemon knows the lease.
                     deadline = 0  # Its own calls wait for a daemon that goes away.
-                    lease = Lease(connection, event.lease, is_last_try=has_handed_on)
+                    lease = Lease(connection, event.lease, request.problem.line, has_handed_on)
                     has_handed_on |= _work(lease, tune, request)
                 deadline = time.monotonic() + connection.timeout
                 silence = connection.timeout + _HEARTBEAT

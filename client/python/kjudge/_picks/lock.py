@@ -91,6 +91,9 @@ class LockFile:
             raise NotFound(f"the lock file {self.path} has no pick for {line}")
         return list(by_hardware.values())
 
+    def has_op(self, op: str) -> bool:
+        return op in self._ops
+
     def check_variants(self, op: str, epoch: int | None, ours: Mapping[str, int]) -> None:
         """With no epoch, the variants of any will do, and so will an op that is not in the file."""
         if epoch is None:

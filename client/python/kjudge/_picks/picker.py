@@ -19,10 +19,12 @@ from kjudge._picks.episode import AGREED, GUESSED, Episode
 from kjudge._picks.hits import HitReporter
 from kjudge._picks.lock import LockFile
 from kjudge._picks.question import External, Question
-from kjudge._picks.rank_store import StoreLost
+from kjudge._picks.rank_store import StoreLost, running_store
+from kjudge._picks.stand_in import StandIn
 from kjudge._picks.watcher import Watcher
 from kjudge._transport.connection import Connection
 from kjudge._transport.failover import Denied
+from kjudge._transport.own_daemon import FailedStart
 from kjudge.errors import NotFound, Refused, Unreachable
 from kjudge.v1 import types_pb2
 
@@ -83,13 +85,20 @@ class Picker:
         requirements: Requirements,
         external: External | None = None,
         for_run: bool = False,
+        calls: int = 0,
     ) -> Pick:
-        """For a key with no fresh pick. One `for_run` is for the daemon's hardware, anywhere."""
+        """For a key with no fresh pick, after so many `calls` of it in this epoch.
+
+        One `for_run` is for the daemon's hardware, anywhere.
+        """
         constraints = self.constraints(requirements, self.cache.epoch)
         question = Question(key, problem, requirements, constraints, external, for_run)
         lock = self.settings.lock
         try:
-            pick = self._wait_for(question) if lock is None else self._from_lock(question, lock)
+            if lock is None:
+                pick = self._with_stand_in(question, calls)
+            else:
+                pick = self._from_lock(question, lock)
         except TuningFailed as failed:
             raise failed.cause from failed.cause.__cause__
         except (NotFound, Refused) as error:
@@ -97,11 +106,22 @@ class Picker:
                 self.cache.forget(key)
             raise
         if question.slot_key and pick.is_jobs:
-            self._agreement.remember(question.slot_key, key, pick.name)
+            self._agreement.remember(question.slot_key, key, (pick.covered or pick).name)
             self._courier.start()
         provisional = not (pick.candidates[0].verified or pick.guessed)
         if not (provisional and external is not None and external.may_tune_later):
             self.cache.put(key, pick)
+        return pick
+
+    def _with_stand_in(self, question: Question, calls: int) -> Pick:
+        for _ in range(2):  # The second time, the job's pick is missing only if it was ruled out.
+            pick = self._wait_for(question)
+            pick.earlier_calls = calls - pick.hits
+            store = running_store() if question.slot_key else None
+            if store is None or store.is_inherited:
+                break
+            if (cover := StandIn(store, question.slot_key).cover(question, pick)) is not None:
+                return cover
         return pick
 
     def _wait_for(self, question: Question) -> Pick:
@@ -111,13 +131,13 @@ class Picker:
         while True:
             try:
                 pick = self._decide(question)
-                if pick.move_has_come is None or not pick.move_has_come():
+                if not pick.is_over():
                     return pick
             except (StoreLost, _Overtaken):
                 continue
             except Unreachable as error:
                 waits = self.settings.on_unreachable == "agree" and not question.request.for_run
-                if not waits or time.monotonic() >= give_up:
+                if not waits or isinstance(error, FailedStart) or time.monotonic() >= give_up:
                     raise
                 if not has_said_why:
                     line = question.problem.line()
@@ -128,6 +148,8 @@ class Picker:
     def _decide(self, question: Question) -> Pick:
         """Raises Unreachable if it takes a daemon that is away."""
         stale = self.cache.latest(question.key)
+        if stale is not None and stale.covered is not None:
+            stale = replace(stale.covered, hits=stale.hits, reported=stale.hits)
         if stale is not None and stale.epoch != question.epoch:
             stale = None
         slot = self._agreement.slot(question.slot_key) if question.slot_key else None

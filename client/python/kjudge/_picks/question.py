@@ -23,6 +23,7 @@ class External:
     excluded: frozenset[str] = frozenset()
     any_reference: bool = False
     may_tune_later: bool = False  # So an untuned pick is not kept.
+    in_graph: str = ""  # As in ChooseRequest.
 
     def untried(self, problem: Problem, name: str = "") -> Candidate:
         """With no name, the default."""
@@ -46,6 +47,7 @@ class External:
             device_uuid=self.device.uuid,
             cannot_tune=self.tune is None,
             context=self.context,
+            in_graph=self.in_graph,
         )
 
 

@@ -25,7 +25,7 @@ class ChooseEvent(_message.Message):
     def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ..., is_jobs_pick: bool = ..., replacement: _Optional[str] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
+    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "in_graph", "is_repeat", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
     AGREED_FIELD_NUMBER: _ClassVar[int]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
@@ -37,6 +37,8 @@ class ChooseRequest(_message.Message):
     FOR_RUN_FIELD_NUMBER: _ClassVar[int]
     HANDED_ON_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
+    IN_GRAPH_FIELD_NUMBER: _ClassVar[int]
+    IS_REPEAT_FIELD_NUMBER: _ClassVar[int]
     MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
     OUTLIVED_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
@@ -54,13 +56,15 @@ class ChooseRequest(_message.Message):
     for_run: bool
     handed_on: bool
     host: str
+    in_graph: str
+    is_repeat: bool
     machine_id: str
     outlived: OutlivedLease
     problem: _types_pb2.Problem
     provisional: bool
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ..., is_repeat: bool = ..., in_graph: _Optional[str] = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
@@ -134,13 +138,14 @@ class GetJobResponse(_message.Message):
     def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ["created_unix_seconds", "episodes", "name", "ops", "pick_count", "picks", "threads", "used_unix_seconds"]
+    __slots__ = ["created_unix_seconds", "episodes", "name", "ops", "pick_count", "picks", "summary", "threads", "used_unix_seconds"]
     CREATED_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
     EPISODES_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     PICKS_FIELD_NUMBER: _ClassVar[int]
     PICK_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
     USED_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
     created_unix_seconds: int
@@ -149,9 +154,10 @@ class Job(_message.Message):
     ops: _containers.RepeatedCompositeFieldContainer[JobVariants]
     pick_count: int
     picks: _containers.RepeatedCompositeFieldContainer[JobPick]
+    summary: JobSummary
     threads: int
     used_unix_seconds: int
-    def __init__(self, name: _Optional[str] = ..., threads: _Optional[int] = ..., created_unix_seconds: _Optional[int] = ..., used_unix_seconds: _Optional[int] = ..., pick_count: _Optional[int] = ..., picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[JobVariants, _Mapping]]] = ..., episodes: _Optional[_Iterable[_Union[JobEpisode, _Mapping]]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., threads: _Optional[int] = ..., created_unix_seconds: _Optional[int] = ..., used_unix_seconds: _Optional[int] = ..., pick_count: _Optional[int] = ..., picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ..., ops: _Optional[_Iterable[_Union[JobVariants, _Mapping]]] = ..., episodes: _Optional[_Iterable[_Union[JobEpisode, _Mapping]]] = ..., summary: _Optional[_Union[JobSummary, _Mapping]] = ...) -> None: ...
 
 class JobEpisode(_message.Message):
     __slots__ = ["began_unix_seconds", "ended_unix_seconds", "epoch", "host", "id", "kind", "name", "problem"]
@@ -199,6 +205,39 @@ class JobPick(_message.Message):
     ruled_out: str
     spellings: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, epoch: _Optional[int] = ..., problem: _Optional[str] = ..., hardware: _Optional[str] = ..., requirements: _Optional[str] = ..., impl_id: _Optional[_Union[_types_pb2.ImplId, _Mapping]] = ..., name: _Optional[str] = ..., spellings: _Optional[_Iterable[str]] = ..., ruled_out: _Optional[str] = ..., replacement: _Optional[str] = ...) -> None: ...
+
+class JobSummary(_message.Message):
+    __slots__ = ["kernel_saved_ns", "predicted", "refusals", "refused", "reused", "tuned", "tuning_ns", "tuning_saved_ns", "untuned", "waiting_ns"]
+    class Refusal(_message.Message):
+        __slots__ = ["name", "problem", "reason"]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        PROBLEM_FIELD_NUMBER: _ClassVar[int]
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        problem: str
+        reason: str
+        def __init__(self, problem: _Optional[str] = ..., name: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+    KERNEL_SAVED_NS_FIELD_NUMBER: _ClassVar[int]
+    PREDICTED_FIELD_NUMBER: _ClassVar[int]
+    REFUSALS_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    REUSED_FIELD_NUMBER: _ClassVar[int]
+    TUNED_FIELD_NUMBER: _ClassVar[int]
+    TUNING_NS_FIELD_NUMBER: _ClassVar[int]
+    TUNING_SAVED_NS_FIELD_NUMBER: _ClassVar[int]
+    UNTUNED_FIELD_NUMBER: _ClassVar[int]
+    WAITING_NS_FIELD_NUMBER: _ClassVar[int]
+    kernel_saved_ns: int
+    predicted: int
+    refusals: _containers.RepeatedCompositeFieldContainer[JobSummary.Refusal]
+    refused: int
+    reused: int
+    tuned: int
+    tuning_ns: int
+    tuning_saved_ns: int
+    untuned: int
+    waiting_ns: int
+    def __init__(self, tuned: _Optional[int] = ..., predicted: _Optional[int] = ..., reused: _Optional[int] = ..., untuned: _Optional[int] = ..., refused: _Optional[int] = ..., refusals: _Optional[_Iterable[_Union[JobSummary.Refusal, _Mapping]]] = ..., tuning_ns: _Optional[int] = ..., waiting_ns: _Optional[int] = ..., tuning_saved_ns: _Optional[int] = ..., kernel_saved_ns: _Optional[int] = ...) -> None: ...
 
 class JobVariants(_message.Message):
     __slots__ = ["epoch", "op", "variants"]
