@@ -23,6 +23,7 @@ from kjudge._launch.ranks import Accord, has_other_ranks
 from kjudge._launch.settings import settings_for
 from kjudge._picks.cache import Pick
 from kjudge._picks.choose import Lease
+from kjudge.errors import NotFound
 
 MakeSubject = Callable[[Tolerance, str, Lease], Subject]
 
@@ -96,12 +97,15 @@ def known_pick(contest: Contest) -> str:
 def _decide(contest: Contest, make_subject: MakeSubject, time: Callable[[str], float]) -> str:
     with Guard() as guard:
         return _announce(contest, _fetch(contest, make_subject))
+    names = [name for name in contest.variants if name not in contest.excluded]
+    if isinstance(guard.fault, NotFound):  # All are ruled out, and the fastest may be a wrong one.
+        guard.report(f"inductor.{contest.family}", "it takes the default")
+        return names[0]
     if not has_other_ranks():
         guard.report(f"inductor.{contest.family}", "Inductor tunes by itself")
         return ""
     guard.report(f"inductor.{contest.family}", "the ranks settle it among themselves")
     accord = _accord(contest)
-    names = [name for name in contest.variants if name not in contest.excluded]
     if not accord.is_shared:
         return names[0]
     return str(accord.read() or accord.settle(min(names, key=time)))
