@@ -18,7 +18,7 @@ kjudge_folder(kjudge_local local PUBLIC kjudge_client PRIVATE kjudge_backends kj
 # Apart from the program, so that it can be fuzzed alone.
 kjudge_folder(kjudge_npy cli/files PUBLIC kjudge_core)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc cli/commands/*.cc)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc cli/commands/*.cc cli/launch/*.cc)
 add_executable(kjudge ${cli_sources})
 target_link_libraries(kjudge PRIVATE kjudge_inventory_pb kjudge_local kjudge_npy kjudge_usage_pb
   CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::SSL)

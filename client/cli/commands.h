@@ -18,7 +18,11 @@ struct Invocation {
 // An error with an empty message has been reported already, and only sets the exit status.
 using ClientAction = std::function<absl::Status(const Invocation&)>;
 using OfflineAction = std::function<absl::Status(const SharedFlags&, const Output&)>;
-using Action = std::variant<ClientAction, OfflineAction>;
+// Runs another program, and returns its exit status.
+struct WrappingAction {
+  std::function<absl::StatusOr<int>(const SharedFlags&, const Output&)> run;
+};
+using Action = std::variant<ClientAction, OfflineAction, WrappingAction>;
 
 // A function in commands/, which declares a command's flags and returns what it does.
 using CommandDefinition = Action(Flags&);
@@ -27,7 +31,7 @@ CommandDefinition StatusCommand, DevicesCommand, KernelsCommand, OpsCommand, Pro
     RulesCommand, SupportsCommand, PickCommand, ExplainCommand, TuneCommand, PlanCommand,
     RunCommand, JobCommand, PinCommand, UnpinCommand, BanCommand, UnbanCommand, ExportCommand,
     ImportCommand, BackupCommand, ForgetCommand, MissesCommand, TelemetryCommand, ReportCommand,
-    CertsCommand;
+    CertsCommand, LaunchCommand;
 
 struct Subcommand {
   const char* name;
@@ -36,31 +40,15 @@ struct Subcommand {
 
 // In the order of --help.
 inline constexpr auto kCommands = std::to_array<Subcommand>({
-    {"status", StatusCommand},
-    {"devices", DevicesCommand},
-    {"kernels", KernelsCommand},
-    {"ops", OpsCommand},
-    {"problems", ProblemsCommand},
-    {"supports", SupportsCommand},
-    {"pick", PickCommand},
-    {"explain", ExplainCommand},
-    {"tune", TuneCommand},
-    {"plan", PlanCommand},
-    {"run", RunCommand},
-    {"job", JobCommand},
-    {"rules", RulesCommand},
-    {"pin", PinCommand},
-    {"unpin", UnpinCommand},
-    {"ban", BanCommand},
-    {"unban", UnbanCommand},
-    {"export", ExportCommand},
-    {"import", ImportCommand},
-    {"backup", BackupCommand},
-    {"forget", ForgetCommand},
-    {"misses", MissesCommand},
-    {"telemetry", TelemetryCommand},
-    {"report", ReportCommand},
-    {"certs", CertsCommand},
+    {"launch", LaunchCommand},     {"status", StatusCommand}, {"devices", DevicesCommand},
+    {"kernels", KernelsCommand},   {"ops", OpsCommand},       {"problems", ProblemsCommand},
+    {"supports", SupportsCommand}, {"pick", PickCommand},     {"explain", ExplainCommand},
+    {"tune", TuneCommand},         {"plan", PlanCommand},     {"run", RunCommand},
+    {"job", JobCommand},           {"rules", RulesCommand},   {"pin", PinCommand},
+    {"unpin", UnpinCommand},       {"ban", BanCommand},       {"unban", UnbanCommand},
+    {"export", ExportCommand},     {"import", ImportCommand}, {"backup", BackupCommand},
+    {"forget", ForgetCommand},     {"misses", MissesCommand}, {"telemetry", TelemetryCommand},
+    {"report", ReportCommand},     {"certs", CertsCommand},
 });
 
 }  // namespace kjudge

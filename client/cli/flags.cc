@@ -1,13 +1,17 @@
 #include "client/cli/flags.h"
 
+#include <grpc/support/log.h>
+
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/output.h"
 #include "kernels/base/files.h"
+#include "kernels/base/host.h"
 #include "kernels/core/spelling.h"
 #include "kernels/core/workload.h"
+#include "proto/grpc_lifetime.h"
 
 namespace kjudge {
 namespace {
@@ -22,6 +26,9 @@ CLI::Option* Bind(CLI::App& app, const std::string& flag, const std::string& typ
 
 absl::StatusOr<Client> SharedFlags::Connect() const {
   if (epoch && job.empty() && lock_file.empty()) return Invalid("--epoch needs --job or --lock");
+  // gRPC would log each failed handshake, ahead of the error that explains it.
+  if (Environment("GRPC_VERBOSITY").empty()) gpr_set_log_function([](gpr_log_func_args*) {});
+  KeepGrpcUntilExit();
   ClientOptions options = connection;
   options.wait_for_daemon = false;
   // Set even when empty: with KJUDGE_JOB, a question typed in a job's shell would store a pick.

@@ -1,5 +1,3 @@
-#include <grpc/support/log.h>
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <deque>
@@ -10,22 +8,23 @@
 #include "client/cli/plain_streams.h"
 #include "client/transport/connection.h"
 #include "deploy/completions/words.h"
-#include "kernels/base/host.h"
 #include "kernels/base/terminal.h"
 #include "kernels/base/text.h"
-#include "proto/grpc_lifetime.h"
 
 namespace kjudge {
 namespace {
 
-absl::Status Perform(const Action& action, const SharedFlags& flags) {
+// Returns the exit status, unless there is an error to go by.
+absl::StatusOr<int> Perform(const Action& action, const SharedFlags& flags) {
   const Output out(flags.json);
-  if (const auto* offline = std::get_if<OfflineAction>(&action)) return (*offline)(flags, out);
-  // gRPC would log each failed handshake, ahead of the error that explains it.
-  if (Environment("GRPC_VERBOSITY").empty()) gpr_set_log_function([](gpr_log_func_args*) {});
-  KeepGrpcUntilExit();
+  if (const auto* wrapping = std::get_if<WrappingAction>(&action)) return wrapping->run(flags, out);
+  if (const auto* offline = std::get_if<OfflineAction>(&action)) {
+    KJ_RETURN_IF_ERROR((*offline)(flags, out));
+    return 0;
+  }
   KJ_ASSIGN_OR_RETURN(const Client client, flags.Connect());
-  return std::get<ClientAction>(action)({flags, out, client});
+  KJ_RETURN_IF_ERROR(std::get<ClientAction>(action)({flags, out, client}));
+  return 0;
 }
 
 int ExitStatusOf(const absl::Status& status) {
@@ -72,7 +71,10 @@ int RunCommandLine(int argc, char** argv) {
     if (error.get_exit_code() != 0 && app.get_subcommands().empty()) return ComplainOfCommand(app);
     return app.exit(error) == 0 ? 0 : 2;
   }
-  absl::Status status = Perform(actions.at(app.get_subcommands()[0]->get_name()), shared);
+  const absl::StatusOr<int> outcome =
+      Perform(actions.at(app.get_subcommands()[0]->get_name()), shared);
+  if (outcome.ok() && *outcome != 0) return *outcome;
+  absl::Status status = outcome.status();
   if (status.ok() && !std::cout.flush())
     status = absl::InternalError("cannot write to standard output");
   if (!status.message().empty()) std::cerr << "kjudge: " << status.message() << "\n";

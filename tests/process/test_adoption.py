@@ -7,6 +7,7 @@ import weakref
 
 import pytest
 import torch
+import torch._dynamo
 import triton
 import triton.language as tl
 from harness import load_module
@@ -24,7 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
 KERNEL = """
 import triton, triton.language as tl
 
-@triton.autotune([triton.Config({{"BLOCK": b}}) for b in (16, 32)], ["N"], do_bench=lambda f, **_: 1)
+configs = [triton.Config({{"BLOCK": block}}) for block in (16, 32)]
+
+@triton.autotune(configs, ["N"], do_bench=lambda f, **_: 1)
 @triton.jit
 def kernel(x, out, N, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -214,6 +217,54 @@ def test_a_call_that_cannot_be_judged_yet_still_gets_a_timed_config(serving, job
         assert kernel.best_config is configs[1]
     judged, meanwhile = ops_of(serving, job)
     assert meanwhile == f"{judged}.unverified"
+
+
+@triton.jit
+def wait_for_peers(signal_pad):
+    pass
+
+
+@triton.jit
+def collective(x, out, N, BLOCK: tl.constexpr):
+    wait_for_peers(out)
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, 2 * tl.load(x + at))
+
+
+def in_step(launch, quantiles):
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+    return [1.0] * 3
+
+
+@pytest.mark.parametrize(
+    ("kernel", "clock", "sign"), [(collective, Clock(), "signal_pad"), (double, in_step, "barrier")]
+)
+def test_what_needs_every_rank_is_left_to_triton(
+    client, job, tmp_path, capsys, kernel, clock, sign
+):
+    assert multiplies(tuner_of(kernel, blocks(16, 32), do_bench=clock), 2)
+    assert f"is left to Triton, since `{sign}`" in capsys.readouterr().err
+    assert job not in client.jobs()
+    use_settings(tmp_path, "* leave=false")
+    assert multiplies(tuner_of(kernel, blocks(16, 32), do_bench=clock), 2)
+    assert job in client.jobs()
+
+
+def test_dynamo_does_not_compile_the_takeover():
+    hook.hide_from_dynamo(torch._dynamo.eval_frame)
+    kernel, graphs = tuner_of(scaled, with_a_wrong_one(10, 0), Delegating, do_bench=Clock()), []
+    kernel.configs[0].pre_hook = lambda arguments: None  # Dynamo breaks its graph at such a kernel.
+
+    @torch.compile(backend=lambda graph, inputs: graphs.append(graph) or graph)
+    def model(x):
+        out = torch.empty_like(x)
+        kernel[grid](x + 1, out, 64)
+        return out - 1
+
+    x = normal(64)
+    assert model(x).equal(10 * (x + 1) - 1)
+    assert len(graphs) == 2
 
 
 def test_a_warning_that_is_an_error_does_not_end_the_call(capsys):

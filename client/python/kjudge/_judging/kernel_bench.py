@@ -65,7 +65,7 @@ class Bench:
         self.launch = launch.with_tensors(self._stand_in)
 
     def claim_blank_inputs(self, insists: bool) -> list[Slot]:
-        """Those that need fresh values. If it `insists`, it raises Unjudgeable if some can get none."""
+        """Those that need fresh values. `insists` raises Unjudgeable if some can get none."""
         blank = [path for path, tensor in self.read.items() if values.is_blank(tensor)]
         aliases = {path: self._written_over(path) for path in blank if path not in self.written}
         in_place = {*blank, *(other for others in aliases.values() for other in others)}

@@ -84,7 +84,7 @@ class Launch:
 
     @property
     def has_own_clock(self) -> bool:
-        """Whether the tuner was given a `do_bench`: as an argument, by a subclass, or afterwards."""
+        """Whether it has a `do_bench` from an argument, a subclass or an assignment."""
         found = inspect.getattr_static(self.tuner, "do_bench", None)
         is_tritons = isinstance(found, functools.cached_property) and (
             found.func.__module__ == "triton.runtime.autotuner"

@@ -30,7 +30,7 @@ def current_job() -> str:
 
 
 def _slurm_step() -> str:
-    """Empty unless this is one of a step's several tasks. Many launches may share any other step."""
+    """Empty unless this is one of a step's several tasks. Launches may share any other step."""
     job, step = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURM_STEP_ID", "")
     tasks = ranks.number_in("SLURM_STEP_NUM_TASKS") or ranks.number_in("SLURM_NTASKS")
     is_shell = "SLURM_PTY_PORT" in os.environ

@@ -52,7 +52,7 @@ def swap(key: str, desired: str) -> str | None:
 
 
 class Accord:
-    """One choice, on which ranks that met a fault agree with each other and with those that did not.
+    """One choice, on which ranks agree whether or not they met a fault.
 
     The first to write wins, and nobody waits.
     """

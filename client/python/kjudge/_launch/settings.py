@@ -23,7 +23,7 @@ _SETTINGS = "leave, rtol=NUMBER, atol=NUMBER, check=false and check=MODULE:FUNCT
 
 
 class KernelSettings(NamedTuple):
-    leave: bool = False
+    leave: bool | None = None  # None if no line says.
     rtol: float | None = None
     atol: float | None = None
     check: Callable[[Any, Any], object] | bool | None = None
@@ -66,10 +66,11 @@ def settings_for(*names: str) -> KernelSettings:
     values = {
         k: v for line in _lines if any(map(line.names, names)) for k, v in line.values.items()
     }
-    if values.get("leave", "false").lower() != "false":
+    leave = values["leave"].lower() != "false" if "leave" in values else None
+    if leave:
         return KernelSettings(leave=True)
     rtol, atol = (float(values[name]) if name in values else None for name in ("rtol", "atol"))
-    return KernelSettings(False, rtol, atol, _check_named(values.get("check", "true")))
+    return KernelSettings(leave, rtol, atol, _check_named(values.get("check", "true")))
 
 
 def _parse(place: str, pattern: str, *words: str) -> _Line:

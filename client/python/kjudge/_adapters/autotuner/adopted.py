@@ -1,4 +1,4 @@
-"""Shared tuning for a kernel whose author did not ask for it, and so could not name or prepare it."""
+"""Shared tuning for a kernel whose author did not ask for it, and so did not prepare it."""
 
 import threading
 from collections.abc import Hashable
@@ -7,6 +7,7 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner, Config
 
 from kjudge._adapters.autotuner import native, unaided
+from kjudge._adapters.autotuner.communication import sign_of_communication
 from kjudge._adapters.autotuner.native import Args, Kwargs
 from kjudge._adapters.autotuner.offers import Offer
 from kjudge._adapters.autotuner.tuning import SharedTuning, Untried
@@ -29,7 +30,7 @@ _LONGEST_PLAIN_NAME = 180  # It leaves room for what may be added.
 
 
 def adopted(tuner: Any) -> "AdoptedTuning | None":
-    """None if the settings leave it alone."""
+    """None if it is to be left alone."""
     versions.require("triton")
     plain = native.name_of(tuner)[-_LONGEST_PLAIN_NAME:]
     settings_of_configs = [config.all_kwargs() for config in tuner.configs]
@@ -37,6 +38,12 @@ def adopted(tuner: Any) -> "AdoptedTuning | None":
     apart = f"{plain}.{revision_of(tuner.fn, None, settings_of_configs, hooks) >> 16:012x}"
     settings = settings_for(native.name_of(tuner), apart)
     if settings.leave:
+        return None
+    if settings.leave is None and (sign := sign_of_communication(tuner)):
+        guard.say_once(
+            f"{plain} is left to Triton, since `{sign}` suggests that its ranks must tune it "
+            "together; if not, give it leave=false in a file of settings"
+        )
         return None
     tolerance = Tolerance(settings.rtol, settings.atol, settings.check)
     return AdoptedTuning(tuner, plain if _owns_its_name(tuner) else apart, apart, tolerance)
@@ -81,7 +88,7 @@ class _Guarded(SharedTuning):
     def _in_place_of(
         self, untried: Untried, pick: Pick, tuner: Any, args: Args, kwargs: Kwargs
     ) -> Any:
-        """Triton would have timed the configs, so the first must not be all that the program gets."""
+        """Triton would have timed the configs, so the program must get more than the first."""
         if pick.postponement is None or self._op.tolerance.check is False:
             return untried
         if (can_compare := bool(pick.postponement.blank)) not in self._meanwhile:

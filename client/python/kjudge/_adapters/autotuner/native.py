@@ -1,4 +1,4 @@
-"""Triton's own ways with a tuner. It imports little, since it has to work when the rest does not."""
+"""Triton's own ways with a tuner. It imports little, so as to work when the rest does not."""
 
 import copy
 import re
