@@ -21,6 +21,9 @@ kjudge_folder(kjudge_judge judge PUBLIC kjudge_reference kjudge_runtime)
 kjudge_lint_together(kjudge_judge_lint kjudge_runtime kjudge_reference kjudge_judge)
 
 add_subdirectory(cpu)
+# _Float16's conversions come from the static libgcc, since RHEL 9's shared one lacks them.
+target_link_libraries(kjudge_reference PRIVATE gcc)
+target_link_libraries(kjudge_cpu PRIVATE gcc)
 
 add_library(kjudge_backends backends.cc extra_kernels.cc)
 target_link_libraries(kjudge_backends PUBLIC kjudge_runtime PRIVATE kjudge_cpu)

@@ -5,7 +5,11 @@ project(kjudge_wheel LANGUAGES NONE)
 
 add_custom_target(programs ALL "${PROJECT_SOURCE_DIR}/build-programs" USES_TERMINAL)
 install(CODE "
-  execute_process(COMMAND \"${PROJECT_SOURCE_DIR}/stage-programs\" \"\${CMAKE_INSTALL_PREFIX}/kjudge/_native\"
+  set(prefix \"\${CMAKE_INSTALL_PREFIX}/kjudge/_native\")
+  execute_process(COMMAND \"${PROJECT_SOURCE_DIR}/stage-programs\" \"\${prefix}\"
+    COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(
+    COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/lower_versions.py\" \"\${prefix}\"
     COMMAND_ERROR_IS_FATAL ANY)")
 install(FILES ../../client/python/kjudge.pth DESTINATION .)
 foreach(program kjudge kjudged kjudge-worker)
