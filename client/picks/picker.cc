@@ -114,7 +114,9 @@ absl::Status Picker::WaitOutOutage(const Query& query,
   constexpr std::chrono::milliseconds kBetweenTries{200};
   const auto give_up = DeadlineIn(tuning_timeout_);
   absl::Status status = ask();
-  for (bool said = false; IsOutage(status) && DeadlineIn(kBetweenTries) < give_up; said = true) {
+  for (bool said = false;
+       IsOutage(status) && !IsFailedStart(status) && DeadlineIn(kBetweenTries) < give_up;
+       said = true) {
     if (!said) {
       PrintWarning(absl::StrCat("waiting for the pick for ", FormatProblem(query.problem()),
                                 ", so that ranks do not differ: ", status.message()));
