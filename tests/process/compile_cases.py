@@ -2,6 +2,7 @@
 
 import collections
 import importlib
+import math
 import os
 import sys
 import time
@@ -26,7 +27,7 @@ def _product(name, seconds, factor=1):
         calls[name] += 1
         if name == plant.get("short_of_memory"):
             raise MemoryError
-        time.sleep(seconds)
+        interpreted.pretend(seconds)
         torch.mm(a, b, out=out).mul_(factor)
         if name == "vandal":
             a.mul_(2)
@@ -39,8 +40,8 @@ def _product(name, seconds, factor=1):
 PRODUCTS = {
     choice.name: choice
     for choice in (
-        _product("usual", 0.06),
-        _product("quick", 0.004),
+        _product("usual", 100),
+        _product("quick", 10),
         _product("wrong", 0, factor=1.25),
         _product("vandal", 0),
         _product("raises", 0),
@@ -58,7 +59,8 @@ def warm_up():
 
 
 def run(case, arguments):
-    torch.manual_seed(os.getpid())
+    torch.manual_seed(0)
+    interpreted.use_pretended_time()
     if version := arguments.pop("version", None):
         torch.__version__ = version
     if arguments.pop("adopted", True):
@@ -158,17 +160,9 @@ def _on_the_interpreter(function, inputs, plain=None, finish=lambda output, *_: 
     }
 
 
-def _plant(cost, wrong, output="out_ptr"):
-    interpreted.plant.update(
-        cost=lambda name, settings: cost(collections.defaultdict(int, settings)),
-        wrong=lambda name, settings: wrong and wrong.items() <= settings.items(),
-        output=output,
-    )
-
-
 def triton_product(wrong):
     """With no library's call to compare with, and a ReLU to fuse. The wrong one is the fastest."""
-    _plant(lambda s: 0 if wrong.items() <= s.items() else 0.02, wrong)
+    interpreted.plant.update(wrong=wrong)
     _keep_choices(mm, lambda choices: _one_of_each_design(choices)[:4])
     inputs = [torch.randn(32, 32), torch.randn(32, 32)]
     return _on_the_interpreter(
@@ -180,7 +174,7 @@ def triton_product(wrong):
 
 
 def convolution(wrong):
-    _plant(lambda s: 0, wrong)
+    interpreted.plant.update(wrong=wrong)
     conv = importlib.import_module("torch._inductor.kernel.conv")
     _keep_choices(conv, _one_of_each_design)
     inputs = [torch.randn(1, 4, 6, 6), torch.randn(4, 4, 2, 2)]
@@ -206,23 +200,19 @@ def pointwise(wrong=None, in_place=False, mask=False, workers=False, descent=Fal
     """A block of 256 with 4 warps is the fastest, and the cost rises with each doubling from it."""
 
     def cost(settings):
-        if wrong and wrong.items() <= settings.items():
-            return 0
-        steps = abs(settings["XBLOCK"].bit_length() - 9) + abs(
-            settings["num_warps"].bit_length() - 3
-        )
-        return 0.004 * 8**steps if steps < 2 else 0.06
+        steps = abs(math.log2(settings["XBLOCK"] / 256)) + abs(math.log2(settings["num_warps"] / 4))
+        return 10 * 3**steps
 
     def function(x, kept):
         return x.mul_(kept) if in_place else x * kept + 1
 
-    _plant(cost, wrong)
+    interpreted.plant.update(wrong=wrong, cost=cost)
     if workers:
         config.compile_threads, config.worker_start_method = 2, "fork"
         interpreted.turn_on()
         pool = torch._inductor.async_compile.AsyncCompile
         pool.warm_pool()
-        while not pool.use_process_pool():
+        while not pool().use_process_pool():
             time.sleep(0.01)
     inputs = [torch.randn(512), torch.ones(512, dtype=torch.int64) if mask else torch.randn(512)]
     seen = _on_the_interpreter(
@@ -234,7 +224,7 @@ def pointwise(wrong=None, in_place=False, mask=False, workers=False, descent=Fal
 
 def reduction(wrong):
     """On a device that has registers, for which Inductor would try half the winner's block too."""
-    _plant(lambda s: 0, wrong)
+    interpreted.plant.update(wrong=wrong)
     properties = DeviceProperties.create(torch.device("cpu"))._replace(regs_per_multiprocessor=1)
     DeviceProperties.create = lambda _: properties
     inputs = [torch.randn(1, 2, 4096)]
@@ -251,7 +241,7 @@ def add_up(x, SCALE: tl.constexpr, out_ptr, n, BLOCK: tl.constexpr):
 
 def own_kernel(wrong):
     """The program's own autotuned kernel, which adds to what its output holds."""
-    _plant(lambda s: 0, wrong)
+    interpreted.plant.update(wrong=wrong)
     configs = [triton.Config({"BLOCK": size}) for size in (128, 64, 32)]
     tuned = triton.autotune(configs, ["n"], do_bench=None)(add_up)
 
@@ -285,11 +275,11 @@ def cpp_templates(kind):
 
 
 def attention(queries, wrong, backward=False):
-    """With under 128 queries it decodes, and each block size then splits the keys in its own way."""
+    """With under 128 queries it decodes, where each block size splits the keys in its own way."""
     from torch.nn.attention.flex_attention import flex_attention
 
     interpreted.turn_on_attention()
-    _plant(lambda s: 0, wrong, "arg_DQ" if backward else "out_ptr")
+    interpreted.plant.update(wrong=wrong, output="arg_DQ" if backward else "out_ptr")
     choices = torch._inductor.virtualized.V.choices
     heuristics = sys.modules[type(choices.get_config_heuristics("cpu")).__module__]
     sizes = (128, 64, 32)
@@ -317,7 +307,7 @@ def subgraphs():
 
     @torch.library.custom_op("cases::square", mutates_args=())
     def square(x: torch.Tensor) -> torch.Tensor:
-        time.sleep(0.06)
+        interpreted.pretend(100)
         return x @ x
 
     def right(x):

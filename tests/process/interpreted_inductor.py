@@ -24,12 +24,26 @@ from torch._inductor import config, scheduler
 from torch._inductor.codecache import PyCodeCache
 from torch._inductor.runtime import triton_helpers, triton_heuristics
 from torch._inductor.runtime.benchmarking import benchmarker
+from triton.backends.compiler import GPUTarget
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
 launches = collections.Counter()  # By kernel and settings.
-# Functions of a kernel's name and its settings, and the argument that a wrong kernel spoils.
-plant = {"wrong": None, "cost": None, "output": "out_ptr"}
+# Kernels with the wrong settings spoil that output, and cost nothing. By default the others cost
+# three times as much as the one before.
+plant = {"wrong": None, "output": "out_ptr", "cost": None}
+_pretended = [0.0]
+
+
+def use_pretended_time():
+    """Whoever times a call then sees its pretended seconds, beside which load is nothing."""
+    real = time.perf_counter
+    time.perf_counter = lambda: real() + _pretended[0]
+    time.perf_counter_ns = lambda: int(time.perf_counter() * 1e9)
+
+
+def pretend(seconds):
+    _pretended[0] += seconds
 
 
 class Binary:
@@ -64,18 +78,22 @@ class Binary:
             n: int(v) for n, v in re.findall(r"(BLOCK_\w+) : tl.constexpr = (\d+)", kernel.src)
         }
         settings["num_warps"] = self.metadata.num_warps
-        launches[self.name, tuple(sorted(settings.items()))] += 1
+        launch = (self.name, tuple(sorted(settings.items())))
+        launches[launch] += 1
         InterpretedFunction(kernel.fn)[given[:3]](*arguments)
-        if plant["cost"]:
-            time.sleep(plant["cost"](self.name, settings))
-        if plant["wrong"] and plant["wrong"](self.name, settings):
+        if plant["wrong"] and plant["wrong"].items() <= settings.items():
             spoiled = [value for name, value in named.items() if plant["output"] in name]
             spoiled[-1].data.mul_(1.25)
+        else:
+            rivals = [other for other in launches if other[0] == self.name]
+            pretend(plant["cost"](settings) if plant["cost"] else 10 * 3 ** rivals.index(launch))
 
 
 def turn_on():
     config.cpu_backend = "triton"
     triton.compile = lambda source, target, options: Binary(source, options)
+    target = GPUTarget("cuda", 80, 32)  # For torch's look at what the program's own kernels write.
+    triton.runtime.driver.set_active(types.SimpleNamespace(get_current_target=lambda: target))
     triton_heuristics.CompiledKernel = Binary
     triton_helpers.libdevice.exp2 = lambda x: tl.math.exp2(x)
     triton_helpers.libdevice.log2 = lambda x: tl.math.log2(x)

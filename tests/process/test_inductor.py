@@ -1,4 +1,4 @@
-"""torch.compile's choices go through kjudge. test_inductor_long.py runs this on the oldest torch."""
+"""torch.compile's choices go through kjudge. A long test runs these on the oldest torch."""
 
 import os
 import subprocess
@@ -217,7 +217,7 @@ def test_attention_templates_outvote_a_wrong_default(host, daemon, job, op, argu
 
 def test_subgraphs_are_checked_too(host, daemon, job):
     module = "import torch._inductor.kernel.custom_op"
-    if PYTHON != sys.executable and subprocess.run([PYTHON, "-c", module], check=False).returncode:
+    if sys.executable != PYTHON and subprocess.run([PYTHON, "-c", module], check=False).returncode:
         pytest.skip("this torch cannot tune custom ops")
     assert host.run("subgraphs", job())["is_right"]
     (name,) = refusals(daemon)

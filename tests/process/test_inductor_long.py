@@ -78,7 +78,8 @@ def test_every_hook_works_on_the_oldest_torch():
         python = f"{folder}/bin/python"
         run(sys.executable, "-m", "venv", folder)
         torch = f"torch=={OLDEST[0]}.{OLDEST[1]}.0"
-        run(python, "-m", "pip", "install", torch, "numpy", "grpcio", "protobuf")
+        # The interpreter of that torch's Triton fails with a later NumPy.
+        run(python, "-m", "pip", "install", torch, "numpy==2.2.*", "grpcio", "protobuf")
         tests = [
             sys.executable,
             "-m",
