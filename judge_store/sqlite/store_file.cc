@@ -149,6 +149,8 @@ absl::StatusOr<Database> OpenStoreFile(const std::string& path,
                        "journal_size_limit = 16777216"));
   // Or a long append would copy a page to a temporary file for each record, in case of a rollback.
   KJ_RETURN_IF_ERROR(database.Execute("PRAGMA temp_store = MEMORY"));
+  // The default of 2 MB spills during a large write.
+  KJ_RETURN_IF_ERROR(database.Execute("PRAGMA cache_size = -16384"));
   KJ_RETURN_IF_ERROR(Migrate(database, migrations));
   return database;
 }

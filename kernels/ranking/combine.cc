@@ -22,6 +22,8 @@ CombinedTiming Summarise(std::span<const Observation> of_kernel) {
                         .observations = of_kernel};
   for (const Observation& observation : of_kernel) {
     const Measurement& value = observation.value;
+    timing.failed |= value.failure != Failure::kNone;
+    timing.retakes = std::max(timing.retakes, value.retakes);
     if (!IsTiming(value)) continue;
     timing.error = std::max(timing.error, value.error);
     if (!timing.timed || (timing.contended && !value.contended)) {
@@ -125,6 +127,24 @@ void CombineRuns(CombinedTimings& timings) {
   }
 }
 
+// Revisions are hashes, so guesses from their even spread touch far less of a long list than
+// halving does. It gives up with null, since nothing makes them even.
+const CombinedTiming* GuessAt(uint64_t revision, std::span<const CombinedTiming> part) {
+  constexpr int kMostGuesses = 8;
+  uint64_t low = 0;
+  uint64_t high = UINT64_MAX;
+  for (int guess = 0; guess < kMostGuesses && !part.empty(); ++guess) {
+    const double share = static_cast<double>(revision - low) / static_cast<double>(high - low);
+    const size_t at =
+        std::min(static_cast<size_t>(share * static_cast<double>(part.size())), part.size() - 1);
+    if (part[at].revision == revision) return &part[at];
+    const bool is_after = part[at].revision < revision;
+    (is_after ? low : high) = part[at].revision;
+    part = is_after ? part.subspan(at + 1) : part.first(at);
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 bool CombinedTiming::Uses(const Measurement& measurement) const {
@@ -151,6 +171,12 @@ CombinedTimings Combine(std::span<const Observation> observations) {
 }
 
 const CombinedTiming* FindTiming(const CombinedTimings& timings, const ImplId& kernel) {
+  constexpr size_t kLong = 256;
+  const CombinedTiming* guessed =
+      timings.size() < kLong
+          ? nullptr
+          : GuessAt(kernel.kernel_revision_hash, {timings.data(), timings.size()});
+  if (guessed != nullptr && *guessed->kernel == kernel) return guessed;
   const auto* found = std::ranges::partition_point(timings, [&](const CombinedTiming& timing) {
     return timing.revision == kernel.kernel_revision_hash
                ? *timing.kernel < kernel

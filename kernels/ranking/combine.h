@@ -15,6 +15,8 @@ struct CombinedTiming {
   std::span<const Observation> observations;  // Failures and outdated ones too.
   bool timed = false;                         // Whether any observation is a usable timing.
   bool contended = false;                     // Whether all of those are contended.
+  bool failed = false;                        // Whether any observation is a failure.
+  uint8_t retakes = 0;                        // The most of any.
   int64_t kernel_ns = 0;
   int64_t layout_ns = 0;
   double error = 0;

@@ -25,7 +25,7 @@ class Refusal {
 // A wrong result or an imported failure counts on every host; others may be one host's own. A null
 // host is any.
 const Measurement* FailureOn(const RankEntry& entry, const std::string* host) {
-  if (entry.timing == nullptr) return nullptr;
+  if (entry.timing == nullptr || !entry.timing->failed) return nullptr;
   for (const Observation& observation : entry.timing->observations) {
     const Measurement& value = observation.value;
     if (value.failure == Failure::kWrong ||

@@ -28,10 +28,9 @@ struct VariantRecord {
     const VariantVerdict* verdict = verdicts.On(variant.id);
     judged = verdict != nullptr || verdicts.context == 0;
     if (verdict != nullptr && verdict->ruling == Ruling::kFailed) unusable = &verdict->reason;
-    if (timing == nullptr) return;
+    if (timing == nullptr || !timing->failed) return;
     for (const Observation& observation : timing->observations) {
       const Measurement& value = observation.value;
-      retakes = std::max<int>(retakes, value.retakes);
       if (value.failure == Failure::kNone) continue;
       if (!judged && IsVerdict(value)) {
         timed = false;  // It failed in another context, and gets a fresh trial in this one.
@@ -42,7 +41,7 @@ struct VariantRecord {
     }
   }
 
-  bool WantsRetake() const { return timed && timing->contended && retakes < kMaxRetakes; }
+  bool WantsRetake() const { return timed && timing->contended && timing->retakes < kMaxRetakes; }
 
   const std::string* name;
   const CombinedTiming* timing;
@@ -51,7 +50,6 @@ struct VariantRecord {
   const std::string* unusable;  // Why.
   bool judged = false;
   bool wrong = false;
-  int retakes = 0;
 };
 
 // In place of tuning a problem on which nothing has been tried, where a prediction allows.

@@ -1,3 +1,4 @@
+#include "kernels/ranking/combine.h"
 #include "kernels/ranking/price.h"
 #include "tests/unit/ranking_world.h"
 
@@ -352,6 +353,21 @@ TEST(Noise, AnAnchorTiesALaterRunToAnEarlierOne) {
   world.Record(NegKernel("new"), on_a_slow_day, NegKernel("old").id);
   EXPECT_EQ(world.Winner().name, "new");
   EXPECT_EQ(world.Winner().kernel_ns, 75);
+}
+
+TEST(Combine, EachOfManyKernelsIsFoundHoweverTheirRevisionsAreSpread) {
+  for (const uint64_t step : {uint64_t{0}, uint64_t{3}, uint64_t{0x9E37'79B9'7F4A'7C15}}) {
+    std::vector<ImplId> kernels;
+    kernels.reserve(1000);
+    for (uint64_t i = 0; i < 1000; ++i)
+      kernels.push_back({"cpu", "neg", {DType::kF32}, std::to_string(i), i * step});
+    std::ranges::sort(kernels, std::less<>());
+    std::vector<Observation> observations;
+    for (size_t i = 0; i < kernels.size(); i += 2) observations.push_back({.kernel = &kernels[i]});
+    const CombinedTimings timings = Combine(observations);
+    for (size_t i = 0; i < kernels.size(); ++i)
+      EXPECT_EQ(FindTiming(timings, kernels[i]), i % 2 == 0 ? &timings[i / 2] : nullptr);
+  }
 }
 
 }  // namespace
