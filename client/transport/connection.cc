@@ -149,18 +149,18 @@ absl::Status Connection::AskEach(absl::FunctionRef<absl::Status(const Route&)> a
 
 absl::Status Connection::AskOrStart(absl::FunctionRef<absl::Status(const Route&)> attempt,
                                     bool may_start) {
-  constexpr std::chrono::seconds kToConnect{2};
+  constexpr std::chrono::seconds kToConnect{1};
   absl::Status status = AskEachOnce(attempt);
   if (!own_) return status;
-  if (may_start && IsDaemonAway(status) && !IsDaemonStarting(status)) {
+  // Twice, since a daemon may be stopping, and since after a start that failed late the next one
+  // waits to hear why.
+  for (int round = 0; round < 2 && may_start && IsDaemonAway(status) && !IsDaemonStarting(status);
+       ++round) {
     KJ_ASSIGN_OR_RETURN(const bool started, own_->Start());
+    if (!started && !address().IsListening()) break;
     if (started) waited_for_start_until_ = std::chrono::system_clock::now();
-    if (!address().IsListening() && !started) return status;
     channel()->WaitForConnected(DeadlineIn(kToConnect));
     status = AskEachOnce(attempt);
-    // After a start that failed late, the next one waits to hear why.
-    if (started && IsDaemonAway(status) && !IsDaemonStarting(status))
-      KJ_RETURN_IF_ERROR(own_->Start().status());
   }
   if (!IsDaemonAway(status)) own_->NoteAnswer();
   return status;

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <filesystem>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
@@ -68,6 +69,13 @@ absl::StatusOr<std::string> RunOnDemand(const Address& address) {
   return absl::InternalError(said.empty() ? words[0] + " failed" : std::string(said));
 }
 
+// As after `/opt/kjudge/bin/kjudged & program`.
+bool ComesUpSoon(const Address& address) {
+  for (int tries = 0; tries < 50 && !address.IsListening(); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  return address.IsListening();
+}
+
 }  // namespace
 
 absl::StatusOr<bool> OwnDaemon::Start() {
@@ -84,6 +92,7 @@ absl::StatusOr<bool> OwnDaemon::Start() {
     if (!said->empty()) PrintWarning(*said);
     return true;
   }
+  if (absl::IsNotFound(said.status()) && failure_.ok() && ComesUpSoon(address_)) return false;
   failure_ = Error(absl::StatusCode::kUnavailable, "no daemon answers at ", address_.ToString(),
                    ", and none can be started: ", said.status().message(),
                    ". To use one that runs elsewhere, set KJUDGE_SERVER");

@@ -4,22 +4,40 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 
+#include "judge_store/sqlite/sqlite_store.h"
 #include "judge_store/sqlite/store_file.h"
 #include "kernels/base/host.h"
 
 namespace kjudge {
 namespace {
 
-// Where the path is, or would be made. Null for a local disk.
-const char* NetworkFileSystemOf(std::filesystem::path path) {
+// Of where the path is, or would be made.
+uint32_t FileSystemTypeOf(std::filesystem::path path) {
   struct statfs system = {};
-  while (statfs(path.c_str(), &system) != 0) {
-    if (!path.has_relative_path()) return nullptr;
-    path = path.parent_path();
+  while (statfs(path.c_str(), &system) != 0 && path.has_relative_path()) path = path.parent_path();
+  return system.f_type;
+}
+
+// Several machines may mount these too, though a store that is put on one is not refused.
+const char* ShareableFileSystemName(uint32_t type) {
+  constexpr auto kNames = std::to_array<std::pair<uint32_t, const char*>>({{0x18031977, "WEKA"},
+                                                                           {0xAAD7AAEA, "PanFS"},
+                                                                           {0x01161970, "GFS2"},
+                                                                           {0x7461636F, "OCFS2"},
+                                                                           {0x01021997, "9P"},
+                                                                           {0x65735546, "FUSE"}});
+  for (const auto& [known, name] : kNames) {
+    if (known == type) return name;
   }
-  return NetworkFileSystemName(system.f_type);
+  return nullptr;
+}
+
+bool IsOnALocalDisk(const std::string& path) {
+  const uint32_t type = FileSystemTypeOf(path);
+  return NetworkFileSystemName(type) == nullptr && ShareableFileSystemName(type) == nullptr;
 }
 
 // Anybody may have made that name first.
@@ -32,8 +50,7 @@ bool MakePrivateDirectory(const std::string& path) {
 absl::StatusOr<DataDirectory> OnALocalDisk(const std::string& why) {
   for (const char* parent : {"/var/tmp", "/tmp"}) {
     const std::string path = absl::StrCat(parent, "/kjudge-", getuid());
-    if (NetworkFileSystemOf(path) == nullptr && MakePrivateDirectory(path))
-      return DataDirectory{path, why};
+    if (IsOnALocalDisk(path) && MakePrivateDirectory(path)) return DataDirectory{path, why};
   }
   return Error(absl::StatusCode::kFailedPrecondition, why,
                ", and neither /var/tmp nor /tmp can take the store; name a directory on a local "
@@ -47,9 +64,14 @@ absl::StatusOr<DataDirectory> DefaultDataDirectory() {
   const std::string home = Environment("HOME");
   if (state.empty() && home.empty()) return OnALocalDisk("HOME is not set");
   const std::string usual = (state.empty() ? home + "/.local/state" : state) + "/kjudge";
-  const char* network = NetworkFileSystemOf(usual);
-  if (network == nullptr) return DataDirectory{usual, ""};
-  return OnALocalDisk(absl::StrCat(state.empty() ? home : state, " is on ", network));
+  const std::string is_on = (state.empty() ? home : state) + " is on ";
+  const uint32_t type = FileSystemTypeOf(usual);
+  if (const char* network = NetworkFileSystemName(type)) return OnALocalDisk(is_on + network);
+  const char* shareable = ShareableFileSystemName(type);
+  if (shareable == nullptr || access((usual + "/" + kStoreFileName).c_str(), F_OK) == 0)
+    return DataDirectory{usual, ""};
+  // In some containers, every directory is on FUSE.
+  return OnALocalDisk(is_on + shareable).value_or(DataDirectory{usual, ""});
 }
 
 }  // namespace kjudge

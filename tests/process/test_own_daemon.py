@@ -14,6 +14,8 @@ from harness import BIN, eventually, is_alive
 from installed import Account, call, public_folder
 from own_daemon import own_home, stop_daemons_under
 
+import kjudge
+
 OPS = [BIN / "kjudge", "ops"]
 STATUS = "import kjudge; print(kjudge.Client(timeout=60).status().store)"
 CLIENTS = {"cli": OPS, "python": [sys.executable, "-c", STATUS]}
@@ -30,8 +32,8 @@ for size, _ in enumerate(sys.stdin, 1):
         print(error, flush=True)
 """
 
-# The real statfs, but for a folder that it takes to be on NFS.
-NFS = """
+# The real statfs, but that home is on a file system of the type TYPE.
+STATFS = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -39,7 +41,7 @@ NFS = """
 #include <sys/vfs.h>
 int statfs(const char* path, struct statfs* system) {
   int result = ((int (*)(const char*, struct statfs*))dlsym(RTLD_NEXT, "statfs"))(path, system);
-  if (strstr(path, getenv("HOME")) == path) system->f_type = 0x6969;
+  if (strstr(path, getenv("HOME")) == path) system->f_type = TYPE;
   return result;
 }
 """
@@ -171,16 +173,36 @@ def test_both_clients_pass_over_a_runtime_directory_that_this_node_lacks(home):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it mounts a /var/tmp of its own")
-def test_the_store_goes_on_a_local_disk_when_home_is_on_nfs(home, tmp_path):
-    call("cc", "-shared", "-fPIC", "-xc", "-o", tmp_path / "nfs.so", "-", input=NFS, stdin=None)
-    (local := tmp_path / "local").mkdir()
+@pytest.mark.parametrize(("name", "magic"), [("NFS", 0x6969), ("WEKA", 0x18031977)])
+def test_the_store_goes_on_a_local_disk_when_home_is_a_network_one(home, tmp_path, name, magic):
+    shim, local = tmp_path / "statfs.so", tmp_path / "local"
+    call(
+        "cc",
+        "-shared",
+        "-fPIC",
+        f"-DTYPE={magic}",
+        "-xc",
+        "-o",
+        shim,
+        "-",
+        input=STATFS,
+        stdin=None,
+    )
+    local.mkdir()
     private = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /var/tmp && exec "$@"', local]
-    preload = {"LD_PRELOAD": tmp_path / "nfs.so", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    preload = {"LD_PRELOAD": shim, "ASAN_OPTIONS": "verify_asan_link_order=0"}
     printed, said = finish(home.spawn(*private, *CLIENTS["python"], **preload))
-    assert f"with its store in /var/tmp/kjudge-0, since {home.folder} is on NFS" in said
+    assert f"with its store in /var/tmp/kjudge-0, since {home.folder} is on {name}" in said
     assert printed == "/var/tmp/kjudge-0/store.sqlite\n"
     assert (local / "kjudge-0/store.sqlite").exists()
     assert not home.data.exists()
+
+    # A store that was made there before stays in use, unless SQLite is known to be unsafe there.
+    stop_daemons_under(home.folder)
+    finish(home.spawn(*OPS))
+    stop_daemons_under(home.folder)
+    printed, _ = finish(home.spawn(*private, *CLIENTS["python"], **preload))
+    assert printed.startswith("/var/tmp" if name == "NFS" else str(home.data))
 
 
 def test_a_client_without_kjudged_says_how_to_get_one_and_an_op_goes_on(home):
@@ -244,3 +266,35 @@ print(client.jobs(), client.jobs())
     assert printed == "[] []\n"
     told = r"kjudge: the daemon at \S+ is version [\d.]+, and this client is 99.0; .*kill (\d+)\n"
     assert int(re.fullmatch(told, said)[1]) == the_daemon(home)
+
+
+def test_a_launch_names_a_daemon_of_another_version(home):
+    version = kjudge.__version__.encode()
+    other = home.folder / "kjudged"
+    other.write_bytes(
+        (BIN / "kjudged").read_bytes().replace(version + b"\0", b"9" + version[1:] + b"\0")
+    )
+    other.chmod(0o755)
+    finish(
+        home.spawn(other, "--on-demand", "--listen", f"unix:{home.folder}/run/kjudge/kjudged.sock")
+    )
+    pid = the_daemon(home)
+    printed, said = finish(home.spawn(BIN / "kjudge", "launch", "--", "echo", "ran"))
+    assert printed == "ran\n"
+    assert re.search(
+        rf"is version 9[\d.]+, and this client is {kjudge.__version__};.*kill {pid}", said
+    )
+
+
+def test_a_launch_starts_it_and_runs_on_if_it_cannot(home):
+    launch = [BIN / "kjudge", "launch", "--", "echo", "ran"]
+    (home.folder / "file").touch()
+    printed, said = finish(home.spawn(*launch, XDG_STATE_HOME=home.folder / "file"))
+    assert printed == "ran\n"
+    assert "the data directory must be writable" in said
+    assert "started a daemon" in finish(home.spawn(*launch))[1]
+
+
+def test_a_job_does_not_wait_for_a_daemon_that_cannot_be_started(home):
+    source = "import kjudge; kjudge.Client(job='j', tuning_timeout=1000).pick('neg f32:4')"
+    assert "none can be started" in finish(home.python(source, PATH="/nonexistent"), status=1)[1]
