@@ -59,8 +59,10 @@ def tuning():
 def in_turns(rounds):
     """Steps with and without the takeover, in one process and so with the same configs."""
     ours = autotuner.Autotuner.run
-    runs = {"ours": ours, "baseline": inspect.unwrap(ours)}
-    assert runs["baseline"] is not ours
+    assert inspect.unwrap(ours) is not ours.__wrapped__, "kjudge has not taken over"
+    autotuner.Autotuner.run = inspect.unwrap(ours)
+    sys.modules["fla.utils.env"].serialize_autotune()  # Its lock is around both.
+    runs = {"ours": ours, "baseline": autotuner.Autotuner.run}
     times = {name: [] for name in runs}
     for number in range(rounds):
         for name in sorted(runs, reverse=number % 2 == 1):

@@ -95,6 +95,7 @@ def main():
             daemon = Daemon(Path(directory)).start()
             try:
                 env = {"KJUDGE_SERVER": daemon.address, "TRITON_INTERPRET": "1"}
+                env["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package has its bytecode.
                 for row in SECTIONS[section](env):
                     show(*row)
             finally:

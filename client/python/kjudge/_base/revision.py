@@ -87,23 +87,28 @@ def source_of(code: types.CodeType) -> str | None:
     return _sources[key]
 
 
+@functools.lru_cache(maxsize=1024)
+def _steps_of(code: types.CodeType) -> tuple[tuple[str, Any], ...]:
+    """Each instruction and its argument. A library's kernels share most of their helpers."""
+    steps = ((step.opname, step.argval) for step in dis.get_instructions(code))
+    return tuple(step for step in steps if step[0] != "EXTENDED_ARG")
+
+
 def _globals_read(function: types.FunctionType) -> Iterator[Any]:
     """Each global that it names, followed through modules as in `kernels.matmul`."""
     missing = object()
     closure = dict(_closure_of(function))
     for code in code_objects(function.__code__):
         value: Any = missing
-        for instruction in dis.get_instructions(code):
-            if instruction.opname == "EXTENDED_ARG":
-                continue
-            if instruction.opname == "LOAD_GLOBAL":
-                value = function.__globals__.get(instruction.argval, missing)
-            elif instruction.opname == "LOAD_DEREF":
-                held = closure.get(instruction.argval)
+        for step, name in _steps_of(code):
+            if step == "LOAD_GLOBAL":
+                value = function.__globals__.get(name, missing)
+            elif step == "LOAD_DEREF":
+                held = closure.get(name)
                 value = held if inspect.ismodule(held) else missing
-            elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(value):
+            elif step in ("LOAD_ATTR", "LOAD_METHOD") and inspect.ismodule(value):
                 foreign = value.__name__.partition(".")[0] in LIBRARIES
-                value = missing if foreign else vars(value).get(instruction.argval, missing)
+                value = missing if foreign else vars(value).get(name, missing)
             else:
                 value = missing
             if value is not missing:
@@ -113,10 +118,10 @@ def _globals_read(function: types.FunctionType) -> Iterator[Any]:
 def _closure_of(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     """Leaves out the variables that it assigns to, such as counters."""
     assigned = {
-        instruction.argval
+        name
         for code in code_objects(function.__code__)
-        for instruction in dis.get_instructions(code)
-        if instruction.opname == "STORE_DEREF"
+        for step, name in _steps_of(code)
+        if step == "STORE_DEREF"
     }
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # An empty cell.

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ from kjudge._picks.choose import Lease
 from kjudge.errors import InvalidArgument
 
 _MOST_PRUNINGS = 4096
+_TRUTHS = (object(), object())  # In a key, False and True would equal 0 and 1.
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,19 @@ class SharedTuning:
         given: Iterable[tuple[str, Any]] = zip(tuner.arg_names, args)  # noqa: B905
         if len(kwargs) > 2:  # More than the grid and `warmup`.
             parts += kwargs
-            given = (*given, *(item for item in kwargs.items() if item[0] != "grid"))
+            given = itertools.chain(given, kwargs.items()) if args else kwargs.items()
         for name, value in given:
-            if type(value) is int:
+            if (kind := type(value)) is int:
                 parts.append(name in keys and value)
+            elif kind is bool:
+                parts.append(name in keys and _TRUTHS[value])
+            elif value is None:
+                parts.append(None)
             elif name in keys:
                 parts.append(tuple(key_of((value,))))
             elif isinstance(value, Tensor):
                 parts += value.dtype, value.get_device(), value.is_contiguous() or layout_of(value)
-            else:
+            elif name != "grid":
                 parts.append(argument_key(value))
         key = tuple(parts)
         pick = op.fresh.get(key)
