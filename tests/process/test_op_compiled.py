@@ -297,6 +297,41 @@ def test_a_call_that_cannot_be_tried_uses_the_default_and_says_so(doubling, func
     assert (backend.take(), len(backend.graphs)) == ("add add", 1)
 
 
+def test_a_trial_that_fails_only_outside_the_graph_ends_nothing(make_op):
+    def variant(double):
+        def compute(x, cache):
+            if not cache.is_open:
+                raise ValueError("it is closed")
+            return double(x)
+
+        return compute
+
+    op = make_op(add=variant(added), mul=variant(multiplied))
+
+    def step(x, cache):
+        cache.is_open = True
+        return op(x.sin(), cache).cos()
+
+    compiled, backend = compiled_with(step)
+    with pytest.warns(kjudge.KjudgeWarning, match="it is closed"):
+        train(lambda x: compiled(x, Cache()), 8)
+    train(lambda x: compiled(x, Cache()), 8)
+    assert (backend.take(), len(backend.graphs)) == ("add add", 1)
+
+
+def test_a_warm_up_on_constant_indices_is_tuned_once_real_ones_come(make_op):
+    op = make_op(add=lambda x, at: added(x)[at], mul=lambda x, at: multiplied(x)[at])
+    compiled, backend = compiled_with(lambda x, at: op(x.sin(), at - 1))
+    for at in (torch.ones(4), torch.ones(4), torch.arange(4) + 1):
+        compiled(torch.randn(8), at.long())
+    assert backend.take() == "add add mul"
+
+
+class Cache:
+    def __init__(self):
+        self.is_open = False
+
+
 @dataclasses.dataclass
 class Scaled:
     tensor: torch.Tensor
@@ -306,14 +341,16 @@ class Scaled:
 Pair = collections.namedtuple("Pair", "left right")
 
 
-def test_a_compiled_call_has_the_problem_of_an_eager_one(serving, make_op):
+def test_a_compiled_call_has_the_problem_of_an_eager_one(serving, op_name):
     def variant(double):
         def compute(pair, scaled, *, extra, rate, mode):
             return double(pair.left @ pair.right) * scaled.factor + extra["bias"][0] * rate
 
         return compute
 
-    op = make_op({"ignore": "rate"}, add=variant(added), mul=variant(multiplied))
+    client = kjudge.Client(serving.address, job=op_name)
+    variants = {"add": variant(added), "mul": variant(multiplied)}
+    op = kjudge.Op(op_name, variants, client=client, ignore="rate")
 
     def step(call, x, rate):
         y = x.sin()
@@ -322,12 +359,11 @@ def test_a_compiled_call_has_the_problem_of_an_eager_one(serving, make_op):
             return call(pair, Scaled(y, len(x)), extra={"bias": bias}, rate=rate, mode="x")
 
     compiled, backend = compiled_with(step, dynamic=True)
-    for size, rate in ((5, 0.5), (6, 0.25), (6, 0.125)):
-        x = torch.randn(size, size, requires_grad=True)
-        output = compiled(op, x, rate)
-        runs = serving.json("status")["tuning_runs"]
-        torch.testing.assert_close(output, step(op, x, rate))
-        assert serving.json("status")["tuning_runs"] == runs
+    with client:
+        for size, rate in ((5, 0.5), (6, 0.25), (6, 0.125)):
+            x = torch.randn(size, size, requires_grad=True)
+            torch.testing.assert_close(compiled(op, x, rate), step(op, x, rate))
+    assert len(serving.json("job show", op_name)["picks"]) == 2
     assert backend.take() == "mul mul mul"
 
 

@@ -64,6 +64,8 @@ class Op(Generic[P, R]):
         self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check))
         self._variants = _checked_variants(name, variants)
         self._owner = _module_owning(self._variants.values())
+        # The owner's methods as plain functions, which are the same for all of a model's layers.
+        self._functions = self._variants if self._owner is None else _functions_of(self._variants)
         self._stated = _stated_revisions(revision, self._variants)
         self._ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
         # Only to refuse unreadable source now: closures may be complete only by the first call.
@@ -74,6 +76,11 @@ class Op(Generic[P, R]):
 
     @property
     def name(self) -> str:
+        return self._op.name
+
+    @property
+    def __name__(self) -> str:
+        """Without it `vmap` takes the `repr`, which Dynamo cannot always trace."""
         return self._op.name
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -95,7 +102,8 @@ class Op(Generic[P, R]):
         """Variants that are methods go to the copy of their object."""
         twin = memo[id(self)] = object.__new__(type(self))
         vars(twin).update(vars(self))
-        twin._variants, twin._owner = copy.deepcopy((self._variants, self._owner), memo)
+        parts = (self._variants, self._functions, self._owner)
+        twin._variants, twin._functions, twin._owner = copy.deepcopy(parts, memo)
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -161,12 +169,11 @@ class Op(Generic[P, R]):
             builder.add_argument(name, value, by_keyword=True)
 
         variants: Mapping[str, Callable[..., Any]] = self._variants
-        reached_from: Mapping[str, Any] = variants
+        reached_from = self._functions
         if self._owner is not None:
             # As an argument, the module is copied and has its gradients checked.
             builder.add_argument("self", self._owner, by_keyword=False)
             args = (*args, self._owner)
-            reached_from = {name: method.__func__ for name, method in reached_from.items()}
             variants = {name: _unbound(method) for name, method in variants.items()}
         arguments = Arguments(args, kwargs)
         gradients = _add_torch_state(builder, arguments, Reach(reached_from.values()))
@@ -239,6 +246,10 @@ def _module_owning(variants: Iterable[Any]) -> Any:
     """The torch module that all are methods of, if there is one."""
     first, *rest = (variant.__self__ if inspect.ismethod(variant) else None for variant in variants)
     return first if arrays.is_module(first) and all(other is first for other in rest) else None
+
+
+def _functions_of(methods: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: method.__func__ for name, method in methods.items()}
 
 
 def _unbound(method: Any) -> Callable[..., Any]:

@@ -19,7 +19,7 @@ _Found = tuple[AnyOp, Hashable, Pick]
 
 
 class _Interruption:
-    """Dynamo takes a guard's exception for a failed guard, so the compile that follows raises it."""
+    """Dynamo takes a guard's exception for a failure, so the compile that follows raises it."""
 
     _LASTS = 1.0  # Seconds, in which Dynamo goes through its other guards.
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,11 +101,14 @@ def describe(part: Part, inputs: Inputs) -> Any:
     return key_of([part.value(inputs) if isinstance(part, Formula) else part.value])
 
 
-def make(part: Part, inputs: Inputs, tensor_for: Callable[[Computed], torch.Tensor]) -> Any:
+def make(part: Part, inputs: Inputs, tensors: dict[Computed, torch.Tensor]) -> Any:
+    """It adds the tensors that it makes, which have no values yet."""
     if isinstance(part, Nest):
-        return part.assemble([make(item, inputs, tensor_for) for item in part.items])
+        return part.assemble([make(item, inputs, tensors) for item in part.items])
     if isinstance(part, Computed):
-        return tensor_for(part)
+        if part not in tensors:
+            tensors[part] = part.allocate(inputs)
+        return tensors[part]
     if isinstance(part, Given):
         return inputs.read(part.source)
     return part.value(inputs) if isinstance(part, Formula) else part.value
@@ -132,7 +135,8 @@ class PartReader:
             return Given(source)
         variable = variable.realize()
         kind = _python_type(variable)
-        if isinstance(variable, BaseListVariable) and issubclass(kind, list | tuple):
+        is_sequence = isinstance(variable, BaseListVariable | variables.NamedTupleVariable)
+        if is_sequence and _is_plain_sequence(kind):
             return Nest(kind, tuple(map(self.read, variable.items)))
         if isinstance(variable, variables.ConstDictVariable) and kind is dict:
             keys = tuple(self._constant(key.vt) for key in variable.items)
@@ -193,6 +197,11 @@ def _python_type(variable: Any) -> Any:
         return variable.python_type()
     except NotImplementedError:
         return object
+
+
+def _is_plain_sequence(kind: type) -> bool:
+    is_named = issubclass(kind, tuple) and hasattr(kind, "__match_args__")
+    return is_named or kind in (list, tuple, torch.Size)
 
 
 def _is_record(kind: type) -> bool:

@@ -94,7 +94,7 @@ def _is_pristine(node: Any) -> bool:
 
 
 def replay(wanted: Iterable[Step], inputs: Inputs) -> Iterator[tuple[Step, Any]]:
-    """Each of them that could be computed, with its value. It keeps no value for longer than due."""
+    """Each of them that could be computed, with its value. Values are freed as soon as can be."""
     goals = set(wanted)
     steps, unseen = set(goals), list(goals)
     while unseen:

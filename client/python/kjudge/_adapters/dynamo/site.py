@@ -12,14 +12,14 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from kjudge._adapters.dynamo import parts
-from kjudge._adapters.dynamo.inputs import Inputs, Locals, Namespace, Unknowable
+from kjudge._adapters.dynamo.inputs import Inputs, Locals, Namespace
 from kjudge._adapters.dynamo.parts import Call, Computed, Constant, Given, Nest
 from kjudge._adapters.dynamo.replay import replay
 from kjudge._adapters.op import Op
 from kjudge._base.arguments import key_of
-from kjudge._base.warn import warn
 from kjudge._client.client import default_client
 from kjudge._judging import elements, torch_state
+from kjudge._judging.subject import Unjudgeable
 from kjudge._picks.cache import CAPACITY, Pick
 from kjudge.errors import Error
 
@@ -71,7 +71,6 @@ class Site:
         self._read = namespace.reader([op_source or "None", sizes, *given])
         self._descriptions: dict[Hashable, str] = {}  # By the symbols' values.
         self._modules: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
-        self._untunable: set[Hashable] = set()
         self._first_key: Hashable = None
         self._confirmed_epoch = -1
 
@@ -85,12 +84,12 @@ class Site:
         key: Any = (op._op.token, description, op._owner is not None and op._owner.training)
         if given:
             key += (*key_of(map(self._stand_in, given)),)
-        if self._call is None or (self._untunable and key in self._untunable):
-            key = _untuned_key(op)
+        if self._call is None:
+            key = (op._op.token, "traced")  # Where `ExternalOp.fetch` keeps such a pick.
         pick = op._op.fresh.get(key)
         if pick is None or (pick.hits >= pick.due and pick.needs_a_look()):
             with self._modes.entered():
-                key, pick = self._fetch(op, key, Inputs(self._namespace, frame), prefer)
+                pick = self._fetch(op, key, Inputs(self._namespace, frame), prefer)
         return op, key, pick
 
     def variant_for(self, op: AnyOp, pick: Pick) -> str:
@@ -120,51 +119,34 @@ class Site:
             return value
         return self._modules.get(value) or self._modules.setdefault(value, repr(key_of([value])))
 
-    def _fetch(
-        self, op: AnyOp, key: Hashable, inputs: Inputs, prefer: str
-    ) -> tuple[Hashable, Pick]:
-        if self._call is not None and key != _untuned_key(op):
-            try:
-                return key, self._tune(op, key, self._call, inputs, prefer)
-            except (Error, Warning):
-                raise
-            except Exception as error:  # The graph may run well all the same, on the real values.
-                self._untunable.add(key)
-                warn_of_default(op, f"its trial raised {type(error).__name__}: {error}")
-        placeholder = FakeTensorMode().from_tensor(torch.empty(0))
-        return _untuned_key(op), op._fetch(op._op.token, (placeholder,), {})
-
-    def _tune(self, op: AnyOp, key: Hashable, call: Call, inputs: Inputs, prefer: str) -> Pick:
+    def _fetch(self, op: AnyOp, key: Hashable, inputs: Inputs, prefer: str) -> Pick:
+        if self._call is None:
+            return op._fetch(op._op.token, (FakeTensorMode().from_tensor(torch.empty(0)),), {})
         tensors: dict[Computed, torch.Tensor] = {}
-
-        def tensor_for(part: Computed) -> torch.Tensor:
-            return (
-                tensors[part]
-                if part in tensors
-                else tensors.setdefault(part, part.allocate(inputs))
-            )
-
-        args = tuple(parts.make(part, inputs, tensor_for) for part in call[0])
-        kwargs = {name: parts.make(part, inputs, tensor_for) for name, part in call[1].items()}
+        args = tuple(parts.make(part, inputs, tensors) for part in self._call[0])
+        kwargs = {name: parts.make(part, inputs, tensors) for name, part in self._call[1].items()}
+        fetch = functools.partial(op._fetch, key, args, kwargs, prefer or self._kept(op, key))
         fill = functools.cache(functools.partial(_fill, tensors, inputs))
-        if (known := op._op.fresh.get(key)) is not None and known.postponement is not None:
-            fill()  # To see whether the values are real by now.
-        return op._fetch(key, args, kwargs, in_graph=prefer or self._kept(op, key), fill=fill)
+        try:
+            known = op._op.fresh.get(key)
+            if known and known.postponement and known.hits >= known.postponement.due:
+                fill()  # To see whether the values are real by now.
+            return fetch(fill)
+        except (Error, Warning):
+            raise
+        except Exception as error:
+            why = Unjudgeable(f"its trial under torch.compile raised {error!r}")
+
+        def decline() -> None:
+            raise why
+
+        return fetch(decline)  # The graph may run well all the same, in the real state.
 
     def _kept(self, op: AnyOp, key: Hashable) -> str:
         """The graph's first problem, and an epoch's, are picked freely, and the others follow."""
         epoch = (op._op.client or default_client())._picker.cache.epoch
         is_free = key == self._first_key or epoch != self._confirmed_epoch
         return "" if is_free else self.compiled
-
-
-def _untuned_key(op: AnyOp) -> Hashable:
-    """Under which `ExternalOp.fetch` keeps the pick for tensors that have no values."""
-    return op._op.token, "traced"
-
-
-def warn_of_default(op: AnyOp, why: object) -> None:
-    warn(f"{op.name} is not tuned under torch.compile, and uses its default, since {why}")
 
 
 def _fill(tensors: dict[Computed, torch.Tensor], inputs: Inputs) -> None:
@@ -185,4 +167,4 @@ def _fill(tensors: dict[Computed, torch.Tensor], inputs: Inputs) -> None:
         for state in generators:
             state.restore()
     if not all(map(elements.is_float, targets.values())):
-        raise Unknowable("its indices or masks could not be computed")
+        raise Unjudgeable("its indices or masks could not be computed outside the graph")

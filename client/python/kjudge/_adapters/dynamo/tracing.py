@@ -12,7 +12,7 @@ from kjudge._adapters.dynamo.guard import PickGuard, interruption
 from kjudge._adapters.dynamo.inputs import Inputs, Namespace, Unknowable
 from kjudge._adapters.dynamo.parts import Call, PartReader
 from kjudge._adapters.dynamo.replay import Recorder
-from kjudge._adapters.dynamo.site import AnyOp, Site, warn_of_default
+from kjudge._adapters.dynamo.site import AnyOp, Site
 from kjudge._base.warn import warn
 
 # The names of ops with a variant that takes a graph for each size.
@@ -29,7 +29,8 @@ def call(op: AnyOp, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _run(op: AnyOp, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any]:
-    return (op._variants[name](*args, **kwargs),)
+    owner = () if op._owner is None else (op._owner,)
+    return (op._functions[name](*owner, *args, **kwargs),)
 
 
 @torch.compiler.disable
@@ -101,7 +102,7 @@ def _site_of(local: dict[str, Any], output: Any, graph: _Graph) -> tuple[AnyOp, 
             raise Unknowable("an exported graph serves sizes on which nothing has been checked")
         known = reader.read_call(local["args"], local["kwargs"])
     except Unknowable as why:
-        warn_of_default(op, why)
+        warn(f"{op.name} is not tuned under torch.compile, and uses its default, since {why}")
     return op, Site(graph.namespace, op, source, known)
 
 
