@@ -1,1 +1,1 @@
-"""The steps of tests/gpu-check. They need nothing but Python's standard library."""
+"""The steps of tests/gpu-check. Only jobs/ needs more than Python's standard library."""

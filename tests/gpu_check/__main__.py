@@ -9,17 +9,21 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gpu_check import benchmark, conformance, round_trip
+from gpu_check import benchmark, conformance, python_step, round_trip
 from gpu_check.installation import Installation
 from gpu_check.pack import pack
+from gpu_check.python_cases import CASES
 from gpu_check.step import Outcome, Step, StepFailedError, Target
 
-STEPS: dict[str, Callable[[Step], Outcome]] = {
-    "conformance": conformance.run_tests,
-    "sanitizer": conformance.run_sanitizer,
-    "daemon": round_trip.run,
-    "bench": benchmark.run,
+# Most important first, each with its share of the seconds. What one leaves goes to the next.
+STEPS: dict[str, tuple[Callable[[Step], Outcome], float]] = {
+    "python": (python_step.run, 290),
+    "conformance": (conformance.run_tests, 190),
+    "daemon": (round_trip.run, 60),
+    "bench": (benchmark.run, 220),
+    "sanitizer": (conformance.run_sanitizer, 100),
 }
+NAMING_SECONDS = 30  # With these, and with the time to end processes, it is under 15 minutes.
 
 
 def device_name(text: str) -> str:
@@ -44,9 +48,11 @@ def parse_flags() -> argparse.Namespace:
     add = parser.add_argument
     add("steps", nargs="*", metavar="STEP", help=f"of {', '.join(STEPS)}; by default all")
     add("--device", type=device_name, default="cuda", help="cuda[:N], vulkan[:N] or cpu")
-    add("--limit", type=seconds, default=1200, metavar="SECONDS", help="for each step (1200)")
+    add("--limit", type=seconds, metavar="SECONDS", help="for each step; by default its share")
     add("--tests", metavar="PATTERN", help="only these tests, as --gtest_filter takes them")
     add("-f", "--file", type=Path, action="append", default=[], help="a workload for bench")
+    add("--case", choices=CASES, action="append", default=[], help="only this case of python")
+    add("--python", metavar="PROGRAM", help="one with PyTorch; by default build/venv's, or this")
     add("--logs", type=Path, metavar="DIR", help="by default a new temporary folder")
     add("--bin", type=Path, metavar="DIR", help="the programs; by default build/bin")
     add("--pack", type=Path, metavar="FILE.tar.xz", help="only write an archive to run elsewhere")
@@ -62,7 +68,7 @@ def parse_flags() -> argparse.Namespace:
 
 def run_step(name: str, step: Step) -> Outcome:
     try:
-        return STEPS[name](step)
+        return STEPS[name][0](step)
     except (StepFailedError, round_trip.DeviceAbsentError, OSError) as error:
         return Outcome("FAILED", str(error))
 
@@ -70,25 +76,28 @@ def run_step(name: str, step: Step) -> Outcome:
 def check(installation: Installation, flags: argparse.Namespace) -> int:
     logs = flags.logs or Path(tempfile.mkdtemp(prefix="kjudge-gpu-check-"))
     logs.mkdir(parents=True, exist_ok=True)
-    target = Target.of(installation, flags.device, flags.tests, flags.file)
-    absent = None
+    target = Target.of(installation, flags.device, flags.tests, flags.file, flags.case)
+    unusable = None
     try:
-        with Step(target, logs / "device.log", flags.limit) as step:
+        with Step(target, logs / "device.log", flags.limit or NAMING_SECONDS) as step:
             print(f"{flags.device}: {round_trip.describe_device(step)}")
     except round_trip.DeviceAbsentError as error:
-        absent = Outcome("skipped", str(error))
+        unusable = Outcome("skipped", str(error))
     except StepFailedError as error:
-        print(f"{flags.device}: FAILED: {error}\nLogs are in {logs}")
-        return 1
+        print(f"{flags.device}: FAILED: {error}")
+        unusable = Outcome("FAILED", "the daemon could not name the device")
 
-    results = set()
+    results, allowed = set(), 0.0
     print(f"{'STEP':<12} {'RESULT':<8} {'TIME':>6}  DETAIL", flush=True)
     for name in dict.fromkeys(flags.steps or STEPS):
-        start = time.monotonic()
-        with Step(target, logs / f"{name}.log", flags.limit) as step:
-            outcome = absent or run_step(name, step)
-        took = f"{time.monotonic() - start:.0f} s"
-        print(f"{name:<12} {outcome.result:<8} {took:>6}  {outcome.detail}", flush=True)
+        start, allowed = time.monotonic(), allowed + STEPS[name][1]
+        with Step(target, logs / f"{name}.log", flags.limit or allowed) as step:
+            # PyTorch finds the device by itself.
+            outcome = unusable if unusable and name != "python" else run_step(name, step)
+        took = time.monotonic() - start
+        allowed -= took
+        print(f"{name:<12} {outcome.result:<8} {took:>4.0f} s  {outcome.detail}")
+        print("".join(f"    {line}\n" for line in outcome.table), end="", flush=True)
         results.add(outcome.result)
     print(f"Logs are in {logs}")
     if results & {"FAILED", "MISSED"}:
@@ -102,7 +111,7 @@ def main() -> int:
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
-        installation = Installation.find(flags.bin)
+        installation = Installation.find(flags.bin, flags.python)
         if flags.pack is None:
             return check(installation, flags)
         print(pack(installation, flags.pack))

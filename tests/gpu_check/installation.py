@@ -47,15 +47,27 @@ class Installation:
     programs: Path
     workloads: Path
     libraries: Path | None  # Those of an archive.
+    packages: Path  # Holds Python's kjudge, and in an archive fla.
+    python: str  # One with PyTorch.
 
     @staticmethod
-    def find(programs: Path | None) -> "Installation":
+    def find(programs: Path | None, python: str | None) -> "Installation":
         home = PACKAGE.parent
         if (home / "bin").is_dir():
-            found = Installation(programs or home / "bin", home / "workloads", home / "lib")
+            folders = (programs or home / "bin", home / "workloads", home / "lib", home / "python")
+            found = Installation(*folders, python or sys.executable)
         else:
             built = Path(os.environ.get("KJUDGE_BIN", home.parent / "build/bin"))
-            found = Installation(programs or built, home.parent / "deploy/workloads", None)
+            venv = home.parent / "build/venv/bin/python"
+            found = Installation(
+                programs or built,
+                home.parent / "deploy/workloads",
+                None,
+                home.parent / "client/python",
+                python or (str(venv) if venv.exists() else sys.executable),
+            )
+        if shutil.which(found.python) is None:
+            raise ValueError(f"there is no program {found.python}")
         for name in REQUIRED:
             if not (found.programs / name).is_file():
                 raise ValueError(
@@ -66,7 +78,8 @@ class Installation:
 
     def environment(self, *, with_nvidia: bool = False) -> dict[str, str]:
         # The check has its own daemon, whatever the shell is set up for.
-        own = ("KJUDGE_SERVER", "KJUDGE_JOB", "KJUDGE_LOCK", "KJUDGE_CUDA_MODULE")
+        own: tuple[str, ...] = ("KJUDGE_SERVER", "KJUDGE_JOB", "KJUDGE_LOCK", "KJUDGE_CUDA_MODULE")
+        own += ("KJUDGE_INSTALL", "KJUDGE_SETTINGS", "KJUDGE_ON_UNREACHABLE")
         env = {name: value for name, value in os.environ.items() if name not in own}
         path = [self.libraries, env.get("LD_LIBRARY_PATH")]
         path += nvidia_library_folders() if with_nvidia else []

@@ -1,4 +1,4 @@
-"""One archive with the check, the programs and every library that is not NVIDIA's or glibc's."""
+"""One archive with the check, the programs, and all that they need but glibc, CUDA and PyTorch."""
 
 import lzma
 import os
@@ -40,11 +40,30 @@ def libraries_of(binaries: list[Path], env: dict[str, str]) -> dict[str, Path]:
     return libraries
 
 
+def files_under(folder: Path, name: str) -> dict[str, Path]:
+    found = (path for path in sorted(folder.rglob("*")) if "__pycache__" not in path.parts)
+    return {f"{name}/{path.relative_to(folder)}": path for path in found if path.is_file()}
+
+
+def python_packages(installation: Installation) -> dict[str, Path]:
+    """kjudge, and fla-core with its licence, which a machine with PyTorch seldom has."""
+    script = "import importlib.metadata as m; print(m.distribution('fla-core').locate_file(''))"
+    command = [installation.python, "-c", script]
+    found = subprocess.run(command, capture_output=True, text=True, check=False)
+    if found.returncode != 0:
+        raise ValueError(f"{installation.python} has no fla-core; name another with --python")
+    site = Path(found.stdout.strip())
+    members: dict[str, Path] = {}
+    for folder in (installation.packages / "kjudge", site / "fla", *site.glob("fla_core-*")):
+        members |= files_under(folder, f"python/{folder.name}")
+    return members
+
+
 def members_of(installation: Installation, scratch: Path) -> dict[str, Path]:
     built = [installation.programs / name for name in (*REQUIRED, *TESTS.values(), CUDA_MODULE)]
     binaries = [binary for binary in built if binary.exists()]
     members = {"gpu-check": PACKAGE.parent / "gpu-check"}
-    members |= {f"gpu_check/{module.name}": module for module in sorted(PACKAGE.glob("*.py"))}
+    members |= files_under(PACKAGE, "gpu_check") | python_packages(installation)
     members |= {f"workloads/{name}": installation.workloads / name for name in WORKLOADS}
     for binary in binaries:
         stripped = members[f"bin/{binary.name}"] = scratch / binary.name

@@ -21,10 +21,14 @@ class DeviceAbsentError(Exception):
     pass
 
 
+def address(step: Step) -> str:
+    return f"unix:{step.scratch}/socket"
+
+
 @contextmanager
-def daemon(step: Step) -> Iterator[None]:
-    flags = ["--data-dir", str(step.scratch / "data"), "--listen", f"unix:{step.scratch}/socket"]
-    flags += ["--devices", step.target.device, "--auto-tune", "off"]
+def daemon(step: Step, device: str = "") -> Iterator[None]:
+    flags = ["--data-dir", str(step.scratch / "data"), "--listen", address(step)]
+    flags += ["--devices", device or step.target.device, "--auto-tune", "off"]
     starts = step.logged().count("listening on")
     process = step.start([step.program("kjudged"), *flags])
     while step.logged().count("listening on") == starts:
@@ -40,8 +44,7 @@ def daemon(step: Step) -> Iterator[None]:
 
 
 def ask(step: Step, *words: str | Path) -> list[Any]:
-    server = f"unix:{step.scratch}/socket"
-    printed = step.output_of([step.program("kjudge"), *words, "--server", server, "--json"])
+    printed = step.output_of([step.program("kjudge"), *words, "--server", address(step), "--json"])
     return [json.loads(line) for line in printed.splitlines()]
 
 

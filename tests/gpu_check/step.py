@@ -16,6 +16,8 @@ from gpu_check.installation import Installation
 
 Command = Sequence[str | Path]
 
+_GRACE = 3  # Seconds for processes to end.
+
 
 class StepFailedError(Exception):
     pass
@@ -25,6 +27,7 @@ class StepFailedError(Exception):
 class Outcome:
     result: Literal["passed", "skipped", "FAILED", "MISSED"]
     detail: str
+    table: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,15 @@ class Target:
     env: dict[str, str]
     tests: str | None
     workloads: list[Path]
+    cases: list[str]
 
     @staticmethod
     def of(
-        installation: Installation, device: str, tests: str | None, workloads: list[Path]
+        installation: Installation,
+        device: str,
+        tests: str | None,
+        workloads: list[Path],
+        cases: list[str],
     ) -> "Target":
         backend, _, ordinal = device.partition(":")
         env = installation.environment(with_nvidia=backend == "cuda")
@@ -51,7 +59,7 @@ class Target:
         elif backend == "vulkan":
             device = f"vulkan:{ordinal or 0}"
         env |= {"KJUDGE_TEST_DEVICE": device, "KJUDGE_REQUIRE_GPU": "1"}
-        return Target(installation, device, env, tests, workloads)
+        return Target(installation, device, env, tests, workloads, cases)
 
     @property
     def backend(self) -> str:
@@ -67,7 +75,7 @@ class Step:
         self._limit = limit
         self._deadline = time.monotonic() + limit
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._directory = tempfile.TemporaryDirectory(prefix="kjudge-")
+        self._directory = tempfile.TemporaryDirectory(prefix="kjudge-", ignore_cleanup_errors=True)
         self.scratch = Path(self._directory.name)
         log.write_text("")
 
@@ -75,19 +83,28 @@ class Step:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self._processes:
-            if process.poll() is None:
+        running = [process for process in self._processes if process.poll() is None]
+        # Asked first, since only torchrun can end its ranks, which are in groups of their own.
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            for process in running:
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+                    os.killpg(process.pid, ending)
+            deadline = time.monotonic() + _GRACE
+            for process in running:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(deadline - time.monotonic())
         self._directory.cleanup()
 
     def program(self, name: str) -> Path:
         return (self.target.installation.programs / name).absolute()
 
+    def time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def seconds_left(self) -> float:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise StepFailedError(f"it ran past its limit of {self._limit:g} s")
+        """As `time_left`, but it raises if there is none."""
+        if (left := self.time_left()) <= 0:
+            raise StepFailedError(f"it ran past its limit of {round(self._limit, 1):g} s")
         return left
 
     def start(self, command: Command, output: IO[bytes] | None = None) -> subprocess.Popen[bytes]:
@@ -125,11 +142,20 @@ class Step:
             raise StepFailedError(f"{Path(command[0]).name} {ending(status)}: {complaint}")
         return printed
 
+    def write(self, lines: Sequence[str]) -> None:
+        with self.log.open("a") as log:
+            log.writelines(f"{line}\n" for line in lines)
+
     def logged(self) -> str:
         return self.log.read_text(errors="replace")
 
     def last_line(self) -> str:
         return self.logged().strip().rpartition("\n")[2]
+
+
+def limit_within(left: float, shares: Sequence[float]) -> float:
+    """For the first of some tasks. It may take its own share, and a third of the later ones'."""
+    return max(left, 0) * (shares[0] + sum(shares[1:]) / 3) / sum(shares)
 
 
 def ending(status: int) -> str:

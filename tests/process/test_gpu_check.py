@@ -12,8 +12,10 @@ from harness import BIN, ROOT, eventually, is_alive, run
 
 sys.path.append(str(ROOT / "tests"))
 from gpu_check import benchmark
+from gpu_check.python_cases import CASES
 
 SMALL = ["matmul f32:4x16 f32:16x8", "add f32:256 f32:256", "softmax f32:8x64"]
+FIGURES = r" *[\d.]+ s +[\d.]+ ms +\d+ MiB"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -82,6 +84,7 @@ def test_the_archive_is_small_whole_and_runs_elsewhere(tmp_path, workload):
 
     device = "vulkan" if (BIN / "kjudge-vulkan-tests").exists() else "cpu"
     flags = ["--device", device, "--tests", "*.IsAValidCatalogue*", "-f", workload]
+    flags += ["conformance", "sanitizer", "daemon", "bench"]
     steps, result = check(tmp_path, *flags, script=home / "gpu-check", env={"KJUDGE_BIN": "/none"})
     assert re.match(rf"{device}: {device}/.* kernels from ", result.stdout)
     assert steps["conformance"] == ("passed", "tests: 1 passed, 0 skipped")
@@ -92,10 +95,19 @@ def test_the_archive_is_small_whole_and_runs_elsewhere(tmp_path, workload):
     assert re.fullmatch(r"3 rows: matmul mean .*; 1 skipped", steps["bench"][1])
     assert f"{home}/bin/kjudged" in (tmp_path / "daemon.log").read_text()
 
+    assert (home / "python/fla/ops/simple_gla/chunk.py").is_file()
+    assert list(home.glob("python/fla_core-*/licenses/LICENSE*"))
+    flags = ["python", "--device", "cpu", "--case", "memory", "--python", sys.executable]
+    env = {"KJUDGE_BIN": "/none", "PYTHONPATH": ""}
+    steps, result = check(tmp_path, *flags, script=home / "gpu-check", env=env)
+    assert steps["python"][0] == "passed"
+    assert re.search(rf"memory +plain {FIGURES} +- +- +-$", result.stdout, re.MULTILINE)
+    assert re.search(rf"memory +kjudge {FIGURES} +2 +0 +0$", result.stdout, re.MULTILINE)
+
 
 def test_without_a_gpu_every_step_says_skipped_and_why(tmp_path):
     steps, _ = check(tmp_path, status=3, env=NO_GPU)
-    assert list(steps) == ["conformance", "sanitizer", "daemon", "bench"]
+    assert list(steps) == ["python", "conformance", "daemon", "bench", "sanitizer"]
     for outcome, detail in steps.values():
         assert outcome == "skipped"
         assert re.search("NVIDIA|CUDA toolkit", detail)
@@ -150,6 +162,65 @@ def test_the_sanitizer_step_follows_its_tools(tmp_path, behaviour, status, row):
     assert steps["sanitizer"][1].startswith(row[1])
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("case", CASES)
+def test_each_python_case_passes_on_the_cpu(tmp_path, case):
+    steps, result = check(tmp_path, "python", "--device", "cpu", "--case", case, "--limit", 550)
+    assert steps["python"][0] == "passed"
+    assert re.search(rf"{case} +kjudge {FIGURES} +[1-9]", result.stdout)
+
+
+def python_step_with(tmp_path, job, tuned=2):
+    """The flags for a Python whose jobs are this script, in which `report` writes a rank's."""
+    summary = {"tuned": tuned, "reused": 0, "refused": 0, "refusals": []}
+    described = {"class": "card", "kernels": 1, "impl_id": {"kernel_source": "test"}}
+    figures = '"first_seconds": 1, "step_seconds": 1, "peak_bytes": 1, "difference": 0'
+    scripts = {
+        "kjudge": f"""[[ $1 == launch ]] && LAUNCHED=1 exec "${{@:7}}"
+            echo '{json.dumps(described | {"summary": summary})}'""",
+        "python": f"""[[ $1 == -c ]] && exit
+            for word; do [[ $word == /* ]] && cd "$word"; done
+            report() {{ echo '{{{figures}, "damaged_layers": []'"$2}}" >"report-$1.json"; }}
+            {job}""",
+    }
+    programs = programs_with(tmp_path, scripts)
+    return ["python", "--bin", programs, "--python", programs / "python"]
+
+
+@pytest.mark.parametrize(
+    ("case", "job", "tuned", "complaint"),
+    [
+        ("memory", "report 0 ', \"difference\": NaN'", 2, "nan% off the plain results"),
+        ("memory", "report 0 ', \"damaged_layers\": [3]'", 2, "changed the cache's layers [3]"),
+        ("memory", "report 0", 1, "only 1 of the 2 kernels"),
+        ("memory", "report 0; echo 'kjudge: cannot take over x' >&2", 2, "cannot take over x"),
+        ("memory", "true", 2, "left no report"),
+        ("capture", "report 0", 0, "kjudge tuned nothing"),
+        ("block", "report 0", 2, "a second launch tuned 2 problems again"),
+        (
+            "ranks",
+            "for n in 0 1 2 3; do report $n ', \"launches\": [\"'$((n / 3))'\"]'; done",
+            2,
+            "the ranks differ in 1 launches",
+        ),
+    ],
+    ids=["wrong", "damage", "untuned", "fault", "silent", "idle", "tunes twice", "ranks differ"],
+)
+def test_what_a_python_case_is_there_to_find_fails_it(tmp_path, case, job, tuned, complaint):
+    flags = python_step_with(tmp_path, job, tuned)
+    steps, result = check(tmp_path, *flags, "--case", case, status=1)
+    assert steps["python"][0] == "FAILED"
+    assert complaint in result.stdout
+
+
+def test_a_python_case_that_hangs_leaves_time_for_the_next(tmp_path):
+    flags = python_step_with(tmp_path, "[[ $2 == *big_cache ]] && sleep 60; report 0")
+    cases = ["--case", "memory", "--case", "capture", "--limit", 10]
+    _, result = check(tmp_path, *flags, *cases, status=1)
+    assert "memory     FAILED: it ran past its limit" in result.stdout
+    assert re.search(rf"capture +kjudge {FIGURES}", result.stdout)
+
+
 def test_an_attention_kernel_that_hangs_fails_the_daemon_step(tmp_path):
     fine = {"class": "card", "kernels": 1, "impl_id": {"kernel_source": "test"}}
     fine |= {"timed": 1, "rejected": []}
@@ -181,6 +252,8 @@ def test_a_missed_target_fails_the_check_on_cuda_only(tmp_path, workload):
         (["--device", "gpu"], "is not cuda[:N]"),
         (["--limit", "0"], "is not above 0"),
         (["-f", "missing"], "there is no workload"),
+        (["--case", "flash"], "invalid choice: 'flash'"),
+        (["--python", "missing"], "there is no program missing"),
         (["--bin", "."], "has no kjudged"),
         (["--pack", "missing/check.tar.xz"], "there is no folder"),
     ],

@@ -1,0 +1,1 @@
+"""What the `python` step runs, in a Python that has PyTorch."""
