@@ -239,11 +239,17 @@ def add_up(x, SCALE: tl.constexpr, out_ptr, n, BLOCK: tl.constexpr):
     tl.atomic_add(out_ptr + at, SCALE * tl.load(x + at, at < n), at < n)
 
 
-def own_kernel(wrong):
+@triton.jit
+def add_to_peer(x, SCALE: tl.constexpr, signal_pad, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(signal_pad + at, SCALE * tl.load(x + at, at < n), at < n)
+
+
+def own_kernel(wrong, communicates=False):
     """The program's own autotuned kernel, which adds to what its output holds."""
     interpreted.plant.update(wrong=wrong)
     configs = [triton.Config({"BLOCK": size}) for size in (128, 64, 32)]
-    tuned = triton.autotune(configs, ["n"], do_bench=None)(add_up)
+    tuned = triton.autotune(configs, ["n"])(add_to_peer if communicates else add_up)
 
     def function(x, total):
         tuned[lambda meta: (triton.cdiv(100, meta["BLOCK"]),)](x, 3, total, 100)
@@ -255,8 +261,7 @@ def own_kernel(wrong):
 
 def cpp_templates(kind):
     """Inductor's real choices on a CPU: a library's call, and a template that it compiles."""
-    config.cpp.vec_isa_ok = None
-    torch._inductor.cpu_vec_isa.valid_vec_isa_list.cache_clear()
+    config.freezing = True
     dtype = torch.bfloat16 if kind in ("bf16", "int8_weights") else torch.float32
     linear, x = torch.nn.Linear(96, 80, dtype=dtype), torch.randn(2, 24, 96, dtype=dtype)
     weights, scales = (
@@ -264,10 +269,10 @@ def cpp_templates(kind):
         torch.rand(80, dtype=dtype),
     )
     function = {
-        "bmm": lambda x: x[:, 1:, :48] @ x[:, :, 48:].mT,
+        "bmm": lambda x: x[1:] @ x[:1].mT,
         "int8_weights": lambda x: torch._weight_int8pack_mm(x[0], weights, scales),
     }.get(kind, lambda x: torch.nn.functional.gelu(linear(x)))
-    options = {"max_autotune": True, "freezing": True, "autotune_in_subproc": kind == "subprocess"}
+    options = {"max_autotune": True, "autotune_in_subproc": kind == "subprocess"}
     with torch.no_grad():
         got = torch.compile(function, dynamic=kind == "dynamic", options=options)(x)
         wanted = function(x)

@@ -203,7 +203,11 @@ def test_a_convolutions_templates_are_checked_against_the_library(host, daemon, 
     [
         ("flex_attention", {"queries": 128, "wrong": {"BLOCK_N": 128}}),
         ("flex_decoding", {"queries": 4, "wrong": {"BLOCK_N": 128}}),
-        ("flex_attention_backward", {"queries": 128, "wrong": {"BLOCK_M1": 128}, "backward": True}),
+        pytest.param(
+            "flex_attention_backward",
+            {"queries": 128, "wrong": {"BLOCK_M1": 128}, "backward": True},
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_attention_templates_outvote_a_wrong_default(host, daemon, job, op, arguments):
@@ -241,6 +245,18 @@ def test_a_kernels_own_cache_does_not_keep_a_wrong_config(host, daemon, job, tmp
     assert not host.run("pointwise", adopted=False, **arguments)["is_right"]
     checked = host.run("pointwise", job(), **arguments)
     assert (settings_in_use(checked)["XBLOCK"], checked["is_right"]) == (256, True)
+
+
+def test_a_tie_between_two_configs_is_settled_by_others(host, daemon, job):
+    seen = host.run("pointwise", job(), wrong={"XBLOCK": 256})
+    assert (settings_in_use(seen)["XBLOCK"], seen["is_right"]) == (128, True)
+    assert are_verified(daemon) == {True}
+
+
+def test_a_kernel_that_communicates_is_left_to_inductor(host, daemon, job):
+    seen = host.run("own_kernel", job(), wrong=None, communicates=True)
+    assert seen["said"].count("seems to communicate") == 1
+    assert problems(daemon) == []
 
 
 def test_a_kernels_own_cache_does_not_keep_a_banned_config(host, daemon, job, tmp_path):

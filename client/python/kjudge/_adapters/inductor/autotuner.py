@@ -1,6 +1,5 @@
 """Inductor's autotuner of pointwise kernels, reductions and the program's own Triton kernels."""
 
-import functools
 import math
 import weakref
 from collections.abc import Mapping
@@ -12,6 +11,9 @@ from kjudge._adapters.inductor import hooks
 from kjudge._adapters.inductor.contest import Contest, decide, known_pick
 from kjudge._adapters.inductor.launchers import GeneratedKernels, Launchers
 from kjudge._adapters.inductor.search import Search, name_of
+from kjudge._judging.compare import Tolerance
+from kjudge._launch.guard import say_once
+from kjudge._picks.choose import Lease
 
 _looked_at: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
@@ -23,7 +25,7 @@ def compile_only_the_winner(kernel_name: str, source: str) -> None:
         return
     _looked_at.add(tuner)
     search = Search(tuner)
-    if search.has_choices and (winner := search.run(_known)) is not None:
+    if search.has_choices and not search.communicates and (winner := search.run(_known)):
         tuner.configs = [winner]
         _tell_inductors_cache(tuner, winner, search)  # Which is where its workers look.
 
@@ -34,6 +36,9 @@ def settle(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     origin = tuner._reload_kernel() if hasattr(tuner, "_reload_kernel") else tuner
     search = Search(origin)
     if not (search.has_choices or (search.halves and _was_halved(tuner, search))):
+        return
+    if search.communicates:
+        say_once(f"{origin.fn.__name__} seems to communicate between ranks, so Inductor tunes it")
         return
     if tuner.fn.fn is None:
         tuner.fn = origin.fn
@@ -48,8 +53,12 @@ def settle(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             finally:
                 tuner.reset_to_zero_args(*args, **kwargs)
 
-        launch = functools.partial(launchers.launch, configs, args, kwargs)
-        return decide(contest, lambda *terms: GeneratedKernels(launch(), *terms), time)
+        def subject(tolerance: Tolerance, device: str, lease: Lease) -> GeneratedKernels:
+            witnesses = search.witnesses(configs)
+            launch = launchers.launch({**configs, **witnesses}, args, kwargs)
+            return GeneratedKernels(launch, list(witnesses), tolerance, device, lease)
+
+        return decide(contest, subject, time)
 
     if (winner := search.run(choose)) is not None:
         launchers.keep_only(winner)

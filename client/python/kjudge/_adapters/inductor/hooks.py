@@ -42,7 +42,8 @@ def _around(owner: Any, name: str) -> Callable[[_Hook], None]:
 
 def record(contest: Any, winner: str) -> None:
     """Notes a pick on the graph that is being compiled, if there is one."""
-    graph = sys.modules["torch._inductor.virtualized"].V.graph
+    virtualized = sys.modules.get("torch._inductor.virtualized")
+    graph: Any = virtualized and virtualized.V.graph
     while hasattr(graph, "parent"):
         graph = graph.parent
     if hasattr(graph, "sizevars"):
@@ -90,12 +91,12 @@ def take_graph_cache() -> None:
         return (entry for entry in original(*args, **kwargs) if may_serve(entry[0]))
 
     @_around(cache, "cache_hit_post_compile")
-    def _(original: _Hook, graph: Any, info: Any, *args: Any, **kwargs: Any) -> Any:
+    def _(original: _Hook, graph: Any, cache_info: Any, *args: Any, **kwargs: Any) -> Any:
         # Such a graph lies inside AOTAutograd's entry, and is never looked up.
         is_bundled = sys.modules["torch._functorch.config"].bundled_autograd_cache
         if is_bundled and not may_serve(graph):
-            return None, info
-        return original(graph, info, *args, **kwargs)
+            return None, cache_info
+        return original(graph, cache_info, *args, **kwargs)
 
 
 def take_compiles() -> None:
@@ -112,10 +113,10 @@ def take_compiles() -> None:
 
 def take_autotuner(module: ModuleType) -> None:
     @_around(module, "check_autotune_cache")
-    def _(original: _Hook, configs: Any, filename: Any, meta: Any, *args: Any, **kw: Any) -> Any:
+    def _(original: _Hook, configs: Any, filename: Any, inductor_meta: Any, *a: Any, **k: Any) -> Any:
         with Guard():
-            offered_configs.setdefault(id(meta), (meta, copy.deepcopy(configs)))
-        return original(configs, filename, meta, *args, **kw)
+            offered_configs.setdefault(id(inductor_meta), (inductor_meta, copy.deepcopy(configs)))
+        return original(configs, filename, inductor_meta, *a, **k)
 
     @_around(module.CachingAutotuner, "precompile")
     def _(original: _Hook, tuner: Any, *args: Any, **kwargs: Any) -> None:

@@ -1,5 +1,6 @@
 """A kernel that Inductor compiled, in the form in which Triton kernels are judged."""
 
+import copy
 import dataclasses
 import inspect
 import types
@@ -108,33 +109,44 @@ class GeneratedKernels(Subject):
 
     any_reference = True
 
-    def __init__(self, launch: _Launch, tolerance: Tolerance, device: str, lease: Lease) -> None:
+    def __init__(
+        self, launch: _Launch, witnesses: list[str], tolerance: Tolerance, device: str, lease: Lease
+    ) -> None:
+        """The `witnesses` are among the launch's configs, but only ever vote."""
         super().__init__(tolerance, device, lease)
         self._launch = launch
+        self._witnesses = witnesses
+        self._lease = copy.copy(lease)  # The daemon knows no witness by name.
+        vars(self._lease)["announce"] = lambda n: lease.announce("" if n in witnesses else n)
         self._kernels: Kernels | None = None
 
     def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
-        launch, tolerance = self._launch, self.tolerance
-        if "device_assert" in launch.tuner.fn.src:
+        if "device_assert" in self._launch.tuner.fn.src:
             # A made-up value could become an index, and an assertion that fails ends the process.
-            launch = dataclasses.replace(launch, as_given=_blank_inputs(launch))
-        while True:
-            try:
-                self._kernels = Kernels(launch, tolerance, self.timer.device, self._lease)
-                findings = self._kernels.judge(reference, others)
-                break
-            except Unjudgeable as why:
-                self._close_kernels()
-                if tolerance.check is False:
-                    raise
-                if why.blank - launch.as_given:
-                    launch = dataclasses.replace(launch, as_given=launch.as_given | why.blank)
-                else:
-                    tolerance = Tolerance(check=False)
-        self.warnings = self._kernels.warnings
+            self._launch = dataclasses.replace(self._launch, as_given=_blank_inputs(self._launch))
+        findings = self._judge_somehow(reference, others)
+        wrong = [f for f in findings.values() if f.failure and not f.is_error]
+        if self._witnesses and len(wrong) >= sum(not f.failure for f in findings.values()):
+            voted = self._judge_somehow(reference, [*others, *self._witnesses])
+            findings = {name: f for name, f in voted.items() if name not in self._witnesses}
         for finding in findings.values():
-            finding.unchecked |= bool(launch.as_given) and not finding.failure
+            finding.unchecked |= bool(self._launch.as_given) and not finding.failure
         return findings
+
+    def _judge_somehow(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
+        while True:
+            self._close_kernels()
+            try:
+                self._kernels = Kernels(self._launch, self.tolerance, self.timer.device, self._lease)
+                self.warnings = self._kernels.warnings
+                return self._kernels.judge(reference, others)
+            except Unjudgeable as why:
+                if self.tolerance.check is False:
+                    raise
+                if why.blank - (as_given := self._launch.as_given):
+                    self._launch = dataclasses.replace(self._launch, as_given=as_given | why.blank)
+                else:
+                    self.tolerance = Tolerance(check=False)
 
     def most_calls(self) -> int:
         assert self._kernels is not None

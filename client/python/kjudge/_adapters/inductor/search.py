@@ -6,17 +6,18 @@ Each step is tuned once and agreed on, so a later process follows the chain and 
 import copy
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch._inductor.runtime.coordinate_descent_tuner import get_field, set_field
 from triton.runtime.jit import JITFunction
 
+from kjudge._adapters.autotuner.communication import _IN_KERNELS
 from kjudge._adapters.inductor import hooks
 from kjudge._adapters.inductor.contest import Contest, code_of, variant_name
 
 _MOST_STEPS = 16
+_WITNESSES = 2
 _SMALLEST_HALVED_BLOCK = 64
 _REDUCTIONS = ("REDUCTION", "PERSISTENT_REDUCTION", "SPLIT_SCAN")
 
@@ -33,6 +34,10 @@ def name_of(config: Any) -> str:
         **{key: value or None for key, value in options.items()},
     }
     return variant_name(",".join(f"{k}={v}" for k, v in settings.items() if v is not None))
+
+
+def _field(config: Any, field: str) -> Any:
+    return config.kwargs.get(field, getattr(config, field, None))
 
 
 class Search:
@@ -63,6 +68,11 @@ class Search:
     def has_choices(self) -> bool:
         return len(self.offered) > 1 or self.descends
 
+    @property
+    def communicates(self) -> bool:
+        """Then every rank has to launch it as often as the others, or they would hang."""
+        return any(map(_IN_KERNELS.search, self._sources()))
+
     def run(self, choose: Choose) -> Any:
         """The winning config, or None if `choose` gave up."""
         configs, seen = self.offered, set(self.offered)
@@ -81,36 +91,62 @@ class Search:
                 break
         return configs.get(name)
 
-    def _around(self, centre: Any) -> Iterator[Any]:
-        yield centre
-        descent = self._tuner.coordesc_tuner
-        steps = {
-            field: [
-                value
-                for value in descent.get_neighbour_values(field, own)
-                if self.descends or (field[0] == "R" and _SMALLEST_HALVED_BLOCK <= value < own)
-            ]
-            for field in descent.tunable_fields
-            if (own := get_field(centre, field)) is not None
-        }
-        moves = [{field: value} for field, values in steps.items() for value in values]
+    def witnesses(self, configs: Mapping[str, Any]) -> dict[str, Any]:
+        """Other configs of a generated kernel, to settle a tie between these."""
+        if self._tuner.custom_kernel:
+            return {}
+        moved = (
+            self._moved(config, {field: value})
+            for config in configs.values()
+            for field, values in self._steps(config).items()
+            for value in values
+            if field in config.kwargs
+        )
+        new = {name_of(c): c for c in filter(None, moved) if name_of(c) not in configs}
+        return dict(itertools.islice(new.items(), _WITNESSES))
+
+    def _around(self, centre: Any) -> list[Any]:
+        steps = self._steps(centre)
+        moves = [
+            {field: value}
+            for field, values in steps.items()
+            for value in values
+            if self.descends
+            or (field[0] == "R" and _SMALLEST_HALVED_BLOCK <= value < _field(centre, field))
+        ]
         if self.descends and self._meta.get("coordinate_descent_check_all_directions"):
-            ranges = ([get_field(centre, field), *values] for field, values in steps.items())
-            moves = [dict(zip(steps, move, strict=True)) for move in itertools.product(*ranges)][1:]
-        for move in moves:
-            config = copy.deepcopy(centre)
-            for field, value in move.items():
-                set_field(config, field, value)
-            if getattr(descent, "is_valid_config", bool)(config):
-                yield config
+            ranges = ([_field(centre, field), *values] for field, values in steps.items())
+            moves = [dict(zip(steps, move, strict=True)) for move in itertools.product(*ranges)]
+        return [centre, *filter(None, (self._moved(centre, move) for move in moves))]
+
+    def _steps(self, config: Any) -> dict[str, list[int]]:
+        """By field: the values that lie next to the config's own."""
+        descent = self._tuner.coordesc_tuner
+        return {
+            field: descent.get_neighbour_values(field, own)
+            for field in descent.tunable_fields
+            if (own := _field(config, field)) is not None
+        }
+
+    def _moved(self, config: Any, move: Mapping[str, int]) -> Any:
+        """None if Inductor would not try it."""
+        config = copy.deepcopy(config)
+        for field, value in move.items():
+            (config.kwargs if field in config.kwargs else vars(config))[field] = value
+        is_valid = getattr(self._tuner.coordesc_tuner, "is_valid_config", bool)
+        return config if is_valid(config) else None
+
+    def _sources(self) -> list[str]:
+        """Of the kernel, less its name, which ends in its place in the graph; and of its helpers."""
+        kernel = self._tuner.fn
+        helpers = [f for f in kernel.fn.__globals__.values() if isinstance(f, JITFunction)]
+        own = kernel.src.replace(kernel.__name__, "", 1)
+        return [own, *(helper.src for helper in helpers if helper.src != kernel.src)]
 
     def _contest(self, configs: Mapping[str, Any], excluded: tuple[str, ...] = ()) -> Contest:
         tuner, kernel = self._tuner, self._tuner.fn
-        helpers = [f for f in kernel.fn.__globals__.values() if isinstance(f, JITFunction)]
         stated = (repr(tuner.triton_meta.get(key)) for key in ("signature", "constants", "configs"))
-        # Its name ends in its place in the graph.
-        source = kernel.src.replace(kernel.__name__, "", 1)
-        code = code_of([source, *stated, *(f.src for f in helpers if f.src != kernel.src)])
+        code = code_of([*self._sources(), *stated])
         sizes = tuner.size_hints if isinstance(tuner.size_hints, dict) else {}
         device = tuner.device_props.type.replace("hip", "cuda")
         if device != "cpu" and (ordinal := tuner.device_props.index) is None:

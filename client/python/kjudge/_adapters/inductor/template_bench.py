@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._inductor import config, select_algorithm
+from torch._inductor.codegen.subgraph import SubgraphChoiceCaller
 from torch._inductor.runtime.benchmarking import benchmarker
 
 from kjudge._base import arrays
@@ -143,7 +144,7 @@ class Bench:
 
 
 def _is_extern(choice: Any) -> bool:
-    return is_library_call(choice) or isinstance(choice, select_algorithm.SubgraphChoiceCaller)
+    return is_library_call(choice) or isinstance(choice, SubgraphChoiceCaller)
 
 
 def _request_of(choice: Any) -> Any:
@@ -159,8 +160,12 @@ def _bind(choice: Any, tensors: Sequence[Any], output: Any) -> Callable[[], Any]
     if isinstance(choice, select_algorithm.DataProcessorChoiceCallerWrapper):
         packed, own_output = choice._preprocessor(tensors, output)
         call = _bind(choice._wrapped, packed, own_output)
-        # Compiled code holds only the addresses of the packed weights.
-        return lambda _alive=packed: (call(), choice._postprocessor(own_output))[1]
+
+        def call_and_unpack(_alive: Any = packed) -> Any:  # Compiled code has only their addresses.
+            call()
+            return choice._postprocessor(own_output)
+
+        return call_and_unpack
     if is_library_call(choice):
         keywords = {"out": output} if choice.has_out_variant else {}
         return functools.partial(choice.to_callable(), *tensors, **keywords)

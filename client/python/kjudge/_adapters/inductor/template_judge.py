@@ -130,13 +130,13 @@ class Choices(Subject):
             return lambda name: 0
         expected = {what: elements.copy_of(part) for what, part in results.items()}
         if callable(self.tolerance.check):
-            return functools.partial(self._apply_own_check, expected[OUTPUT])
+            return functools.partial(self._apply_own_check, expected)
         expectation = Expectation(expected, self.tolerance, self._unit())
         probes = Probes(expectation, functools.partial(self._probe, leader))
         return lambda name: probes.compare(functools.partial(self._results_of, name))
 
-    def _apply_own_check(self, expected: Any, name: str) -> float:
-        self.tolerance.apply_own_check(self._results_of(name)[OUTPUT], expected)
+    def _apply_own_check(self, expected: dict[str, Any], name: str) -> float:
+        self.tolerance.apply_own_check(self._results_of(name), expected)
         return 0
 
     def _probe(self, leader: str, draw: int | None) -> dict[str, Any]:

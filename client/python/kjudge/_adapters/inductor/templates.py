@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch._inductor import config, ir, select_algorithm
 
@@ -74,7 +74,7 @@ def _defer(original: Callable[..., Any], call: Mapping[str, Any], winner: Any, d
     result = original(**{**call, "choices": [winner, default]})
     buffer = (result[0] if isinstance(result, tuple) else result).data.data
     if isinstance(buffer, ir.MultiTemplateBuffer):
-        buffer.get_min_choice = lambda *_, **__: (winner, _SLOWER_THAN_ANY_FUSION)
+        vars(buffer)["get_min_choice"] = lambda *_, **__: (winner, _SLOWER_THAN_ANY_FUSION)
     return result
 
 
@@ -99,7 +99,7 @@ def _describe(site: Site) -> Contest:
     layouts = [*(node.get_layout() for node in site.input_nodes), site.layout]
     dtypes = [*(node.get_dtype() for node in site.input_nodes), site.layout.dtype]
     operands = tuple(
-        (dtype, _numbers(layout.size), _numbers(layout.stride), *_numbers([layout.offset]))
+        (dtype, _numbers(layout.size), _numbers(layout.stride), _numbers([layout.offset])[0])
         for dtype, layout in zip(dtypes, layouts, strict=True)
     )
     attributes = {"code": code_of(map(_code, site.choices.values()))} | torch_state.settings(torch)
