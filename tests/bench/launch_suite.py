@@ -51,34 +51,34 @@ def with_a_new_daemon():
 
 def start_rows(env):
     plain = statistics.median(empty_program(env, flags=None) for _ in range(9))
-    yield "start", statistics.median(empty_program(env) for _ in range(9)), plain, "s"
-    yield (
-        "start_with_no_daemon",
-        statistics.median(with_a_new_daemon() for _ in range(3)),
-        plain,
-        "s",
-    )
+    yield "start", statistics.median(empty_program(env) for _ in range(9)), plain
+    cold = statistics.median(with_a_new_daemon() for _ in range(3))
+    yield "start_with_no_daemon", cold, plain
     one_step(env)
     pairs = [(one_step(env), one_step(env, flags=None)) for _ in range(3)]
-    yield "start_and_one_step", *map(statistics.median, zip(*pairs, strict=True)), "s"
+    yield "start_and_one_step", *map(statistics.median, zip(*pairs, strict=True))
 
 
 def warm_rows(env):
     for name, times in job("warm", env)[0].items():
-        yield name, times["ours"], times["baseline"], "s"
+        yield name, times["ours"], times["baseline"]
 
 
 def tuning_rows(clock, env):
     (plain,), ranks = job(clock, env, flags=None), job(clock, env, torchrun(4))
-    for figure, unit in (("cpu_seconds", "s"), ("launches", "launches")):
-        yield f"tuning_4_ranks_{clock}", sum(r[figure] for r in ranks), plain[figure], unit
+    ours = {figure: sum(rank[figure] for rank in ranks) for figure in plain}
+    calls = {"calls": ours["launches"], "baseline_calls": plain["launches"]}
+    yield f"tuning_4_ranks_{clock}", ours["cpu_seconds"], plain["cpu_seconds"], calls
 
 
-def show(name, ours, baseline, unit):
+def show(name, ours, baseline, calls=None):
     if "--json" in sys.argv:
-        print(json.dumps({"name": name, "ours": ours, "baseline": baseline, "unit": unit}))
-    else:
-        print(f"{name:32}{ours:12.5g}{baseline:12.5g} {unit:10}x{ours / baseline:.4f}", flush=True)
+        times = {"ours_ns": ours * 1e9, "baseline": "plain", "baseline_ns": baseline * 1e9}
+        print(json.dumps({"name": name} | times | (calls or {})), flush=True)
+        return
+    counts = "  {calls} launches against {baseline_calls}".format(**calls) if calls else ""
+    times = f"{ours * 1e3:12.3f} ms{baseline * 1e3:12.3f} ms  time x{ours / baseline:.3f}"
+    print(f"{name:30}{times}{counts}", flush=True)
 
 
 SECTIONS = {

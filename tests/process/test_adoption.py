@@ -300,7 +300,13 @@ def test_with_no_daemon_triton_tunes(monkeypatch, capsys):
     with kjudge.Client("unix:/nonexistent/socket", job="away", timeout=0.1) as away:
         monkeypatch.setattr("kjudge._client.client._default", away)
         kernel = tuner_of(double, blocks(16, 32), do_bench=Clock())
-        assert multiplies(kernel, 2, size=32) & multiplies(kernel, 2, size=64)
+        for size in (32, 64):
+            x, out = normal(size), normal(size)
+            kernel[grid](x, out, size)
+            assert out.equal(2 * x)
+            reference, x = weakref.ref(x), None
+            gc.collect()
+            assert reference() is None
     assert kernel.best_config is kernel.configs[-1]
     assert capsys.readouterr().err.count("/nonexistent/socket") == 1
 

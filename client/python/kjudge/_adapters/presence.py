@@ -14,7 +14,8 @@ _SECONDS_BETWEEN_TRIES = 60
 class _Presence:
     def __init__(self) -> None:
         self._has_answered = False
-        self._absence: Error | None = None
+        # Not the error itself, whose frames would keep a call's tensors alive.
+        self._absence: tuple[type[Error], str] = (Error, "")
         self._next_try = 0.0
 
     def require(self) -> None:
@@ -24,12 +25,14 @@ class _Presence:
             return
         if self._has_answered and self._must_stay_with_ranks():
             return
-        if self._absence is not None and time.monotonic() < self._next_try:
-            raise self._absence.with_traceback(None)
+        if time.monotonic() < self._next_try:
+            kind, text = self._absence
+            raise kind(text)
         try:
             client.status()
         except Error as error:
-            self._absence, self._next_try = error, time.monotonic() + _SECONDS_BETWEEN_TRIES
+            self._absence = type(error), str(error)
+            self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
             raise
         self._has_answered = True
 

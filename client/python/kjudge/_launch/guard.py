@@ -26,6 +26,12 @@ def is_demanded(error: BaseException) -> bool:
     return isinstance(error, Error) and (is_strict or bool(os.environ.get("KJUDGE_LOCK")))
 
 
+def without_frames(fault: Exception) -> Exception:
+    """They would keep a call's tensors alive."""
+    fault.__traceback__ = fault.__cause__ = fault.__context__ = None
+    return fault
+
+
 def report(fault: Exception, subject: str, instead: str) -> None:
     """Once for each cause, which many kernels may share."""
     cause = str(fault) if isinstance(fault, Error) else f"{type(fault).__name__}: {fault}"
@@ -53,7 +59,7 @@ class Guard:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
         self._warnings.__exit__(None, None, None)
         if isinstance(error, Exception) and not is_demanded(error):
-            self.fault = error
+            self.fault = without_frames(error)
         return self.fault is not None
 
     def report(self, subject: str, instead: str) -> None:

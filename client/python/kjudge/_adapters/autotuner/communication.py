@@ -8,7 +8,7 @@ from typing import Any
 
 from kjudge._base.revision import code_objects, is_foreign
 
-_IN_KERNELS = re.compile(r"(nv|roc|lib)shmem|symm_mem|signal_pad|multimem|heap_bases")
+IN_KERNELS = re.compile(r"(nv|roc|lib)shmem|symm_mem|signal_pad|multimem|heap_bases")
 _IN_HOOKS = re.compile(r"all_?(reduce|gather)|barrier|broadcast_object|(nv|roc)shmem")
 
 
@@ -17,7 +17,7 @@ def sign_of_communication(tuner: Any) -> str:
     hooks = [tuner.pre_hook, tuner.post_hook, tuner._do_bench, vars(tuner).get("do_bench")]
     hooks += [type(tuner)._bench, *(config.pre_hook for config in tuner.configs)]
     found = (
-        *filter(_IN_KERNELS.search, _names_under([tuner.base_fn])),
+        *filter(IN_KERNELS.search, _names_under([tuner.base_fn])),
         *filter(_IN_HOOKS.search, _names_under(hooks)),
     )
     return min(found, default="")

@@ -73,7 +73,7 @@ def _choose(tuner: Any, args: Args, kwargs: Kwargs) -> Any:
     except Exception as error:
         if guard.is_demanded(error):
             raise
-        fault = error.with_traceback(None)  # Its frames hold a trial's tensors.
+        fault = guard.without_frames(error)
     # If the kernel or its caller is at fault, this fails too, and Triton then raises it.
     with contextlib.suppress(Exception):
         config = _unaided(tuner, args, kwargs)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from triton.runtime.jit import JITFunction
 
-from kjudge._adapters.autotuner.communication import _IN_KERNELS
+from kjudge._adapters.autotuner.communication import IN_KERNELS
 from kjudge._adapters.inductor import hooks
 from kjudge._adapters.inductor.contest import Contest, code_of, variant_name
 
@@ -71,7 +71,7 @@ class Search:
     @property
     def communicates(self) -> bool:
         """Then every rank has to launch it as often as the others, or they would hang."""
-        return any(map(_IN_KERNELS.search, self._sources()))
+        return any(map(IN_KERNELS.search, self._sources()))
 
     def run(self, choose: Choose) -> Any:
         """The winning config, or None if `choose` gave up."""
