@@ -1,6 +1,7 @@
 """Programs that use torch.compile, for compile_host.py. Each returns what it saw."""
 
 import collections
+import gc
 import importlib
 import math
 import os
@@ -17,6 +18,7 @@ from torch._inductor import config, select_algorithm
 from torch._inductor.kernel import mm
 from torch._inductor.runtime.hints import DeviceProperties
 from torch._inductor.utils import clear_caches
+from torch.multiprocessing.reductions import StorageWeakRef
 
 calls = collections.Counter()
 plant = {}
@@ -56,6 +58,7 @@ def warm_up():
     clear_caches()
     counters.clear()
     importlib.import_module("kjudge._adapters.external")
+    gc.freeze()  # Or a collection in each fork would copy every page.
 
 
 def run(case, arguments):
@@ -153,10 +156,16 @@ def _on_the_interpreter(function, inputs, plain=None, finish=lambda output, *_: 
     interpreted.launches.clear()
     results = [(first_result, copies[0]), (finish(compiled(*copies[1]), *copies[1]), copies[1])]
     wanted = (finish((plain or function)(*copies[2]), *copies[2]), copies[2])
+    is_right = all(_is_close(result, wanted) for result in results)
+    # CUDA graphs fail if anything that a first launch was given is still alive.
+    storages = [StorageWeakRef(tensor.untyped_storage()) for tensor in copies[0]]
+    del results, copies, first_result
+    gc.collect()
     return {
+        "keeps_tensors": not all(storage.expired() for storage in storages),
         "tried": [[name, dict(s)] for name, s in first - interpreted.launches],
         "used": [[name, dict(s)] for name, s in interpreted.launches],
-        "is_right": all(_is_close(result, wanted) for result in results),
+        "is_right": is_right,
     }
 
 
@@ -170,6 +179,23 @@ def triton_product(wrong):
         inputs,
         max_autotune_gemm=True,
         max_autotune_gemm_backends="TRITON",
+    )
+
+
+def awkward_products():
+    """A bias, slices of one buffer, one operand twice, a batch, and 8-bit integers."""
+
+    def function(x, bias, small):
+        left, right = x[16:32, :16], x[:16, 16:].T
+        batch = x.view(4, 16, 16)
+        integers = torch._int_mm(small, small.T)
+        return torch.addmm(bias, left, right), x @ x, batch[1:3] @ batch[2:].mT, integers
+
+    for module in (mm, importlib.import_module("torch._inductor.kernel.bmm")):
+        _keep_choices(module, lambda choices: [choices[0], choices[-1]])
+    inputs = [torch.randn(32, 32), torch.randn(16), torch.randint(-9, 9, (32, 32)).to(torch.int8)]
+    return _on_the_interpreter(
+        function, inputs, max_autotune_gemm=True, max_autotune_gemm_backends="ATEN,TRITON"
     )
 
 

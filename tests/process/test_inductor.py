@@ -5,8 +5,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from compile_host import Host
 from harness import PYTHON_ENV
+
+from kjudge._adapters import inductor
+from kjudge._base import versions
 
 PYTHON = os.environ.get("KJUDGE_TORCH_PYTHON", sys.executable)
 TWO_RANKS = {"WORLD_SIZE": "2"}
@@ -99,6 +103,12 @@ def test_a_cached_graph_does_not_stand_in_for_tuning(host, job, other_daemon, tm
     assert (seen["used"], seen["hits"], "wrong" in seen["tried"]) == (["quick"], 0, True)
 
 
+def test_tune_force_gets_past_a_cached_graph(host, daemon, job, tmp_path):
+    host.run("products", job(), tmp_path)
+    daemon.cli("tune", "--force", problems(daemon)[0], "--threads", "1")
+    assert "usual" in host.run("products", job("later"), tmp_path)["tried"]
+
+
 def test_a_saved_artifact_still_loads_after_a_ban(host, daemon, job, tmp_path):
     path = str(tmp_path / "artifact")
     assert host.run("artifact", job(), path=path)["used"] == ["quick"]
@@ -161,6 +171,11 @@ def test_on_an_unknown_torch_it_stands_aside_and_says_so_once(host, daemon, job)
     assert problems(daemon) == []
 
 
+def test_the_known_releases_run_from_the_oldest_supported_to_the_one_that_is_tested():
+    assert versions._OLDEST["torch"] == inductor.OLDEST
+    assert tuple(map(int, torch.__version__.split(".")[:2])) == inductor.NEWEST
+
+
 def test_settings_leave_a_kind_alone_or_loosen_its_check(host, daemon, job, tmp_path):
     settings = tmp_path / "settings"
     settings.write_text("inductor.mm leave\n")
@@ -189,6 +204,13 @@ def test_triton_products_outvote_a_wrong_one_and_keep_their_epilogue(host, daemo
     assert later["used"] == first["used"]
     assert "triton_mm" not in later["compiles"]
     assert len(refusals(daemon)) == 1
+
+
+def test_right_templates_pass_on_awkward_operands(host, daemon, job):
+    assert host.run("awkward_products", job())["is_right"]
+    kinds = {problem.split(".")[1] for problem in problems(daemon)}
+    assert kinds == {"addmm", "mm", "bmm", "int_mm"}
+    assert (refusals(daemon), are_verified(daemon)) == ({}, {True})
 
 
 def test_a_convolutions_templates_are_checked_against_the_library(host, daemon, job):
@@ -236,6 +258,7 @@ def test_the_descent_is_shared_and_a_later_process_compiles_only_its_end(host, j
         for name in ("first", "later")
     )
     assert settings_in_use(first) == settings_in_use(later) == {"XBLOCK": 256, "num_warps": 4}
+    assert not first["keeps_tensors"]
     assert wrong in [settings for _, settings in first["tried"]]
     assert (later["tried"], len(later["compiles"]), later["is_right"]) == ([], 1, True)
 

@@ -81,7 +81,7 @@ def decide(contest: Contest, make_subject: MakeSubject, time: Callable[[str], fl
 
     `time` is Inductor's own clock, for when kjudge is at fault and the ranks must still agree.
     """
-    winner = "" if contest.settings.leave else _decide(contest, make_subject, time)
+    winner = _decide(contest, make_subject, time)
     hooks.record(dataclasses.astuple(contest), winner)
     return winner
 
@@ -96,7 +96,7 @@ def known_pick(contest: Contest) -> str:
 
 def _decide(contest: Contest, make_subject: MakeSubject, time: Callable[[str], float]) -> str:
     with Guard() as guard:
-        return _announce(contest, _fetch(contest, make_subject))
+        return "" if contest.settings.leave else _announce(contest, _fetch(contest, make_subject))
     names = [name for name in contest.variants if name not in contest.excluded]
     if isinstance(guard.fault, NotFound):  # All are ruled out, and the fastest may be a wrong one.
         guard.report(f"inductor.{contest.family}", "it takes the default")
