@@ -23,7 +23,8 @@ STEPS: dict[str, tuple[Callable[[Step], Outcome], float]] = {
     "bench": (benchmark.run, 220),
     "sanitizer": (conformance.run_sanitizer, 100),
 }
-NAMING_SECONDS = 30  # With these, and with the time to end processes, it is under 15 minutes.
+# For naming the device, which makes it under 15 minutes. Any more comes out of the shares.
+NAMING_SECONDS, MOST_NAMING_SECONDS = 30, 120
 
 
 def device_name(text: str) -> str:
@@ -77,9 +78,9 @@ def check(installation: Installation, flags: argparse.Namespace) -> int:
     logs = flags.logs or Path(tempfile.mkdtemp(prefix="kjudge-gpu-check-"))
     logs.mkdir(parents=True, exist_ok=True)
     target = Target.of(installation, flags.device, flags.tests, flags.file, flags.case)
-    unusable = None
+    unusable, start = None, time.monotonic()
     try:
-        with Step(target, logs / "device.log", flags.limit or NAMING_SECONDS) as step:
+        with Step(target, logs / "device.log", flags.limit or MOST_NAMING_SECONDS) as step:
             print(f"{flags.device}: {round_trip.describe_device(step)}")
     except round_trip.DeviceAbsentError as error:
         unusable = Outcome("skipped", str(error))
@@ -87,7 +88,7 @@ def check(installation: Installation, flags: argparse.Namespace) -> int:
         print(f"{flags.device}: FAILED: {error}")
         unusable = Outcome("FAILED", "the daemon could not name the device")
 
-    results, allowed = set(), 0.0
+    results, allowed = set(), min(start + NAMING_SECONDS - time.monotonic(), 0)
     print(f"{'STEP':<12} {'RESULT':<8} {'TIME':>6}  DETAIL", flush=True)
     for name in dict.fromkeys(flags.steps or STEPS):
         start, allowed = time.monotonic(), allowed + STEPS[name][1]
