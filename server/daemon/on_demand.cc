@@ -78,7 +78,7 @@ absl::StatusOr<std::unique_ptr<OnDemandDaemon>> OnDemandDaemon::Start(DaemonOpti
   for (const auto began = std::chrono::steady_clock::now();;
        std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
     if (options.listen.front().IsListening() || LinkToRunningDaemon(options)) return nullptr;
-    const absl::Status claimed = daemon->Claim(options);
+    absl::Status claimed = daemon->Claim(options);
     if (claimed.ok()) break;
     if (!absl::IsAlreadyExists(claimed)) return claimed;
     // One like this is about to listen, or is stopping. Another may listen elsewhere for good.
@@ -115,7 +115,7 @@ absl::Status OnDemandDaemon::Claim(const DaemonOptions& options) {
   return absl::OkStatus();
 }
 
-absl::Status OnDemandDaemon::Detach(const std::string& log) {
+absl::Status OnDemandDaemon::Detach(const std::string& log) const {
   setsid();  // Away from Ctrl-C, and from a launcher that ends its ranks' process groups.
   Note(/*has_served=*/false);
   ShedTheRanksLimits();

@@ -26,7 +26,7 @@ class OnDemandDaemon {
 
  private:
   absl::Status Claim(const DaemonOptions& options);
-  absl::Status Detach(const std::string& log);
+  absl::Status Detach(const std::string& log) const;
   void Note(bool has_served) const;
   void Report(const std::string& text);
 
