@@ -183,20 +183,38 @@ def triton_product(wrong):
 
 
 def awkward_products():
-    """A bias, slices of one buffer, one operand twice, a batch, and 8-bit integers."""
+    """A bias, slices of one buffer, one operand twice, and 8-bit integers."""
 
     def function(x, bias, small):
         left, right = x[16:32, :16], x[:16, 16:].T
-        batch = x.view(4, 16, 16)
         integers = torch._int_mm(small, small.T)
-        return torch.addmm(bias, left, right), x @ x, batch[1:3] @ batch[2:].mT, integers
+        return torch.addmm(bias, left, right), x @ x, integers
 
-    for module in (mm, importlib.import_module("torch._inductor.kernel.bmm")):
-        _keep_choices(module, lambda choices: [choices[0], choices[-1]])
+    _keep_choices(mm, lambda choices: [choices[0], choices[-1]])
     inputs = [torch.randn(32, 32), torch.randn(16), torch.randint(-9, 9, (32, 32)).to(torch.int8)]
     return _on_the_interpreter(
         function, inputs, max_autotune_gemm=True, max_autotune_gemm_backends="ATEN,TRITON"
     )
+
+
+def padding(wrong=False):
+    """Inductor pads only on a GPU, and only large products. Padding is the slower here."""
+    pad_mm = importlib.import_module("torch._inductor.fx_passes.pad_mm")
+    pad_mm.check_device = pad_mm.is_mm_compute_bound = pad_mm.has_triton = lambda *_: True
+    pad_mm._pad_pass_measured = pad_mm.has_triton_for_device = lambda *_: True
+    padded = pad_mm.pad_mm
+
+    def planted(*args, **options):
+        calls["padded"] += 1
+        interpreted.pretend(100)
+        return padded(*args, **options) * 1.25 if wrong else padded(*args, **options)
+
+    pad_mm.pad_mm = planted
+    inputs = [torch.randn(shape) for shape in ((6, 7), (7, 5), (5,), (2, 7, 7))]
+    seen = _on_the_interpreter(
+        lambda a, b, bias, batch: (a @ b, torch.addmm(bias, a, b), batch @ batch), inputs
+    )
+    return seen | {"padded_calls": calls["padded"]}
 
 
 def convolution(wrong):

@@ -209,8 +209,26 @@ def test_triton_products_outvote_a_wrong_one_and_keep_their_epilogue(host, daemo
 def test_right_templates_pass_on_awkward_operands(host, daemon, job):
     assert host.run("awkward_products", job())["is_right"]
     kinds = {problem.split(".")[1] for problem in problems(daemon)}
-    assert kinds == {"addmm", "mm", "bmm", "int_mm"}
+    assert kinds == {"addmm", "mm", "int_mm"}
     assert (refusals(daemon), are_verified(daemon)) == ({}, {True})
+
+
+def test_padding_is_decided_once_and_not_kept_by_a_cache(host, daemon, job, tmp_path):
+    first, later = host.run("padding", job(), tmp_path), host.run("padding", job("later"))
+    assert {problem.split(".")[1] for problem in problems(daemon)} >= {"pad_mm", "pad_bmm"}
+    assert (refusals(daemon), are_verified(daemon)) == ({}, {True})
+    assert first["padded_calls"] > 8 > later["padded_calls"]
+    assert first["used"] == later["used"]
+    assert host.run("padding", job(), tmp_path)["hits"] == 1
+    ban(daemon, "plain")
+    padded = host.run("padding", job(), tmp_path)
+    assert (padded["hits"], padded["is_right"]) == (0, True)
+    assert padded["used"] != first["used"]
+
+
+def test_wrong_padding_is_refused(host, daemon, job):
+    assert host.run("padding", job(), wrong=True)["is_right"]
+    assert "differs from the reference's" in refusals(daemon)["padded"]
 
 
 def test_a_convolutions_templates_are_checked_against_the_library(host, daemon, job):

@@ -79,7 +79,8 @@ def test_every_hook_works_on_the_oldest_torch():
         run(sys.executable, "-m", "venv", folder)
         torch = f"torch=={OLDEST[0]}.{OLDEST[1]}.0"
         # The interpreter of that torch's Triton fails with a later NumPy.
-        run(python, "-m", "pip", "install", torch, "numpy==2.2.*", "grpcio", "protobuf")
+        packages = [torch, "numpy==2.2.*", "grpcio", "protobuf"]
+        run(python, "-m", "pip", "install", "--no-compile", *packages)
         tests = [
             sys.executable,
             "-m",

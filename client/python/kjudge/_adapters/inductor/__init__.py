@@ -4,9 +4,10 @@ import sys
 from types import ModuleType
 
 from kjudge._adapters.inductor import hooks
-from kjudge._launch.guard import say_once
+from kjudge._launch.guard import Guard, say_once
+from kjudge._launch.imports import when_imported
 
-# Inductor's hooks are private, so only the releases that they were tried on are trusted.
+# Inductor's hooks are private, so no release is trusted beyond these two, which are tested.
 OLDEST, NEWEST = (2, 8), (2, 16)
 
 
@@ -23,5 +24,12 @@ def adopt(module: ModuleType) -> None:
         hooks.take_templates(module)
         hooks.take_graph_cache()
         hooks.take_compiles()
+        when_imported("torch._inductor.fx_passes.pad_mm", _adopt_padding)
     else:
         hooks.take_autotuner(module)
+
+
+def _adopt_padding(module: ModuleType) -> None:
+    with Guard() as guard:
+        hooks.take_padding(module)
+    guard.report(module.__name__, "it is left as it is")

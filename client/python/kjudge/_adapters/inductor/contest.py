@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import sympy  # type: ignore[import-untyped]
+
 from kjudge._adapters.external import ExternalOp, Request
 from kjudge._adapters.inductor import hooks
 from kjudge._adapters.presence import require_daemon
@@ -24,6 +26,9 @@ from kjudge._launch.settings import settings_for
 from kjudge._picks.cache import Pick
 from kjudge._picks.choose import Lease
 from kjudge.errors import NotFound
+
+# A dynamic size is spelled as this, since the ranks may each meet another one first.
+ANY_SIZE = 256
 
 MakeSubject = Callable[[Tolerance, str, Lease], Subject]
 
@@ -69,6 +74,11 @@ class Contest:
 def code_of(texts: Iterable[str]) -> str:
     """An attribute that stands for generated code, less the addresses in it."""
     return "x" + digest(re.sub(r" at 0x[0-9a-f]+", "", "\n".join(texts)))
+
+
+def spell_sizes(sizes: Iterable[Any]) -> tuple[int, ...]:
+    fixed = (n.subs(dict.fromkeys(n.free_symbols, ANY_SIZE)) for n in map(sympy.sympify, sizes))
+    return tuple(max(int(size), 0) for size in fixed)
 
 
 def variant_name(text: str) -> str:

@@ -16,7 +16,8 @@ def may_serve(graph: Any) -> bool:
     if picks is None:  # It was compiled without kjudge.
         config = torch._inductor.config
         was_timed = (graph.counter_deltas or {}).get("select_algorithm_autotune")
-        return not (config.max_autotune or config.max_autotune_gemm or was_timed)
+        may_be_padded = config.shape_padding and set(graph.device_types) - {"cpu"}
+        return not (config.max_autotune or config.max_autotune_gemm or was_timed or may_be_padded)
     return all(fields and _stands(Contest(*fields), winner) for fields, winner in picks)
 
 

@@ -21,6 +21,9 @@ UNKNOWN_PICK = (None, "")
 # By the id of a kernel's metadata, which is kept too so that the id stays its own.
 offered_configs: dict[int, tuple[Any, list[Any]]] = {}
 
+# Picks that are made before there is a graph, for the next one to record.
+early_picks: dict[Any, str] = {}
+
 _Hook = Callable[..., Any]
 
 
@@ -68,6 +71,33 @@ def take_templates(module: ModuleType) -> None:
         return select() if select else original(selector, name, choices, *args, **kw)
 
 
+class _PaddingKey(str):
+    """Carries a product from where Inductor names it to where it looks for an earlier decision."""
+
+    product: tuple[Any, ...]
+
+
+def take_padding(module: ModuleType) -> None:
+    @_around(module, "should_pad_bench_key")
+    def _(original: _Hook, *args: Any, **kwargs: Any) -> str:
+        key = _PaddingKey(original(*args, **kwargs))
+        key.product = args
+        return key
+
+    @_around(module, "get_cached_should_pad")
+    def _(original: _Hook, key: Any) -> Any:
+        decision = None
+        with Guard() as guard:
+            from kjudge._adapters.inductor import padding
+
+            decision = padding.should_pad(*key.product)
+        if guard.fault is not None:
+            early_picks.update([UNKNOWN_PICK])
+            decision = False if has_other_ranks() else None
+            guard.report("inductor's padding", _instead())
+        return original(key) if decision is None else decision
+
+
 def take_graph_cache() -> None:
     cache = sys.modules["torch._inductor.codecache"].FxGraphCache
 
@@ -84,7 +114,8 @@ def take_graph_cache() -> None:
     @_around(sys.modules["torch._inductor.output_code"].CompiledFxGraph, "__init__")
     def _(original: _Hook, compiled: Any, function: Any, graph: Any, *args: Any, **kw: Any) -> None:
         original(compiled, function, graph, *args, **kw)
-        setattr(compiled, RECORD, getattr(graph, RECORD, []))
+        setattr(compiled, RECORD, [*getattr(graph, RECORD, ()), *early_picks.items()])
+        early_picks.clear()
 
     @_around(cache, "iterate_over_candidates")
     def _(original: _Hook, *args: Any, **kwargs: Any) -> Iterator[Any]:

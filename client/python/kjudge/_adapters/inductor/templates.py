@@ -4,7 +4,7 @@ import copy
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,11 @@ import sympy  # type: ignore[import-untyped]
 import torch
 from torch._inductor import config, ir, select_algorithm
 
-from kjudge._adapters.inductor.contest import Contest, code_of, decide, variant_name
+from kjudge._adapters.inductor.contest import Contest, code_of, decide, spell_sizes, variant_name
 from kjudge._adapters.inductor.template_bench import Site, is_library_call
 from kjudge._adapters.inductor.template_judge import Choices
 from kjudge._judging import torch_state
 
-# A dynamic size is spelled as this, since the ranks may each meet another one first.
-_ANY_SIZE = 256
 _SLOWER_THAN_ANY_FUSION = 1e9  # In milliseconds.
 # These lines of a Triton template name the device's ordinal and the process's settings.
 _METADATA = re.compile(r"^\s*(triton_meta|inductor_meta)=.*$", re.MULTILINE)
@@ -99,7 +97,7 @@ def _describe(site: Site) -> Contest:
     layouts = [*(node.get_layout() for node in site.input_nodes), site.layout]
     dtypes = [*(node.get_dtype() for node in site.input_nodes), site.layout.dtype]
     operands = tuple(
-        (dtype, _numbers(layout.size), _numbers(layout.stride), _numbers([layout.offset])[0])
+        (dtype, spell_sizes(layout.size), spell_sizes(layout.stride), spell_sizes([layout.offset])[0])
         for dtype, layout in zip(dtypes, layouts, strict=True)
     )
     attributes = {"code": code_of(map(_code, site.choices.values()))} | torch_state.settings(torch)
@@ -112,11 +110,6 @@ def _describe(site: Site) -> Contest:
         attributes["dynamic"] = "axes:" + ",".join(dynamic)
     device = "" if site.layout.device.type == "cpu" else str(site.layout.device)
     return Contest(site.name, tuple(site.choices), device, tuple(attributes.items()), operands)
-
-
-def _numbers(sizes: Iterable[Any]) -> tuple[int, ...]:
-    fixed = (size.subs(dict.fromkeys(size.free_symbols, _ANY_SIZE)) for size in map(sympy.sympify, sizes))
-    return tuple(max(int(size), 0) for size in fixed)
 
 
 def _code(choice: Any) -> str:
