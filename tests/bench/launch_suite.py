@@ -55,7 +55,7 @@ def start_rows(env):
     cold = statistics.median(with_a_new_daemon() for _ in range(3))
     yield "start_with_no_daemon", cold, plain
     one_step(env)
-    pairs = [(one_step(env), one_step(env, flags=None)) for _ in range(3)]
+    pairs = [(one_step(env), one_step(env, flags=None)) for _ in range(5)]
     yield "start_and_one_step", *map(statistics.median, zip(*pairs, strict=True))
 
 
