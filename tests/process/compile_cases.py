@@ -308,13 +308,11 @@ def cpp_templates(kind):
     config.freezing = True
     dtype = torch.bfloat16 if kind in ("bf16", "int8_weights") else torch.float32
     linear, x = torch.nn.Linear(96, 80, dtype=dtype), torch.randn(2, 24, 96, dtype=dtype)
-    weights, scales = (
-        torch.randint(-99, 99, (80, 96), dtype=torch.int8),
-        torch.rand(80, dtype=dtype),
-    )
+    linear.register_buffer("small", torch.randint(-99, 99, (80, 96), dtype=torch.int8))
+    linear.register_buffer("scales", torch.rand(80, dtype=dtype))
     function = {
         "bmm": lambda x: x[1:] @ x[:1].mT,
-        "int8_weights": lambda x: torch._weight_int8pack_mm(x[0], weights, scales),
+        "int8_weights": lambda x: torch._weight_int8pack_mm(x[0], linear.small, linear.scales),
     }.get(kind, lambda x: torch.nn.functional.gelu(linear(x)))
     options = {"max_autotune": True, "autotune_in_subproc": kind == "subprocess"}
     with torch.no_grad():
