@@ -1,5 +1,6 @@
 """scikit-build-core and then auditwheel, so that pip makes the very wheel that is published."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -30,6 +31,9 @@ def build_wheel(
     config_settings: dict[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
+    # The system's compilers, which suit its libraries, and not those that built this Python.
+    os.environ.setdefault("CC", "cc")
+    os.environ.setdefault("CXX", "c++")
     with tempfile.TemporaryDirectory() as scratch:
         try:
             plain = Path(scratch, build.build_wheel(scratch, config_settings, metadata_directory))
