@@ -144,7 +144,9 @@ def take_compiles() -> None:
 
 def take_autotuner(module: ModuleType) -> None:
     @_around(module, "check_autotune_cache")
-    def _(original: _Hook, configs: Any, filename: Any, inductor_meta: Any, *a: Any, **k: Any) -> Any:
+    def _(
+        original: _Hook, configs: Any, filename: Any, inductor_meta: Any, *a: Any, **k: Any
+    ) -> Any:
         with Guard():
             offered_configs.setdefault(id(inductor_meta), (inductor_meta, copy.deepcopy(configs)))
         return original(configs, filename, inductor_meta, *a, **k)

@@ -137,7 +137,9 @@ class GeneratedKernels(Subject):
         while True:
             self._close_kernels()
             try:
-                self._kernels = Kernels(self._launch, self.tolerance, self.timer.device, self._lease)
+                self._kernels = Kernels(
+                    self._launch, self.tolerance, self.timer.device, self._lease
+                )
                 self.warnings = self._kernels.warnings
                 return self._kernels.judge(reference, others)
             except Unjudgeable as why:

@@ -56,7 +56,9 @@ class _Product:
     def lengths(self) -> list[int]:
         """What is added to m, k and n."""
         sizes = (*self.left.shape[-2:], self.right.shape[-1])
-        return [_inductor.get_padded_length(n, _inductor.get_alignment_size(self.left)) for n in sizes]
+        return [
+            _inductor.get_padded_length(n, _inductor.get_alignment_size(self.left)) for n in sizes
+        ]
 
     def describe(self) -> Contest:
         fakes = (*self.bias, self.left, self.right)
@@ -129,7 +131,7 @@ class _Paddings(Subject):
 
 
 def _time(timer: HostTimer, name: str, call: Callable[[], Any]) -> Sample:
-    """As Inductor does, it charges the padded product a tenth more, for the memory that it takes."""
+    """As Inductor does, it charges the padded product a tenth more, for its memory."""
     factor = config.post_grad_fusion_options.get("shape_padding_multiplier", {}).get("value", 1.1)
     sample = timer.time([call] * _CALLS)
     return Sample(sample.nanoseconds * (factor if name == _PADDED else 1), sample.contended)

@@ -1,6 +1,6 @@
 """Inductor's search for a generated kernel's config, as a chain of contests.
 
-Each step is tuned once and agreed on, so a later process follows the chain and compiles only its end.
+Each step is tuned once, so a later process follows the chain and compiles only its end.
 """
 
 import copy
@@ -137,7 +137,7 @@ class Search:
         return config if is_valid(config) else None
 
     def _sources(self) -> list[str]:
-        """Of the kernel, less its name, which ends in its place in the graph; and of its helpers."""
+        """Of the kernel, less its name, which has its place in the graph; and of its helpers."""
         kernel = self._tuner.fn
         helpers = [f for f in kernel.fn.__globals__.values() if isinstance(f, JITFunction)]
         own = kernel.src.replace(kernel.__name__, "", 1)

@@ -195,7 +195,7 @@ def _what_it_times(choice: Any, tensors: Sequence[Any], output: Any) -> Callable
 
 
 def _joined(sums: Any, maxima: Any, totals: Any) -> tuple[Any, Any]:
-    """Decoding leaves a softmax for each split of the keys, and the splits follow the block size."""
+    """Decoding leaves a softmax for each split of the keys, and splits follow the block size."""
     top = maxima.amax(1, keepdim=True)
     weights = (maxima - top).exp2()
     total = (totals * weights).sum(1)

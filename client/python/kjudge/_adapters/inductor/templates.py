@@ -97,7 +97,12 @@ def _describe(site: Site) -> Contest:
     layouts = [*(node.get_layout() for node in site.input_nodes), site.layout]
     dtypes = [*(node.get_dtype() for node in site.input_nodes), site.layout.dtype]
     operands = tuple(
-        (dtype, spell_sizes(layout.size), spell_sizes(layout.stride), spell_sizes([layout.offset])[0])
+        (
+            dtype,
+            spell_sizes(layout.size),
+            spell_sizes(layout.stride),
+            spell_sizes([layout.offset])[0],
+        )
         for dtype, layout in zip(dtypes, layouts, strict=True)
     )
     attributes = {"code": code_of(map(_code, site.choices.values()))} | torch_state.settings(torch)
