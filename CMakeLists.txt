@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(kjudge VERSION 0.1.0 LANGUAGES C CXX)
+project(kjudge VERSION 0.2.0 LANGUAGES C CXX)
 
 option(KJUDGE_BUILD_TESTS "Build the tests and kjudge-bench" ${PROJECT_IS_TOP_LEVEL})
 option(KJUDGE_WERROR "Treat compiler warnings as errors" OFF)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from kjudge._launch.install import install
     from kjudge._picks.candidate import Candidate, ImplId
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Candidate",
