@@ -1,3 +1,7 @@
+# The CUDA backend and Python's module are shared objects, each with its own copy of what it uses.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
 kjudge_folder(kjudge_base base
   PUBLIC kjudge_options Threads::Threads absl::flat_hash_map absl::flat_hash_set absl::function_ref
          absl::inlined_vector absl::statusor absl::str_format absl::strings
@@ -11,10 +15,6 @@ target_compile_options(kjudge_ranking PRIVATE -fopenmp-simd -fno-trapping-math
   $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 kjudge_folder(kjudge_runtime runtime PUBLIC kjudge_core)
-
-# The CUDA backend is a shared module with its own copy of these.
-set_target_properties(kjudge_base kjudge_core kjudge_runtime PROPERTIES
-  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
 kjudge_folder(kjudge_reference reference PUBLIC kjudge_core)
 kjudge_folder(kjudge_judge judge PUBLIC kjudge_reference kjudge_runtime)

@@ -41,5 +41,6 @@ uint64_t RevisionHash(uint64_t source_hash, absl::string_view variant,
 std::string FormatRevision(uint64_t revision_hash);
 // "cpu/matmul/f32,f32,f32/blis/9f2c41d07ab35e16".
 std::string FormatImplId(const ImplId& id);
+absl::StatusOr<ImplId> ParseImplId(absl::string_view text);
 
 }  // namespace kjudge

@@ -60,6 +60,12 @@ bool WithinLimits(const KernelInfo& kernel, const CheckedProblem& problem, std::
       return refuse([&] { return ShapeRefusal(limit, extent->value); });
     }
   }
+  for (const NamedExtent& extent : extents) {
+    const auto names_it = [&](const ShapeLimit& limit) { return limit.extent == extent.name; };
+    if (extent.is_opt_in && extent.value != 0 &&
+        std::ranges::none_of(kernel.shape_limits, names_it))
+      return refuse([&] { return absl::StrCat("it does not take ", extent.name); });
+  }
   for (const LayoutLimit& limit : kernel.layout_limits) {
     const Operand& input = problem.inputs().at(limit.input);
     if (!limit.copy_allowed && !Satisfies(input, limit)) {

@@ -16,7 +16,7 @@ inline bool IsCast(const OpDefinition& op) {
 // Fuel's dispatcher fuses casts into elementwise ops, reductions, and products without a bias.
 inline bool AbsorbsCasts(const OpDefinition& op) {
   return op.op_class == OpClass::kElementwise || op.op_class == OpClass::kReduction ||
-         (op.op_class == OpClass::kMatmul && op.arity == 2);
+         (op.op_class == OpClass::kMatmul && !op.takes_one_more);
 }
 
 // What is left of a cast that changes no dtype: the copy.

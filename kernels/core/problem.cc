@@ -72,8 +72,11 @@ absl::StatusOr<CheckedProblem> CheckedProblem::From(Problem problem) {
   } else {
     KJ_ASSIGN_OR_RETURN(op, FindOp(problem.op));
     problem.op.assign(op->name.data(), op->name.size());
-    if (problem.inputs.size() != op->arity) {
-      return Invalid(op->name, " takes ", op->arity, op->arity == 1 ? " operand" : " operands",
+    const size_t most = op->arity + (op->takes_one_more ? 1 : 0);
+    if (problem.inputs.size() < op->arity || problem.inputs.size() > most) {
+      return Invalid(op->name, " takes ", op->arity,
+                     op->takes_one_more ? absl::StrCat(" or ", most) : "",
+                     most == 1 ? " operand" : " operands",
                      op->operand_names.empty() ? "" : absl::StrCat(" (", op->operand_names, ")"),
                      ", got ", problem.inputs.size());
     }

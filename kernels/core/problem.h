@@ -21,6 +21,8 @@ struct Problem {
 struct NamedExtent {
   absl::string_view name;
   int64_t value = 0;
+  // Unless it is 0, a kernel must have a limit on it: one that never heard of it would be wrong.
+  bool is_opt_in = false;
 };
 
 // What an op's definition derives from a problem.

@@ -61,6 +61,24 @@ absl::Status CheckNamedKernel(const RankedList& list, const std::string& name) {
                  absl::StrJoin(names, " "));
 }
 
+absl::StatusOr<std::string> NameOfKernel(const CheckedProblem& problem, const RankedList& list,
+                                         const ImplId& id) {
+  const std::string spelled = Quoted(FormatImplId(id));
+  if (id.op != problem.op() || id.dtypes != problem.dtypes()) {
+    return Invalid(spelled, " is for another problem: this one is ", problem.op(), " ",
+                   FormatDTypes(problem.dtypes()));
+  }
+  const auto candidate = std::ranges::find(list.candidates, id, &Candidate::impl_id);
+  if (candidate != list.candidates.end()) return candidate->name;
+  const auto rejected = std::ranges::find(list.rejected, id, &Rejection::impl_id);
+  if (rejected != list.rejected.end()) {
+    return Error(absl::StatusCode::kNotFound, rejected->name,
+                 " cannot be used: ", rejected->reason);
+  }
+  return Error(absl::StatusCode::kNotFound, "unknown ImplId ", spelled,
+               ": no device that was asked has that revision, so rank the problem again");
+}
+
 std::optional<Candidate> LastResort(const CheckedProblem& problem, const Requirements& requirements,
                                     const RankedList& list) {
   const double error = RoundingErrorOf(problem.output().dtype);

@@ -24,6 +24,11 @@ absl::Status CheckHostBuffers(const CheckedProblem& problem, std::span<const int
 // reason that it was rejected, or INVALID_ARGUMENT if there is no such kernel.
 absl::Status CheckNamedKernel(const RankedList& list, const std::string& name);
 
+// The name of the candidate with this identity, in such a list. INVALID_ARGUMENT if it is for other
+// problems, and otherwise NOT_FOUND with the reason.
+absl::StatusOr<std::string> NameOfKernel(const CheckedProblem& problem, const RankedList& list,
+                                         const ImplId& id);
+
 // The op's reference, to run when the list had CPU kernels but none can be used. Nothing if it had
 // none at all, or if even a correctly rounded result misses the requirements.
 std::optional<Candidate> LastResort(const CheckedProblem& problem, const Requirements& requirements,

@@ -27,6 +27,7 @@ kjudge_kernel_sources(kjudge_cpu
   few_rows.cc
   libxsmm_gemm.cc
   moves.cc
+  onednn_conv.cc
   onednn_gemm.cc
   reductions.cc
   rows.cc

@@ -28,6 +28,8 @@ class FewQueryAttention {
     largest_at_ = layout_.Add(column);
     total_at_ = layout_.Add(column);
     scores_at_ = layout_.Add(score_pitch_ * column);
+    mask_at_ = layout_.Add(kKeysTogether * plan_.compute_bytes);
+    flags_at_ = layout_.Add(kKeysTogether);
   }
 
   absl::Status operator()(const KernelArguments& arguments) const {
@@ -61,6 +63,7 @@ class FewQueryAttention {
       }
       Finish(task, workspace.Of(first));
     }
+    plan_.SpreadHiddenNaNs(arguments);
     return absl::OkStatus();
   }
 
@@ -88,6 +91,12 @@ class FewQueryAttention {
         ScoreBlock state = StateOf(workspace, row);
         state.keys = keys.rows;
         state.visible = &visible;
+        if (plan_.has_mask()) {
+          const int64_t own = task.rows.begin + row;
+          plan_.LoadMask(task, {own, own + 1}, {first, first + visible}, workspace + mask_at_, 1,
+                         workspace + flags_at_);
+          state.added = workspace + mask_at_;
+        }
         plan_.math.weigh_row(state);
       }
       mix_({{scores, rows, keys.rows, score_pitch_},
@@ -129,13 +138,15 @@ class FewQueryAttention {
   int64_t largest_at_ = 0;
   int64_t total_at_ = 0;
   int64_t scores_at_ = 0;
+  int64_t mask_at_ = 0;
+  int64_t flags_at_ = 0;
 };
 
 }  // namespace
 
 void AddDecodeAttentionKernels(int threads, Registry& registry) {
-  for (const DType dtype : kFloatDTypes) {
-    KernelInfo info = AttentionVariant(SimdOrigin(kAttentionDecodeSourceHash), dtype, "decode",
+  for (const DTypes& dtypes : AttentionSignatures()) {
+    KernelInfo info = AttentionVariant(SimdOrigin(kAttentionDecodeSourceHash), dtypes, "decode",
                                        kMostDecodeDepth, threads);
     info.shape_limits.push_back(AtMost("rows_a_key_head", kMostFewRows));
     info.layout_limits = {{1, Layout::kRowMajorMatrix}, {2, Layout::kRowMajorMatrix}};

@@ -27,6 +27,10 @@ class PanelAttention {
     largest_at_ = layout_.Add(column);
     total_at_ = layout_.Add(column);
     scores_at_ = layout_.Add(keys_together * gemm_.panel_columns * plan_.compute_bytes);
+    if (plan_.has_mask()) {
+      mask_at_ = layout_.Add(keys_together * gemm_.panel_columns * plan_.compute_bytes);
+      flags_at_ = layout_.Add(keys_together * gemm_.panel_columns);
+    }
     pitch_ = SpreadPitch(std::max(s.depth, s.value_depth), plan_.compute_bytes);
     for (int64_t& at : copies_at_) at = layout_.Add(keys_together * pitch_ * plan_.compute_bytes);
   }
@@ -78,6 +82,12 @@ class PanelAttention {
     const int64_t pitch = gemm_.panel_columns;
     const void* queries = workspace + queries_at_ + (row * keys.columns * plan_.compute_bytes);
     gemm_.multiply({keys, queries, state.queries, state.scores, pitch, false});
+    if (plan_.has_mask()) {
+      const int64_t top = task.rows.begin + row;
+      plan_.LoadMask(task, {top, std::min(top + pitch, task.rows.end)}, {first, first + most},
+                     workspace + mask_at_, pitch, workspace + flags_at_);
+      state.added = workspace + mask_at_;
+    }
     plan_.math.weigh_panel(state);
     gemm_.multiply({values.Transposed(), state.scores, state.queries, state.values, pitch, true});
   }
@@ -116,13 +126,15 @@ class PanelAttention {
   int64_t largest_at_ = 0;
   int64_t total_at_ = 0;
   int64_t scores_at_ = 0;
+  int64_t mask_at_ = 0;
+  int64_t flags_at_ = 0;
   int64_t pitch_ = 0;
   std::array<int64_t, 2> copies_at_{};
 };
 
-Kernel FlashKernel(DType dtype, absl::string_view algorithm, int64_t keys_together,
+Kernel FlashKernel(const DTypes& dtypes, absl::string_view algorithm, int64_t keys_together,
                    IndexRange depths, int threads) {
-  KernelInfo info = AttentionVariant(SimdOrigin(kAttentionFlashSourceHash), dtype, algorithm,
+  KernelInfo info = AttentionVariant(SimdOrigin(kAttentionFlashSourceHash), dtypes, algorithm,
                                      depths.end, threads);
   info.shape_limits[0].least = depths.begin;
   info.workspace_bytes = threads * depths.end * (6 << 10);
@@ -134,10 +146,10 @@ Kernel FlashKernel(DType dtype, absl::string_view algorithm, int64_t keys_togeth
 }  // namespace
 
 void AddFlashAttentionKernels(int threads, Registry& registry) {
-  for (const DType dtype : kFloatDTypes) {
-    registry.Add(FlashKernel(dtype, "flash-96", 96, {0, 1024}, threads));
-    registry.Add(FlashKernel(dtype, "flash-168", 168, {0, 1024}, threads));
-    registry.Add(FlashKernel(dtype, "flash-deep", 48, {1025, 16'384}, threads));
+  for (const DTypes& dtypes : AttentionSignatures()) {
+    registry.Add(FlashKernel(dtypes, "flash-96", 96, {0, 1024}, threads));
+    registry.Add(FlashKernel(dtypes, "flash-168", 168, {0, 1024}, threads));
+    registry.Add(FlashKernel(dtypes, "flash-deep", 48, {1025, 16'384}, threads));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/conv_direct.source_hash.h"
 #include "kernels/cpu/conv_input.h"
+#include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/simd/conv_math.h"
 #include "kernels/cpu/simd/move_math.h"
@@ -22,6 +23,7 @@ class DirectConvPlan {
   DirectConvPlan(const CheckedProblem& problem, int threads)
       : shape_(ConvShapeOf(problem)),
         input_(problem),
+        epilogue_(problem, ComputeDType(problem.output().dtype)),
         dtype_(problem.output().dtype),
         bytes_(BytesOf(dtype_)),
         compute_bytes_(BytesOf(ComputeDType(dtype_))),
@@ -129,14 +131,16 @@ class DirectConvPlan {
         copy_(weights, workspace + weights_at_, terms);
         weights.first = workspace + weights_at_;
       }
-      multiply_({weights, workspace, offsets_.data(), ((rows.size() - 1) * pitch_) + width,
-                 workspace + sums_at_, sums_pitch_});
+      const int64_t positions = ((rows.size() - 1) * pitch_) + width;
+      multiply_(
+          {weights, workspace, offsets_.data(), positions, workspace + sums_at_, sums_pitch_});
       for (int64_t i = 0; i < weights.rows; ++i) {
         const int64_t line =
             (((matrix * shape_.filters) + first + i) * shape_.y.output) + rows.begin;
-        Write(
-            {workspace + sums_at_ + (i * sums_pitch_ * compute_bytes_), rows.size(), width, pitch_},
-            Advance(arguments.output, line * width * bytes_));
+        std::byte* sums = workspace + sums_at_ + (i * sums_pitch_ * compute_bytes_);
+        if (epilogue_.has_bias())
+          epilogue_.AddInPlace(sums, positions, filter + i, arguments.inputs);
+        Write({sums, rows.size(), width, pitch_}, Advance(arguments.output, line * width * bytes_));
       }
     }
   }
@@ -154,6 +158,7 @@ class DirectConvPlan {
 
   ConvShape shape_;
   ConvInput input_;
+  Epilogue epilogue_;
   DType dtype_;
   int64_t bytes_;
   int64_t compute_bytes_;
@@ -177,8 +182,8 @@ class DirectConvPlan {
 }  // namespace
 
 void AddDirectConvKernels(int threads, Registry& registry) {
-  for (const DType dtype : kFloatDTypes) {
-    KernelInfo info = ConvVariant(SimdOrigin(kConvDirectSourceHash), dtype, "direct", threads);
+  for (const DTypes& dtypes : ConvSignatures()) {
+    KernelInfo info = ConvVariant(SimdOrigin(kConvDirectSourceHash), dtypes, "direct", threads);
     info.shape_limits = {AtMost("window", DirectConvPlan::kMostWindow)};
     info.workspace_bytes = threads * DirectConvPlan::kWorkspaceBytes;
     registry.Add({std::move(info), [=](const CheckedProblem& problem) -> Launch {

@@ -9,16 +9,18 @@ namespace {
 // pixel. Only the block of it that is being packed ever exists.
 class Im2colPlan {
  public:
-  Im2colPlan(const CheckedProblem& problem, int threads)
+  Im2colPlan(const CheckedProblem& problem, GemmTiling tiling, int threads)
       : shape_(ConvShapeOf(problem)),
         input_(problem),
         dtype_(problem.output().dtype),
         pack_(PanelMath(ComputeDType(dtype_), ComputeDType(dtype_))),
         gemm_({shape_.batch * shape_.groups,
                {nullptr, shape_.filters, shape_.terms(), shape_.terms()},
-               shape_.y.output * shape_.x.output},
-              dtype_, ComputeDType(dtype_), Epilogue(problem, ComputeDType(dtype_)), dtype_,
-              {.depth = 384, .columns = 192}, threads) {
+               shape_.y.output * shape_.x.output,
+               shape_.channels_last ? SumsOrder::kTransposed : SumsOrder::kBiasByRow,
+               shape_.groups},
+              dtype_, ComputeDType(dtype_), Epilogue(problem, ComputeDType(dtype_)), dtype_, tiling,
+              threads) {
     const Dims& steps = problem.inputs()[0].strides;
     const auto pointwise = [](const ConvAxis& axis) {
       return axis.taps == 1 && axis.stride == 1 && axis.padding == 0;
@@ -113,17 +115,26 @@ class Im2colPlan {
   PackedGemm gemm_;
 };
 
+Kernel Im2colKernel(const DTypes& dtypes, absl::string_view algorithm, GemmTiling tiling,
+                    int threads) {
+  KernelInfo info = ConvVariant(SimdOrigin(kConvIm2colSourceHash), dtypes, algorithm, threads);
+  info.shape_limits = {AtMost("channels_last", 1)};
+  info.workspace_bytes = threads * PackedGemm::kWorkspaceBytes;
+  info.cost.compute_efficiency *= tiling.pairs ? 1.5 : 1.15;
+  info.cost.piece_ns = 5000;  // With few filters a group, packing is most of its work.
+  return {std::move(info), [=](const CheckedProblem& problem) -> Launch {
+            return Im2colPlan(problem, tiling, threads);
+          }};
+}
+
 }  // namespace
 
 void AddIm2colKernels(int threads, Registry& registry) {
-  for (const DType dtype : kFloatDTypes) {
-    KernelInfo info = ConvVariant(SimdOrigin(kConvIm2colSourceHash), dtype, "im2col", threads);
-    info.workspace_bytes = threads * PackedGemm::kWorkspaceBytes;
-    info.cost.compute_efficiency *= 1.15;
-    info.cost.piece_ns = 5000;  // With few filters a group, packing is most of its work.
-    registry.Add({std::move(info), [=](const CheckedProblem& problem) -> Launch {
-                    return Im2colPlan(problem, threads);
-                  }});
+  for (const DTypes& dtypes : ConvSignatures()) {
+    registry.Add(Im2colKernel(dtypes, "im2col", {.depth = 384, .columns = 192}, threads));
+    if (!MultipliesPairsOf(dtypes[0])) continue;
+    registry.Add(Im2colKernel(dtypes, "im2col-pairs", {.depth = 576, .columns = 192, .pairs = true},
+                              threads));
   }
 }
 

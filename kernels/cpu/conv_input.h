@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "kernels/core/ops/conv2d.h"
 #include "kernels/cpu/simd/tile_math.h"
@@ -63,10 +64,20 @@ class ConvInput {
   int64_t compute_bytes_;
 };
 
-inline KernelInfo ConvVariant(const Origin& origin, DType dtype, absl::string_view algorithm,
-                              int threads) {
-  KernelInfo info = CpuVariant(origin, "conv2d", DTypes(3, dtype), algorithm, threads);
+// Without a bias, and with one.
+inline std::vector<DTypes> ConvSignatures() {
+  std::vector<DTypes> signatures;
+  for (const DType dtype : kFloatDTypes)
+    signatures.insert(signatures.end(), {DTypes(3, dtype), DTypes(4, dtype)});
+  return signatures;
+}
+
+inline KernelInfo ConvVariant(const Origin& origin, const DTypes& dtypes,
+                              absl::string_view algorithm, int threads) {
+  const DType dtype = dtypes[0];
+  KernelInfo info = CpuVariant(origin, "conv2d", dtypes, algorithm, threads);
   info.layout_limits = {{1, Layout::kContiguous}};
+  if (dtypes.size() > 3) info.layout_limits.push_back({2, Layout::kContiguous});
   info.cost = {.compute_efficiency = EfficiencyAt(dtype, 0.7),
                .memory_efficiency = 0.4,
                .call_ns = 200,

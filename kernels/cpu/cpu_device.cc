@@ -7,6 +7,7 @@
 #include "kernels/base/host.h"
 #include "kernels/cpu/calibrate.h"
 #include "kernels/cpu/cpu_info.h"
+#include "kernels/cpu/eviction.h"
 #include "kernels/cpu/kernel_lists.h"
 #include "kernels/cpu/map_plan.h"
 #include "kernels/cpu/simd/move_math.h"
@@ -24,13 +25,13 @@ std::vector<int> ThreadCounts(int cpus) {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice() {
-    for (const int threads : ThreadCounts(cpus_)) {
+  explicit CpuDevice(std::span<const int> thread_counts) {
+    for (const int threads : thread_counts) {
       for (const auto add :
            {AddOneDnnKernels, AddBlisKernels, AddLibxsmmKernels, AddSimdGemmKernels,
             AddFewRowKernels, AddUnaryKernels, AddBinaryKernels, AddMoveKernels,
             AddReductionKernels, AddRowKernels, AddFlashAttentionKernels, AddDecodeAttentionKernels,
-            AddIm2colKernels, AddDirectConvKernels}) {
+            AddIm2colKernels, AddDirectConvKernels, AddOneDnnConvKernels}) {
         add(threads, registry());
       }
     }
@@ -51,6 +52,19 @@ class CpuDevice final : public Device {
     return {elapsed, RunQueueWaitNs(getpid()) - waited_before > allowed};
   }
 
+  Elapsed TimeColdCalls(int64_t calls, absl::FunctionRef<void()> call,
+                        std::span<const std::byte> cold) const override {
+    const int64_t made = std::min<int64_t>(calls, 8);
+    std::chrono::nanoseconds total{0};
+    const Elapsed with_evictions = TimeCalls(made, [&] {
+      EvictFromCaches(cold);
+      const auto start = std::chrono::steady_clock::now();
+      call();
+      total += std::chrono::steady_clock::now() - start;
+    });
+    return {total.count() * calls / made, with_evictions.contended};
+  }
+
   bool IsQuiet(int threads) const override {
     const int wanted = threads > 0 ? std::min(threads, cpus_) : cpus_;
     return CpusLeftByOthers(std::chrono::milliseconds(100)) >= wanted - 0.5;
@@ -67,7 +81,11 @@ class CpuDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> MakeCpuDevice() { return std::make_unique<CpuDevice>(); }
+std::unique_ptr<Device> MakeCpuDevice() { return MakeCpuDevice(ThreadCounts(UsableCpus())); }
+
+std::unique_ptr<Device> MakeCpuDevice(std::span<const int> thread_counts) {
+  return std::make_unique<CpuDevice>(thread_counts);
+}
 
 Backend CpuBackend() {
   return {"cpu", [] { return std::vector<std::string>{"cpu"}; },

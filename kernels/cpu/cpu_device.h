@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "kernels/runtime/backend.h"
 
@@ -8,6 +9,7 @@ namespace kjudge {
 
 // This machine's CPU with every built-in kernel, at thread counts up to the CPUs it may use.
 std::unique_ptr<Device> MakeCpuDevice();
+std::unique_ptr<Device> MakeCpuDevice(std::span<const int> thread_counts);
 Backend CpuBackend();
 
 }  // namespace kjudge

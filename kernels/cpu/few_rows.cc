@@ -153,8 +153,13 @@ class FewRowPlan {
     const int64_t n = product_.b.columns;
     const int64_t index =
         ((block.matrix * product_.a.rows + block.rows.begin) * n) + block.columns.begin;
-    epilogue_.Finish({workspace + sums_at_, sums_pitch_, block.rows.size(), block.columns.size(),
-                      block.columns.begin, Advance(arguments.output, index * x_bytes_), n},
+    epilogue_.Finish({workspace + sums_at_,
+                      sums_pitch_,
+                      block.rows.size(),
+                      block.columns.size(),
+                      {block.columns.begin},
+                      Advance(arguments.output, index * x_bytes_),
+                      n},
                      arguments.inputs);
   }
 
@@ -186,7 +191,7 @@ Kernel FewRowKernel(const ProductSignature& signature, FewRowTiling tiling, int 
                                tiling.name, threads);
   info.shape_limits = {AtMost("m", kMostFewRows)};
   info.layout_limits = {{1, Layout::kBlasMatrix}};
-  if (signature.op == "linear") info.layout_limits.push_back({2, Layout::kContiguous});
+  if (signature.has_bias()) info.layout_limits.push_back({2, Layout::kContiguous});
   info.cost = {
       .compute_efficiency = EfficiencyAt(signature.dtypes[0], 0.7), .call_ns = 80, .piece_ns = 100};
   info.workspace_bytes = threads * FewRowPlan::kWorkspaceBytes;

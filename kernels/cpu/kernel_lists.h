@@ -18,6 +18,7 @@ void AddReductionKernels(int threads, Registry& registry);
 void AddRowKernels(int threads, Registry& registry);
 void AddFlashAttentionKernels(int threads, Registry& registry);
 void AddDecodeAttentionKernels(int threads, Registry& registry);
+void AddOneDnnConvKernels(int threads, Registry& registry);
 void AddIm2colKernels(int threads, Registry& registry);
 void AddDirectConvKernels(int threads, Registry& registry);
 

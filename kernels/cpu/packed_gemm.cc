@@ -29,22 +29,24 @@ struct PackedGemm::Worker {
 PackedGemm::PackedGemm(const Shape& shape, DType left, DType compute, const Epilogue& epilogue,
                        DType output, GemmTiling tiling, int threads)
     : shape_(shape),
-      math_(GemmMathOf(compute)),
+      math_(tiling.pairs ? PairedGemmMath() : GemmMathOf(compute)),
       epilogue_(epilogue),
+      in_place_(epilogue.in_place() && shape.order != SumsOrder::kTransposed),
       left_bytes_(BytesOf(left)),
+      packed_bytes_(BytesOf(tiling.pairs ? left : compute)),
       compute_bytes_(BytesOf(compute)),
       output_bytes_(BytesOf(output)),
       threads_(threads) {
   const Tile& a = shape.left;
   const bool in_place = a.column_step == 1 || shape.columns <= 2 * math_.panel_columns;
-  if (left != compute || !in_place) copy_left_ = TileMath(left, compute);
+  if (left != compute || !in_place) copy_left_ = TileMath(left, tiling.pairs ? left : compute);
   ChooseBlocks(tiling);
   layout_.Add(depth_ * columns_ * compute_bytes_);
   if (copy_left_ != nullptr) {
     const int64_t blocks = keeps_left_ ? CeilDivide(a.columns, depth_) : 1;
-    left_at_ = layout_.Add(blocks * rows_ * SpreadPitch(depth_, compute_bytes_) * compute_bytes_);
+    left_at_ = layout_.Add(blocks * rows_ * SpreadPitch(depth_, packed_bytes_) * packed_bytes_);
   }
-  if (!epilogue_.in_place()) sums_at_ = layout_.Add(rows_ * columns_ * compute_bytes_);
+  if (!in_place_) sums_at_ = layout_.Add(rows_ * columns_ * compute_bytes_);
 }
 
 void PackedGemm::ChooseBlocks(GemmTiling tiling) {
@@ -52,13 +54,13 @@ void PackedGemm::ChooseBlocks(GemmTiling tiling) {
   const int64_t n = shape_.columns;
   const int64_t k = shape_.left.columns;
   const int64_t panel = math_.panel_columns;
-  depth_ = EvenBlock(k, tiling.depth * 4 / compute_bytes_, 1);
+  depth_ = EvenBlock(k, tiling.depth * 4 / compute_bytes_, tiling.pairs ? 2 : 1);
   // A shallow product has room for more columns.
   const int64_t room = tiling.depth * tiling.columns * 4 / compute_bytes_ / depth_;
   columns_ = EvenBlock(n, std::min(room, kMostColumns) / panel * panel, panel);
-  int64_t most_rows = epilogue_.in_place() ? 4096 : kMostSumsBytes / (columns_ * compute_bytes_);
+  int64_t most_rows = in_place_ ? 4096 : kMostSumsBytes / (columns_ * compute_bytes_);
   if (copy_left_ != nullptr) {
-    const int64_t block_row = SpreadPitch(depth_, compute_bytes_) * compute_bytes_;
+    const int64_t block_row = SpreadPitch(depth_, packed_bytes_) * packed_bytes_;
     const int64_t kept_rows =
         kPackedLeftBytes / (block_row * std::max<int64_t>(CeilDivide(k, depth_), 1));
     keeps_left_ = n > columns_ && kept_rows >= 48;
@@ -104,46 +106,70 @@ void PackedGemm::RunTask(int64_t task, Worker& worker) const {
                          (((matrix * m + rows.begin) * n) + columns.begin) * output_bytes_);
   PanelProduct product{.b = worker.workspace,
                        .columns = columns.size(),
-                       .c = epilogue_.in_place() ? output : worker.workspace + sums_at_,
-                       .c_pitch = epilogue_.in_place() ? n : columns_};
+                       .c = in_place_ ? output : worker.workspace + sums_at_,
+                       .c_pitch = in_place_ ? n : columns_};
   for (int64_t from = 0; from == 0 || from < band.columns; from += depth_) {
     product.a = LeftBlock(band, from, packed_already, worker.workspace);
     product.accumulate = from > 0;
-    if (band.columns > 0) {
-      worker.factors.pack_right({matrix, from, columns.begin, product.a.columns, columns.size()},
+    if (const int64_t depth = std::min(depth_, band.columns - from); depth > 0) {
+      worker.factors.pack_right({matrix, from, columns.begin, depth, columns.size()},
                                 worker.workspace);
+      if (math_.pair_panels != nullptr && !worker.factors.packs_pairs)
+        math_.pair_panels(worker.workspace, depth, columns.size());
     }
-    if (from + depth_ < band.columns || epilogue_.does_nothing()) {
+    if (from + depth_ < band.columns || (in_place_ && epilogue_.does_nothing())) {
       math_.multiply(product);
       continue;
     }
-    const int64_t together = 4 * math_.tile_rows;
+    // A transposed store fills whole cache lines.
+    const int64_t together = (shape_.order == SumsOrder::kTransposed ? 16 : 4) * math_.tile_rows;
     for (int64_t top = 0; top < band.rows; top += together) {
       PanelProduct part = product;
       part.a = product.a.Part(top, 0, together, depth_, compute_bytes_);
       part.c = Advance(product.c, top * product.c_pitch * compute_bytes_);
       math_.multiply(part);
-      epilogue_.Finish({part.c, part.c_pitch, part.a.rows, columns.size(), columns.begin,
-                        Advance(output, top * n * output_bytes_), n},
-                       worker.arguments.inputs);
+      Finish(part, matrix, rows.begin + top, columns.begin, worker.arguments);
     }
   }
+}
+
+void PackedGemm::Finish(const PanelProduct& sums, int64_t matrix, int64_t top, int64_t left,
+                        const KernelArguments& arguments) const {
+  const int64_t m = shape_.left.rows;
+  const int64_t n = shape_.columns;
+  const int64_t row_in_group = (matrix % shape_.group * m) + top;
+  Epilogue::Block block{sums.c, sums.c_pitch, sums.a.rows, sums.columns, {row_in_group, 1, 0}};
+  if (shape_.order == SumsOrder::kTransposed) {
+    block.output_pitch = shape_.group * m;
+    const int64_t line = (matrix / shape_.group * n) + left;
+    block.output =
+        Advance(arguments.output, ((line * block.output_pitch) + row_in_group) * output_bytes_);
+    epilogue_.FinishTransposed(block, arguments.inputs);
+    return;
+  }
+  if (shape_.order == SumsOrder::kBiasByColumn) block.bias = {left};
+  block.output_pitch = n;
+  block.output = Advance(arguments.output, (((matrix * m + top) * n) + left) * output_bytes_);
+  epilogue_.Finish(block, arguments.inputs);
 }
 
 Tile PackedGemm::LeftBlock(const Tile& band, int64_t from, bool packed_already,
                            std::byte* workspace) const {
   const Tile block = band.Part(0, from, band.rows, depth_, left_bytes_);
   if (copy_left_ == nullptr) return block;
-  const int64_t pitch = SpreadPitch(depth_, compute_bytes_);
+  const int64_t pitch = SpreadPitch(depth_, packed_bytes_);
   std::byte* packed =
-      workspace + left_at_ + (keeps_left_ ? from / depth_ * rows_ * pitch * compute_bytes_ : 0);
+      workspace + left_at_ + (keeps_left_ ? from / depth_ * rows_ * pitch * packed_bytes_ : 0);
   // In slices, whose copies stay in the first-level cache while a transpose fills them.
   constexpr int64_t kSlice = 128;
   for (int64_t top = 0; !packed_already && top < block.rows; top += kSlice) {
     copy_left_(block.Part(top, 0, kSlice, depth_, left_bytes_),
-               packed + (top * pitch * compute_bytes_), pitch);
+               packed + (top * pitch * packed_bytes_), pitch);
   }
-  return {packed, block.rows, block.columns, pitch};
+  if (math_.pair_panels == nullptr) return {packed, block.rows, block.columns, pitch};
+  for (int64_t row = 0; block.columns % 2 == 1 && row < block.rows; ++row)
+    std::memset(packed + (((row * pitch) + block.columns) * packed_bytes_), 0, packed_bytes_);
+  return {packed, block.rows, CeilDivide(block.columns, 2), pitch / 2};
 }
 
 }  // namespace kjudge

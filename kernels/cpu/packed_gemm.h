@@ -13,6 +13,14 @@ namespace kjudge {
 struct GemmTiling {
   int64_t depth;
   int64_t columns;
+  bool pairs = false;  // It multiplies with PairedGemmMath.
+};
+
+// How a matrix of sums becomes the output.
+enum class SumsOrder : uint8_t {
+  kBiasByColumn,
+  kBiasByRow,
+  kTransposed,  // With the bias by row. A group's matrices lie side by side.
 };
 
 // A batch of products into contiguous outputs. The right factor is widened and packed a block at a
@@ -23,6 +31,8 @@ class PackedGemm {
     int64_t batch;
     Tile left;  // Without its address.
     int64_t columns;
+    SumsOrder order = SumsOrder::kBiasByColumn;
+    int64_t group = 1;  // So many matrices in a row each have a bias of their own.
   };
 
   // The place of a block in one matrix of the right factor.
@@ -37,6 +47,7 @@ class PackedGemm {
   struct Factors {
     absl::FunctionRef<const void*(int64_t matrix)> left;
     absl::FunctionRef<void(const RightBlock& block, void* panels)> pack_right;
+    bool packs_pairs = false;  // Otherwise they are made from its panels, if they are wanted.
   };
 
   PackedGemm(const Shape& shape, DType left, DType compute, const Epilogue& epilogue, DType output,
@@ -53,13 +64,18 @@ class PackedGemm {
 
   void ChooseBlocks(GemmTiling tiling);
   void RunTask(int64_t task, Worker& worker) const;
+  // Of the sums from this row and column on.
+  void Finish(const PanelProduct& sums, int64_t matrix, int64_t top, int64_t left,
+              const KernelArguments& arguments) const;
   Tile LeftBlock(const Tile& band, int64_t from, bool packed_already, std::byte* workspace) const;
 
   Shape shape_;
   GemmMath math_;
   Epilogue epilogue_;
   CopyTile copy_left_ = nullptr;  // Null when it is read in place.
+  bool in_place_;                 // The sums are made in the output.
   int64_t left_bytes_;
+  int64_t packed_bytes_;  // Of an element of the left factor's copy.
   int64_t compute_bytes_;
   int64_t output_bytes_;
   int threads_;

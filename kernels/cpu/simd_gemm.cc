@@ -7,35 +7,75 @@
 namespace kjudge {
 namespace {
 
-Launch SimdGemmLaunch(const CheckedProblem& problem, DType compute, GemmTiling tiling,
+struct SimdGemmMethod {
+  absl::string_view name;
+  GemmTiling tiling;
+  // It multiplies the transposes in the other order, and so packs the rows in place of the weights.
+  bool swaps = false;
+};
+
+// One of the two factors, as PackedGemm sees it.
+struct GemmFactor {
+  size_t input;
+  Tile tile;
+  DType dtype;
+};
+
+// Where the rows are few, a block of them can be deeper, and the weights are read in longer runs.
+GemmTiling TilingForRows(GemmTiling tiling, int64_t rows) {
+  const int64_t room = tiling.depth * tiling.columns;
+  tiling.columns = std::min(RoundUp(rows, 64), tiling.columns);
+  tiling.depth = std::min<int64_t>(room / tiling.columns, 1024);
+  return tiling;
+}
+
+Launch SimdGemmLaunch(const CheckedProblem& problem, DType compute, const SimdGemmMethod& method,
                       int threads) {
   const Product product = ProductOf(problem);
-  const DType left = problem.inputs()[0].dtype;
-  const DType right = problem.inputs()[1].dtype;
-  const PackedGemm gemm({product.batch.size(), product.a, product.b.columns}, left, compute,
-                        Epilogue(problem, compute), problem.output().dtype, tiling, threads);
-  return [=, pack = PanelMath(right, compute), left_bytes = BytesOf(left),
-          right_bytes = BytesOf(right)](const KernelArguments& arguments) {
-    const auto left_of = [&](int64_t matrix) {
-      return Advance(arguments.inputs[0], product.batch.OffsetsAt(matrix)[0] * left_bytes);
+  GemmFactor left{0, product.a, problem.inputs()[0].dtype};
+  GemmFactor right{1, product.b, problem.inputs()[1].dtype};
+  if (method.swaps) {
+    std::swap(left, right);
+    for (Tile* tile : {&left.tile, &right.tile}) *tile = tile->Transposed();
+  }
+  const PackedGemm gemm({.batch = product.batch.size(),
+                         .left = left.tile,
+                         .columns = right.tile.columns,
+                         .order = method.swaps ? SumsOrder::kTransposed : SumsOrder::kBiasByColumn},
+                        left.dtype, compute, Epilogue(problem, compute), problem.output().dtype,
+                        method.swaps ? TilingForRows(method.tiling, product.a.rows) : method.tiling,
+                        threads);
+  // Neighbours along the depth are then stored as a pair already, and move as one f32 would.
+  const Tile& b = right.tile;
+  const bool has_pairs = method.tiling.pairs && product.batch.size() == 1 && b.row_step == 1 &&
+                         b.rows % 2 == 0 && b.column_step % 2 == 0;
+  return [=, pack = PanelMath(has_pairs ? compute : right.dtype, compute)](
+             const KernelArguments& arguments) {
+    const auto start_of = [&](const GemmFactor& factor, int64_t matrix) {
+      return Advance(arguments.inputs[factor.input],
+                     product.batch.OffsetsAt(matrix)[factor.input] * BytesOf(factor.dtype));
     };
+    const auto left_of = [&](int64_t matrix) { return start_of(left, matrix); };
     const auto pack_right = [&](const PackedGemm::RightBlock& block, void* panels) {
-      Tile b = product.b;
-      b.first =
-          Advance(arguments.inputs[1], product.batch.OffsetsAt(block.matrix)[1] * right_bytes);
-      pack(b.Part(block.top, block.left, block.rows, block.columns, right_bytes), panels, 0,
-           block.rows);
+      Tile part = right.tile;
+      part.first = start_of(right, block.matrix);
+      part = part.Part(block.top, block.left, block.rows, block.columns, BytesOf(right.dtype));
+      if (has_pairs) part = {part.first, part.rows / 2, part.columns, 1, part.column_step / 2};
+      pack(part, panels, 0, part.rows);
     };
-    return gemm.Run({left_of, pack_right}, arguments);
+    return gemm.Run({left_of, pack_right, has_pairs}, arguments);
   };
 }
 
-Kernel SimdGemm(const ProductSignature& signature, absl::string_view algorithm, DType compute,
-                GemmTiling tiling, int threads) {
+Kernel SimdGemm(const ProductSignature& signature, const SimdGemmMethod& method, DType compute,
+                int threads) {
   KernelInfo info = CpuVariant(SimdOrigin(kSimdGemmSourceHash), signature.op, signature.dtypes,
-                               algorithm, threads);
-  if (signature.op == "linear") info.layout_limits = {{2, Layout::kContiguous}};
-  info.cost = {.compute_efficiency = EfficiencyAt(compute, 0.85),
+                               method.name, threads);
+  if (signature.has_bias()) info.layout_limits = {{2, Layout::kContiguous}};
+  if (method.tiling.pairs) info.layout_limits.push_back({method.swaps ? 0 : 1, Layout::kAny, 4});
+  if (method.swaps) info.shape_limits = {AtMost("m", 1024)};
+  const double efficiency = (method.swaps ? 0.8 : 0.85) * (method.tiling.pairs ? 1.5 : 1);
+  info.cost = {.compute_efficiency = EfficiencyAt(compute, efficiency),
                .memory_efficiency = 0.5,
                .call_ns = 100,
                .piece_ns = 150};
@@ -44,23 +84,30 @@ Kernel SimdGemm(const ProductSignature& signature, absl::string_view algorithm, 
   info.error_bound = (kProductRoundings * RoundingErrorOf(compute)) +
                      (compute != output ? RoundingErrorOf(output) : 0);
   return {std::move(info), [=](const CheckedProblem& problem) {
-            return SimdGemmLaunch(problem, compute, tiling, threads);
+            return SimdGemmLaunch(problem, compute, method, threads);
           }};
 }
 
 }  // namespace
 
 void AddSimdGemmKernels(int threads, Registry& registry) {
-  constexpr std::array kTilings = {GemmTiling{.depth = 256, .columns = 256},
-                                   GemmTiling{.depth = 512, .columns = 128}};
+  constexpr std::array kMethods = {
+      SimdGemmMethod{"gemm-256x256", {.depth = 256, .columns = 256}},
+      SimdGemmMethod{"gemm-512x128", {.depth = 512, .columns = 128}},
+      SimdGemmMethod{"gemm-swapped", {.depth = 384, .columns = 256}, /*swaps=*/true},
+      SimdGemmMethod{"gemm-pairs", {.depth = 768, .columns = 192, .pairs = true}},
+      SimdGemmMethod{"gemm-pairs-swapped",
+                     {.depth = 768, .columns = 256, .pairs = true},
+                     /*swaps=*/true},
+  };
   for (const ProductSignature& signature : ProductSignatures(kFloatDTypes)) {
-    const DType compute = ComputeDType(signature.dtypes[0]);
-    for (const GemmTiling tiling : kTilings) {
-      const std::string name = absl::StrCat("gemm-", tiling.depth, "x", tiling.columns);
-      registry.Add(SimdGemm(signature, name, compute, tiling, threads));
+    const DType x = signature.dtypes[0];
+    for (const SimdGemmMethod& method : kMethods) {
+      if (!method.tiling.pairs || MultipliesPairsOf(x))
+        registry.Add(SimdGemm(signature, method, ComputeDType(x), threads));
     }
-    if (signature.dtypes[0] == DType::kF32 && signature.dtypes[1] == DType::kF32)
-      registry.Add(SimdGemm(signature, "gemm-f64", DType::kF64, kTilings[1], threads));
+    if (x == DType::kF32 && signature.dtypes[1] == DType::kF32)
+      registry.Add(SimdGemm(signature, {"gemm-f64", kMethods[1].tiling}, DType::kF64, threads));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "kernels/base/hash.h"
+#include "kernels/core/op.h"
 #include "kernels/core/spelling.h"
 #include "kernels/judge/agreement.h"
 
@@ -16,6 +17,18 @@ constexpr double kSettlesBelowNs = 2'000'000;
 constexpr int64_t kPassesToSettle = 4;
 // Beyond this, caches and sleeping threads no longer show in a call's time.
 constexpr double kWarmUpBelowNs = 5'000'000;
+
+// A model reads each of its weights once in a pass, by when the others have pushed it out.
+std::span<const std::byte> WeightsOf(const CheckedProblem& problem,
+                                     std::span<const void* const> inputs) {
+  constexpr int64_t kLeastBytes = 64 << 10;
+  const OpClass op_class = problem.definition().op_class;
+  const bool has_weights = op_class == OpClass::kConvolution ||
+                           (op_class == OpClass::kMatmul && problem.inputs()[1].shape.size() == 2);
+  if (!has_weights || DistinctBytes(problem.inputs()[1]) < kLeastBytes) return {};
+  return {static_cast<const std::byte*>(inputs[1]),
+          static_cast<size_t>(BufferBytes(problem.inputs()[1]))};
+}
 
 }  // namespace
 
@@ -113,17 +126,20 @@ absl::StatusOr<Sample> TimingSession::TakeSample(Entrant& entrant, BoundKernel& 
 absl::StatusOr<Elapsed> TimingSession::TimeRepeated(Pace& pace,
                                                     absl::FunctionRef<absl::Status()> work) const {
   absl::Status status;
+  const auto call = [&] {
+    if (status.ok()) status = work();
+  };
+  const std::span<const std::byte> weights = WeightsOf(problem_, bench_.inputs());
   const auto time_calls = [&](int64_t calls) {
-    const Elapsed elapsed = device_->TimeCalls(calls, [&] {
-      if (status.ok()) status = work();
-    });
+    const Elapsed elapsed = weights.empty() ? device_->TimeCalls(calls, call)
+                                            : device_->TimeColdCalls(calls, call, weights);
     pace.last_ns =
         std::max(static_cast<double>(elapsed.nanoseconds) / static_cast<double>(calls), 1.0);
     pace.calls = std::max<int64_t>(SaturatingRound(kSampleNs / pace.last_ns), 1);
     return elapsed;
   };
   const bool warm_up = pace.last_ns < kWarmUpBelowNs;
-  const bool settles = pace.calls > 0 && pace.last_ns < kSettlesBelowNs;
+  const bool settles = weights.empty() && pace.calls > 0 && pace.last_ns < kSettlesBelowNs;
   Elapsed elapsed = time_calls(settles ? std::max(pace.calls, kPassesToSettle) : 1);
   if (warm_up && pace.last_ns < kWarmUpBelowNs) {
     // A cold first call overstates the time, and so leaves the batch too short.

@@ -40,6 +40,11 @@ class Device {
   virtual Elapsed Time(absl::FunctionRef<void()> work) const = 0;
   // The time of so many calls. A GPU starts each with a cold cache, and may make fewer and scale.
   virtual Elapsed TimeCalls(int64_t calls, absl::FunctionRef<void()> call) const;
+  // The same, where each call finds these bytes of the device's in memory, and not in a cache.
+  virtual Elapsed TimeColdCalls(int64_t calls, absl::FunctionRef<void()> call,
+                                std::span<const std::byte> /*cold*/) const {
+    return TimeCalls(calls, call);
+  }
   // Watches briefly for whether other processes leave room for a kernel of `threads`.
   virtual bool IsQuiet(int threads) const = 0;
 

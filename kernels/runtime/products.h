@@ -12,6 +12,8 @@ namespace kjudge {
 struct ProductSignature {
   absl::string_view op;
   DTypes dtypes;
+
+  bool has_bias() const { return dtypes.size() > 3; }
 };
 
 // Matmul and linear in each of these float dtypes, and with f32 activations for the half ones.
@@ -20,9 +22,11 @@ inline std::vector<ProductSignature> ProductSignatures(std::span<const DType> dt
   std::vector<ProductSignature> signatures;
   for (const DType dtype : dtypes) {
     signatures.push_back({"matmul", DTypes(3, dtype)});
+    signatures.push_back({"linear", DTypes(3, dtype)});
     signatures.push_back({"linear", DTypes(4, dtype)});
     if (BitsOf(dtype) != 16) continue;
     signatures.push_back({"matmul", {kF32, dtype, kF32}});
+    signatures.push_back({"linear", {kF32, dtype, kF32}});
     signatures.push_back({"linear", {kF32, dtype, kF32, kF32}});
     signatures.push_back({"linear", {kF32, dtype, dtype, kF32}});
   }

@@ -211,7 +211,8 @@ void ExpectSeededProblemsConform(const Device& device, const SeededProblems& pro
   std::mt19937_64 random(problems.seed);
   const char* wanted = std::getenv("KJUDGE_CONFORMANCE_PROBLEMS");
   for (int left = wanted != nullptr ? std::stoi(wanted) : problems.count; left > 0;) {
-    CheckedProblem problem = RandomProblem(random, problems.most_flops, problems.most_bytes);
+    CheckedProblem problem = RandomProblem(random, problems.most_flops, problems.most_bytes,
+                                           device.device_class().backend == "cpu");
     const auto of_signature = kernels.find({problem.op(), problem.dtypes()});
     if (of_signature == kernels.end()) continue;
     if (left-- % 2 == 0) problem = WithRandomViews(problem, random);

@@ -11,8 +11,10 @@ namespace kjudge {
 // Writes problems of every kind of loop, with sizes spread evenly over their logarithm.
 class ProblemWriter {
  public:
-  explicit ProblemWriter(std::mt19937_64& random)
-      : random_(random), dtype_(OneOf({"f32", "f32", "f64", "f16", "bf16"})) {}
+  ProblemWriter(std::mt19937_64& random, bool takes_channels_last)
+      : random_(random),
+        takes_channels_last_(takes_channels_last),
+        dtype_(OneOf({"f32", "f32", "f64", "f16", "bf16"})) {}
 
   std::string Any() {
     constexpr std::array kKinds = {&ProblemWriter::Map,        &ProblemWriter::Reduction,
@@ -53,23 +55,29 @@ class ProblemWriter {
     const std::string bias = Dense({n});
     if (dtype_ == "f32") dtype_ = OneOf({"f32", "f32", "f16", "bf16"});
     const std::string w = Matrices({RandomIn(random_, 0, 1) == 0 ? 1 : batch, k, n});
-    return OneOf({"matmul" + x + w, "linear" + x + w + bias + " act=silu"});
+    return OneOf({"matmul" + x + w, "linear" + x + w + OneOf({bias, bias, ""}) + " act=silu"});
   }
 
   std::string Attention() {
     const Dims keys = {Size(3), Size(3), Size(1500), Size(140)};
-    return absl::StrCat("attention", Dense({keys[0], keys[1] * Size(8), Size(400), keys[3]}),
-                        Dense(keys), Dense({keys[0], keys[1], keys[2], Size(140)}),
+    const Dims queries = {keys[0], keys[1] * Size(8), Size(400), keys[3]};
+    const std::string mask = OneOf({"", "", Matrices({queries[2], keys[2]}),
+                                    " bool:" + FormatShape({keys[0], 1, queries[2], keys[2]})});
+    return absl::StrCat("attention", Dense(queries), Dense(keys),
+                        Dense({keys[0], keys[1], keys[2], Size(140)}), mask,
                         " causal=", OneOf({"true", "false"}));
   }
 
   std::string Convolution() {
     const int64_t groups = Size(6);
     const int64_t channels = Size(200);
+    const int64_t filters = groups * Size(100);
     return absl::StrCat("conv2d", Dense({Size(3), groups * channels, Size(150), Size(150)}),
-                        Dense({groups * Size(100), channels, Size(7), Size(7)}), " groups=", groups,
-                        " stride=", Size(3), ",", Size(3), " padding=", Size(4) - 1, ",",
-                        Size(4) - 1, " dilation=", Size(3), ",", Size(2));
+                        Dense({filters, channels, Size(7), Size(7)}), OneOf({"", Dense({filters})}),
+                        " groups=", groups, " stride=", Size(3), ",", Size(3),
+                        " padding=", Size(4) - 1, ",", Size(4) - 1, " dilation=", Size(3), ",",
+                        Size(2),
+                        takes_channels_last_ ? OneOf({"", "", " channels_last=true"}) : "");
   }
 
   int64_t Size(int64_t most) {
@@ -85,13 +93,15 @@ class ProblemWriter {
   std::string Matrices(const Dims& shape) { return Dense(shape) + OneOf({"", "", ":T"}); }
 
   std::mt19937_64& random_;
+  bool takes_channels_last_;
   std::string dtype_;
 };
 
-inline CheckedProblem RandomProblem(std::mt19937_64& random, double most_flops,
-                                    int64_t most_bytes) {
+inline CheckedProblem RandomProblem(std::mt19937_64& random, double most_flops, int64_t most_bytes,
+                                    bool takes_channels_last = false) {
   while (true) {
-    absl::StatusOr<CheckedProblem> problem = ParseProblem(ProblemWriter(random).Any());
+    absl::StatusOr<CheckedProblem> problem =
+        ParseProblem(ProblemWriter(random, takes_channels_last).Any());
     if (problem.ok() && problem->inference().flops < most_flops &&
         problem->TensorBytes() < most_bytes)
       return *std::move(problem);

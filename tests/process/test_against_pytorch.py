@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from torch_cases import cases, promised_dtypes
-from torch_expected import expect
+from torch_expected import expect, expect_without_denormals
 from torch_ops import DTYPES, OPS
 
 from kjudge.v1 import buffers_pb2, types_pb2
@@ -146,7 +146,8 @@ def difference(case, expected, result, declared_error):
 
 def verdicts(kernels, case):
     """Each candidate, with what is wrong with its result, or None."""
-    expected = expect(case.op, [view.values for view in case.inputs], case.attributes)
+    call = (case.op, [view.values for view in case.inputs], case.attributes)
+    expected = {False: expect(*call)}
     candidates, run = kernels.candidates(str(case)), kernels.load(case)
     known = {}  # Most variants give the same bytes, and comparing costs more than running.
     for candidate in candidates:
@@ -156,9 +157,11 @@ def verdicts(kernels, case):
             yield candidate, str(error)
             continue
         declared_error = candidate.error_bound if "-coarse-" in candidate.name else 0
-        if (content, declared_error) not in known:
-            known[content, declared_error] = difference(case, expected, result, declared_error)
-        yield candidate, known[content, declared_error]
+        if (pairs := "-pairs-" in candidate.name) not in expected:
+            expected[pairs] = expect_without_denormals(*call)
+        if (key := (content, declared_error, pairs)) not in known:
+            known[key] = difference(case, expected[pairs], result, declared_error)
+        yield candidate, known[key]
 
 
 def test_the_table_has_exactly_the_daemons_ops(listed):

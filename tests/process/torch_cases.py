@@ -45,8 +45,14 @@ def promised_dtypes(op):
         return {(mask, name, name, name) for mask in ("u8", "bool") for name in DTYPES}
     names = (*FLOATS, "i32", "i64") if op in _ALSO_ON_INTEGERS else FLOATS
     promised = {(*[name] * _ARITY.get(op, 1), "u8" if op in COMPARES else name) for name in names}
+    for name in FLOATS:
+        promised |= {
+            "linear": {(name,) * 3},
+            "conv2d": {(name,) * 4},
+            "attention": {(name,) * 5, (name, name, name, "bool", name)},
+        }.get(op, set())
     for half in ("f16", "bf16"):
-        if op == "matmul":
+        if op in ("matmul", "linear"):
             promised.add(("f32", half, "f32"))
         if op == "linear":
             promised |= {("f32", half, "f32", "f32"), ("f32", half, half, "f32")}
@@ -55,7 +61,12 @@ def promised_dtypes(op):
 
 def cases(op, dtypes):
     """The same on every run, whichever other tests are selected."""
-    return _FAMILIES.get(op, _elementwise)(_Maker(op, dtypes))
+    make = _Maker(op, dtypes)
+    if op == "linear" and len(make.inputs) == 2:
+        return _unbiased_product(make)
+    if op == "attention" and len(make.inputs) == 4:
+        return _masked_attention(make)
+    return _FAMILIES.get(op, _elementwise)(make)
 
 
 class _Maker:
@@ -195,6 +206,21 @@ def _product(make):
         yield product((*batch, m, k), (*weight_batch, k, n), layouts="random")
 
 
+def _unbiased_product(make):
+    for m, act, weights in zip((1, 3, 16, 21, 131), _ACTIVATIONS, itertools.cycle(("dense", "T"))):
+        yield make([(m, 37), (37, 33)], "spiked", ["dense", weights], act=act)
+        yield make([(2, m, 0), (0, 5)], act=act)
+
+
+def _masked_attention(make):
+    for queries, keys, depth in [(1, 531, 8), (3, 7, 5), (70, 200, 16), (5, 9, 1031)]:
+        q, k = (2, 4, queries, depth), (2, 2, keys, depth)
+        for mask in [(queries, keys), (2, 1, 1, keys), (2, 4, queries, keys), (queries, 1)]:
+            kinds = ["normal", "normal", make.choice("normal", "spiked")]
+            kinds.append("normal" if make.inputs[3] == "bool" else "masked")
+            yield make([q, k, k, mask], kinds, ["dense"] * 3 + [make.choice("dense", "T")])
+
+
 def _rows(make):
     def rows(shape, kind="normal", layout="dense", others="normal"):
         options = {} if make.op == "softmax" else make.choice({}, {"eps": 0.5}, {"eps": 1e-12})
@@ -263,6 +289,9 @@ def _attention(make):
 
 
 def _conv2d(make):
+    def convolve(x, w, *rest, **attributes):
+        return make([x, w, w[:1]], *rest, **attributes)
+
     for x, w, attributes in [
         ((1, 1, 1, 1), (1, 1, 1, 1), {}),
         ((2, 3, 9, 11), (5, 3, 3, 3), {}),
@@ -277,20 +306,22 @@ def _conv2d(make):
         ((1, 6, 9, 20), (6, 1, 3, 3), {"dilation": 2, "padding": 5, "groups": 6}),
         ((3, 7, 4, 5), (9, 7, 4, 5), {}),
     ]:
-        for kinds in ["normal", "spiked", ["huge", "normal"], ["normal", "denormal"]]:
-            yield make([x, w], kinds, **attributes)
-        yield make([x, w], "normal", "random", **attributes)
-    yield make([(0, 2, 5, 5), (3, 2, 3, 3)])
-    yield make([(1, 70, 20, 23), (67, 70, 3, 3)], padding=1)
+        odd = [["huge", "normal"], ["normal", "denormal"]] if len(make.inputs) == 2 else []
+        for kinds in ["normal", "spiked", *odd]:
+            yield convolve(x, w, kinds, **attributes)
+        yield convolve(x, w, "normal", "random", **attributes)
+        yield convolve(x, w, channels_last=True, **attributes)
+    yield convolve((0, 2, 5, 5), (3, 2, 3, 3))
+    yield convolve((1, 70, 20, 23), (67, 70, 3, 3), padding=1)
     side = math.isqrt(make.streamed_elements // 16) + 1
-    yield make([(1, 2, side, side), (16, 2, 3, 3)], padding=1)
+    yield convolve((1, 2, side, side), (16, 2, 3, 3), padding=1)
     for _ in range(12):
         groups, channels = make.choice(1, 1, 2, 5), make.choice(1, 3, 8)
         x = (make.choice(1, 2), groups * channels, make.choice(7, 10), make.choice(7, 20))
         w = (groups * make.choice(1, 3, 8), channels, make.choice(1, 2, 3), make.choice(1, 3, 4))
         ranges = {"stride": (1, 1, 2, 3), "padding": (0, 1, 4), "dilation": (1, 2)}
         pairs = {name: (make.choice(*some), make.choice(*some)) for name, some in ranges.items()}
-        yield make([x, w], "normal", "random", groups=groups, **pairs)
+        yield convolve(x, w, "normal", "random", groups=groups, **pairs)
 
 
 _FAMILIES = {

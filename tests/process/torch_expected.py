@@ -66,6 +66,16 @@ def expect(op, tensors, attributes):
     return _RULES.get(op, _exact)(_Problem(op, tensors, attributes))
 
 
+def expect_without_denormals(op, tensors, attributes):
+    """Of the CPU's bf16 dot instruction, which takes a denormal factor or sum for zero."""
+    tiny = torch.finfo(torch.float32).tiny
+    factors = [t.where(~(t.abs() < tiny), t * 0) for t in tensors[:2]]
+    expected = expect(op, [*factors, *tensors[2:]], attributes)
+    terms = tensors[1][0].numel() if op == "conv2d" else tensors[0].shape[-1]
+    expected.tolerance = expected.tolerance + 1.13 * terms * tiny
+    return expected
+
+
 class _Problem:
     def __init__(self, op, tensors, attributes):
         self.op, self.given, self.attributes = op, tensors, attributes
@@ -222,15 +232,17 @@ def _rms_norm(p):
 
 
 def _attention(p):
-    (q, k, v), (q_size, k_size, v_size) = p.wide(), p.magnitudes()
+    (q, k, v), (q_size, k_size, v_size) = p.wide()[:3], p.magnitudes()[:3]
+    mask = [t.double() if t.is_floating_point() else t for t in p.tensors[3:]]
     queries, keys = q.shape[2], k.shape[2]
     if keys == 0 or q.numel() == 0:
         return Expected([q.new_zeros(*q.shape[:3], v.shape[3])], sign="zero")
     # PyTorch's plain formula and its flash kernel differ on NaN scores, and on masked keys.
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-        answers = [p.call(q, k, v)]
-        weighted = _finite(p.call(q, k, v_size)).maximum(p.call(_finite(q), _finite(k), v_size))
-        if p.attributes.get("causal") and not (k.isfinite().all() and v.isfinite().all()):
+        answers = [p.call(q, k, v, *mask)]
+        weighted = _finite(p.call(q, k, v_size, *mask))
+        weighted = weighted.maximum(p.call(_finite(q), _finite(k), v_size, *mask))
+        if p.attributes.get("causal") and not k.isfinite().all():
             # Flash skips whole blocks of masked keys, so a NaN there may or may not be seen.
             seen = [(q[:, :, [i]], k[:, :, : i + 1], v[:, :, : i + 1]) for i in range(queries)]
             answers.append(torch.cat([p.call(*row, causal=False) for row in seen], 2))
@@ -243,11 +255,12 @@ def _attention(p):
 
 
 def _conv2d(p):
-    (x, w), answers = p.wide(), p.answers()
+    (x, w, *bias), answers = p.wide(), p.answers()
     if not w.isfinite().all():
         # PyTorch's native kernel multiplies the padding by an infinite weight. oneDNN skips it.
-        answers.append(_conv2d_skipping_padding(x, w, answers[0].shape, **p.attributes))
-    return Expected(answers, _dot_tolerance(p, w[0].numel(), p.call(*p.magnitudes())), "zero")
+        total = _conv2d_skipping_padding(x, w, answers[0].shape, **p.attributes)
+        answers.append(total + bias[0][:, None, None] if bias else total)
+    return Expected(answers, _dot_tolerance(p, w[0].numel() + len(bias), p.call(*p.magnitudes())), "zero")
 
 
 def _conv2d_skipping_padding(x, w, shape, stride=1, padding=0, dilation=1, groups=1):

@@ -81,12 +81,12 @@ def _matmul(a, b, out):
     return _call(torch.matmul, a, b, out=out)
 
 
-def _linear(x, w, bias, out, act="none"):
+def _linear(x, w, bias=None, *, out, act="none"):
     if x.dtype != w.dtype:
 
         def product():
-            return F.linear(x, w.float().mT, bias.float())
-    elif x.ndim == 2:
+            return F.linear(x, w.float().mT, None if bias is None else bias.float())
+    elif x.ndim == 2 and bias is not None:
         product = _call(torch.addmm, bias, x, w, out=out)
     else:
         product = partial(F.linear, x, w.mT, bias)
@@ -109,13 +109,14 @@ def _rms_norm(x, weight, out, eps=1e-5):
     return partial(F.rms_norm, x, x.shape[-1:], weight, eps)
 
 
-def _attention(q, k, v, out, causal=False, scale=None):
+def _attention(q, k, v, mask=None, *, out, causal=False, scale=None):
     options = {"is_causal": causal, "scale": scale, "enable_gqa": q.shape[1] != k.shape[1]}
-    return partial(F.scaled_dot_product_attention, q, k, v, **options)
+    return partial(F.scaled_dot_product_attention, q, k, v, mask, **options)
 
 
-def _conv2d(x, w, out, stride=1, padding=0, dilation=1, groups=1):
-    return partial(F.conv2d, x, w, None, stride, padding, dilation, groups)
+def _conv2d(x, w, bias=None, *, out, channels_last=False, **geometry):
+    convolve = partial(F.conv2d, x, w, bias, **geometry)
+    return (lambda: convolve().permute(0, 2, 3, 1)) if channels_last else convolve
 
 
 def _copy(x, out):

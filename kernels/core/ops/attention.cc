@@ -45,6 +45,19 @@ absl::Status CheckAttentionShapes(const Dims& q, const Dims& k, const Dims& v) {
   return absl::OkStatus();
 }
 
+absl::Status CheckAttentionMask(const Operand& mask, DType dtype, const AttentionShape& s) {
+  if (mask.dtype != dtype && mask.dtype != DType::kBool) {
+    return Invalid("needs a mask of bool or ", NameOf(dtype), ", got ", NameOf(mask.dtype));
+  }
+  const Dims scores = {s.batch, s.heads, s.queries, s.keys};
+  const absl::StatusOr<Dims> both = BroadcastShapes(mask.shape, scores);
+  if (!both.ok() || *both != scores) {
+    return Invalid("needs a mask that broadcasts to ", FormatShape(scores), ", got ",
+                   FormatShape(mask.shape));
+  }
+  return absl::OkStatus();
+}
+
 // The largest power of two, up to 64, that divides both depths; 0 if either is 0.
 int64_t DepthAlignment(const AttentionShape& s) {
   return std::min(s.depth, s.value_depth) > 0 ? std::gcd(64, std::gcd(s.depth, s.value_depth)) : 0;
@@ -60,9 +73,10 @@ absl::StatusOr<Inference> InferAttention(Problem& problem) {
   constexpr double kLargestScale = 1e30;  // Scores are f32.
   constexpr int64_t kMostKeys = 1 << 24;  // The reference keeps a weight for each.
   const std::vector<Operand>& inputs = problem.inputs;
-  KJ_RETURN_IF_ERROR(CheckOneDType(inputs));
+  KJ_RETURN_IF_ERROR(CheckOneDType(std::span(inputs).first(3)));
   KJ_RETURN_IF_ERROR(CheckAttentionShapes(inputs[0].shape, inputs[1].shape, inputs[2].shape));
   const AttentionShape s = ReadAttentionShape(problem);
+  if (inputs.size() > 3) KJ_RETURN_IF_ERROR(CheckAttentionMask(inputs[3], inputs[0].dtype, s));
   if (std::abs(s.scale) > kLargestScale) {
     return Invalid("needs a scale of at most ", kLargestScale, " in size, got ", s.scale);
   }
@@ -96,7 +110,8 @@ OpDefinition AttentionOp() {
           .fuel_name = "FlashAttn",
           .op_class = OpClass::kAttention,
           .arity = 3,
-          .operand_names = "q, k and v",
+          .takes_one_more = true,
+          .operand_names = "q, k, v and mask",
           .attributes = {{"causal", AttributeType::kBool}, {"scale", AttributeType::kFloat}},
           .infer = InferAttention,
           .edge_cases = {"$0:1x1x1x1 $1:1x1x1x1 $2:1x1x1x1", "$0:1x2x3x4 $1:1x2x0x4 $2:1x2x0x4",
@@ -107,9 +122,21 @@ OpDefinition AttentionOp() {
                          "$0:1x3x37x8:T $1:1x1x19x8:T $2:1x1x19x21:T causal=true scale=-0.5",
                          "$0:1x2x9x32:s=0,32,64,1 $1:1x2x301x32:s=0,32,64,1 $2:1x2x301x32 scale=1",
                          "$0:1x2x1x5 $1:1x1x1031x5 $2:1x1x1031x3",
-                         "$0:1x2x67x16 $1:1x1x83x16 $2:1x1x83x16 causal=true"},
+                         "$0:1x2x67x16 $1:1x1x83x16 $2:1x1x83x16 causal=true",
+                         "$0:1x2x3x4 $1:1x2x1x4 $2:1x2x1x4 $3:3x1",
+                         "$0:1x1x2x4 $1:1x1x0x4 $2:1x1x0x4 $3:2x0",
+                         "$0:2x4x1x8 $1:2x2x531x8 $2:2x2x531x8 $3:2x1x1x531",
+                         "$0:1x4x3x5 $1:1x2x7x5 $2:1x2x7x3 $3:4x3x7:T causal=true",
+                         "$0:1x2x37x4 $1:1x1x101x4 $2:1x1x101x4 $3:37x101:o=1"},
           .large_edge_cases = {"$0:1x2x9x1031 $1:1x1x53x1031 $2:1x1x53x7 causal=true",
-                               "$0:1x1x3x5 $1:1x1x4x5 $2:1x1x4x1031"}};
+                               "$0:1x1x3x5 $1:1x1x4x5 $2:1x1x4x1031",
+                               "$0:1x1x3x5 $1:1x1x4x5 $2:1x1x4x1031 $3:3x4"}};
+}
+
+Dims MaskStridesOf(const CheckedProblem& problem) {
+  const AttentionShape s = AttentionShapeOf(problem);
+  const Operand& mask = problem.inputs().at(3);
+  return BroadcastStrides(mask.shape, mask.strides, {s.batch, s.heads, s.queries, s.keys});
 }
 
 AttentionShape AttentionShapeOf(const CheckedProblem& problem) {

@@ -23,5 +23,7 @@ struct AttentionShape {
 
 OpDefinition AttentionOp();
 AttentionShape AttentionShapeOf(const CheckedProblem& problem);
+// Over batch x heads x queries x keys, for a problem that has a mask.
+Dims MaskStridesOf(const CheckedProblem& problem);
 
 }  // namespace kjudge

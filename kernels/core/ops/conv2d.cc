@@ -49,7 +49,8 @@ ConvShape ReadConvShape(const Problem& problem) {
           .channels = weights[1],
           .filters = weights[0] / groups,
           .y = ReadConvAxis(problem, 2),
-          .x = ReadConvAxis(problem, 3)};
+          .x = ReadConvAxis(problem, 3),
+          .channels_last = AttributeOr(problem.attributes, "channels_last", false)};
 }
 
 absl::Status NormaliseGroups(Problem& problem) {
@@ -95,38 +96,60 @@ absl::StatusOr<Inference> InferConv2d(Problem& problem) {
     return Invalid("needs a filter of at least 1x1 that fits the padded input once dilated, got ",
                    s.y.taps, "x", s.x.taps, " on ", s.y.input, "x", s.x.input);
   }
-  Dims output = {s.batch, weights[0], s.y.output, s.x.output};
+  if (problem.inputs.size() > 2 && problem.inputs[2].shape != Dims{weights[0]}) {
+    return Invalid("needs a bias of shape ", weights[0], " to match weights of ",
+                   FormatShape(weights), ", got ", FormatShape(problem.inputs[2].shape));
+  }
+  if (!s.channels_last) problem.attributes.erase("channels_last");
+  Dims output = {s.batch, s.y.output, s.x.output};
+  output.insert(s.channels_last ? output.end() : output.begin() + 1, weights[0]);
   const double flops = 2 * static_cast<double>(ElementCount(output)) *
                        static_cast<double>(ElementCount({s.channels, s.y.taps, s.x.taps}));
   const int64_t largest = std::max({ElementCount(x), ElementCount(weights), ElementCount(output)});
-  return Inference{
-      .output = Operand::Contiguous(problem.inputs[0].dtype, std::move(output)),
-      .flops = flops,
-      .pieces = static_cast<double>(s.batch) * static_cast<double>(s.groups),
-      .extents = {
-          {"filters_a_group", s.filters}, {"window", WindowElements(s)}, {"elements", largest}}};
+  const int64_t smallest = std::min({ElementCount(x), ElementCount(weights), ElementCount(output)});
+  const int64_t image = std::max(ElementCount({x[1], x[2], x[3]}),
+                                 ElementCount({weights[0], s.y.output, s.x.output}));
+  return Inference{.output = Operand::Contiguous(problem.inputs[0].dtype, std::move(output)),
+                   .flops = flops,
+                   .pieces = static_cast<double>(s.batch) * static_cast<double>(s.groups),
+                   .extents = {{"filters_a_group", s.filters},
+                               {"window", WindowElements(s)},
+                               {"elements", largest},
+                               {"groups", s.groups},
+                               {"smallest", smallest},
+                               {"image", image},
+                               {"channels_last", s.channels_last ? 1 : 0, /*is_opt_in=*/true}}};
 }
 
 }  // namespace
 
 OpDefinition Conv2dOp() {
-  return {.name = "conv2d",
-          .fuel_name = "Conv2D",
-          .op_class = OpClass::kConvolution,
-          .arity = 2,
-          .operand_names = "input and filters",
-          .attributes = {{"stride", AttributeType::kIntegers},
-                         {"padding", AttributeType::kIntegers},
-                         {"dilation", AttributeType::kIntegers},
-                         {"groups", AttributeType::kIntegers}},
-          .infer = InferConv2d,
-          .edge_cases = {"$0:1x1x1x1 $1:1x1x1x1", "$0:0x2x4x4 $1:3x2x3x3", "$0:1x0x4x4 $1:3x0x3x3",
-                         "$0:1x2x0x3 $1:2x2x1x1 padding=1", "$0:2x5x7x9:o=1 $1:7x5x1x1:o=3",
-                         "$0:1x3x11x19 $1:8x3x3x3 padding=1",
-                         "$0:2x4x13x10:T $1:6x2x3x2:T stride=2,3 padding=2,1 groups=2",
-                         "$0:1x5x9x37 $1:5x1x3x3 padding=2 dilation=2 groups=5",
-                         "$0:1x2x17x15:s=0,1,30,2 $1:3x2x5x5 stride=2 dilation=1,3 padding=4",
-                         "$0:1x67x5x5 $1:13x67x3x3"}};
+  return {
+      .name = "conv2d",
+      .fuel_name = "Conv2D",
+      .op_class = OpClass::kConvolution,
+      .arity = 2,
+      .takes_one_more = true,
+      .operand_names = "input, filters and bias",
+      .attributes = {{"stride", AttributeType::kIntegers},
+                     {"padding", AttributeType::kIntegers},
+                     {"dilation", AttributeType::kIntegers},
+                     {"groups", AttributeType::kIntegers},
+                     {"channels_last", AttributeType::kBool}},
+      .infer = InferConv2d,
+      .edge_cases = {
+          "$0:1x1x1x1 $1:1x1x1x1", "$0:0x2x4x4 $1:3x2x3x3", "$0:1x0x4x4 $1:3x0x3x3",
+          "$0:1x2x0x3 $1:2x2x1x1 padding=1", "$0:2x5x7x9:o=1 $1:7x5x1x1:o=3",
+          "$0:1x3x11x19 $1:8x3x3x3 padding=1",
+          "$0:2x4x13x10:T $1:6x2x3x2:T stride=2,3 padding=2,1 groups=2",
+          "$0:1x5x9x37 $1:5x1x3x3 padding=2 dilation=2 groups=5",
+          "$0:1x2x17x15:s=0,1,30,2 $1:3x2x5x5 stride=2 dilation=1,3 padding=4",
+          "$0:1x67x5x5 $1:13x67x3x3",
+          "$0:2x4x6x5:s=120,1,20,4 $1:6x2x3x3 padding=1 groups=2 channels_last=true",
+          "$0:2x3x5x4 $1:5x3x2x2 channels_last=true", "$0:1x0x2x2 $1:3x0x1x1 $2:3",
+          "$0:2x4x7x9 $1:6x2x3x3 $2:6:s=2 groups=2",
+          "$0:1x3x9x11 $1:27x3x3x3 $2:27:o=1 stride=2 padding=1",
+          "$0:2x5x9x8:s=360,1,40,5 $1:29x5x3x3:s=45,1,15,5 $2:29 padding=1 channels_last=true"}};
 }
 
 ConvShape ConvShapeOf(const CheckedProblem& problem) { return ReadConvShape(problem.problem()); }

@@ -24,6 +24,7 @@ struct ConvShape {
   int64_t filters = 0;
   ConvAxis y;
   ConvAxis x;
+  bool channels_last = false;  // The output is NHWC.
 
   // The products that make one output.
   int64_t terms() const { return channels * y.taps * x.taps; }

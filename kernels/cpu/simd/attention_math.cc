@@ -47,8 +47,12 @@ void WeighLanes(const ScoreBlock block, int64_t lane) {
     visible[i] = block.visible != nullptr ? block.visible[lane + i] : block.keys;
   Vec<T> remaining = Whole::Load(visible.data());
   Vec<T> peak = before;
-  DownPanel<T>(block.scores, lane, block.keys, [&](T* place, int64_t) HWY_ATTR {
+  DownPanel<T>(block.scores, lane, block.keys, [&](T* place, int64_t key) HWY_ATTR {
     Vec<T> score = hn::Mul(Whole::Load(place), scale);
+    if (block.added != nullptr) {
+      score =
+          hn::Add(score, Whole::Load(static_cast<const T*>(block.added) + (key * kPanel<T>)+lane));
+    }
     if (block.visible != nullptr) {
       score = hn::IfThenElse(hn::Gt(remaining, Splat<T>(0)), score, Splat(-kInfinity<T>));
       remaining = hn::Sub(remaining, Splat<T>(1));
@@ -99,6 +103,11 @@ void WeighRow(const ScoreBlock& block) {
   T& total = *static_cast<T*>(block.total);
   const int64_t visible = *block.visible;
   ScaleRow<T>(scores, visible, Splat(static_cast<T>(block.scale)));
+  if (const T* added = static_cast<const T*>(block.added)) {
+    ForEachVector<T>(visible, [=](auto lanes, int64_t i) HWY_ATTR {
+      lanes.Store(hn::Add(lanes.Load(scores + i), lanes.Load(added + i)), scores + i);
+    });
+  }
   const Vec<T> peak = Splat(std::max(largest, LargestInRow(scores, visible)));
   const auto sum = SumOverRow<T>(visible, [&](auto lanes, int64_t i) HWY_ATTR {
     const Vec<T> weight = QuickExp(hn::Sub(lanes.Load(scores + i), peak));
@@ -137,8 +146,25 @@ void FinishRow(const ScoreBlock& block) {
 }
 
 template <typename T>
+void BiasOfFlags(const void* flags, void* added, int64_t count) {
+  const auto* from = static_cast<const uint8_t*>(flags);
+  T* to = static_cast<T*>(added);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i] != 0 ? 0 : -kInfinity<T>;
+}
+
+template <typename T>
+bool AreFinite(const void* values, int64_t count) {
+  const T* x = static_cast<const T*>(values);
+  return SumOverRow<T>(count, [=](auto lanes, int64_t i) HWY_ATTR {
+           return hn::Mul(lanes.Load(x + i), Splat<T>(0));
+         }) == 0;
+}
+
+template <typename T>
 constexpr AttentionMath kAttentionMath = {WeighPanel<T>,  WeighRow<T>,  MergeRow<T>,
-                                          FinishPanel<T>, FinishRow<T>, Begin<T>};
+                                          FinishPanel<T>, FinishRow<T>, Begin<T>,
+                                          BiasOfFlags<T>, AreFinite<T>};
 
 AttentionMath AttentionTable(DType compute) {
   return compute == DType::kF64 ? kAttentionMath<double> : kAttentionMath<float>;

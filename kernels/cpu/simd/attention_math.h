@@ -18,6 +18,7 @@ struct ScoreBlock {
   int64_t value_depth;
   // How many of these keys each query sees. For a panel, null means all.
   const int64_t* visible;
+  const void* added;  // From a mask, laid out as the scores are. Null if there is none.
 };
 
 struct AttentionMath {
@@ -32,6 +33,9 @@ struct AttentionMath {
   void (*finish_row)(const ScoreBlock& block);
   // Sets `count` queries' largest scores and totals for the first block.
   void (*begin)(const ScoreBlock& block, int64_t count);
+  // What a mask of flags adds to the scores: 0 where one is set, and otherwise minus infinity.
+  void (*bias_of_flags)(const void* flags, void* added, int64_t count);
+  bool (*are_finite)(const void* values, int64_t count);
 };
 
 AttentionMath AttentionMathOf(DType compute);

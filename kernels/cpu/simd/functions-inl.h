@@ -40,6 +40,26 @@ HWY_INLINE Vec<float> Erf(Vec<float> x) {
 }
 HWY_INLINE Vec<double> Erf(Vec<double> x) { return sleef::Erf(x); }
 
+// The normal distribution's cumulative function, within 1e-7. One polynomial gives the logarithm of
+// its tail, and is fitted closely only where that is large.
+HWY_INLINE Vec<float> NormalCdf(Vec<float> x) {
+  const Vec<float> size = hn::Abs(x);
+  const Vec<float> log2_of_tail =
+      Polynomial(size, -2.83491272e-06, 3.937769e-05, -0.00018618023, -0.000136936389,
+                 0.00706342002, -0.0524961799, -0.45920819, -1.15110517, -1);
+  const Vec<float> bounded = AtLeast(log2_of_tail, -127);
+  const Vec<float> shifted = hn::Add(bounded, Like(x, kRoundingShift));
+  const Vec<float> rest = hn::Sub(bounded, hn::Sub(shifted, Like(x, kRoundingShift)));
+  // NOLINTNEXTLINE(modernize-use-std-numbers): the fit is better than the series.
+  const Vec<float> near_one =
+      Polynomial(rest, 0.00132647273, 0.00967151299, 0.0555073358, 0.240222424, 0.693147004, 1);
+  const Vec<float> tail = hn::Mul(near_one, PowerOfTwo(shifted));
+  return hn::IfThenElse(hn::Lt(x, Like(x, 0)), tail, hn::Sub(Like(x, 1), tail));
+}
+HWY_INLINE Vec<double> NormalCdf(Vec<double> x) {
+  return Polynomial(Erf(hn::Mul(x, Like(x, 1 / std::numbers::sqrt2))), 0.5, 0.5);
+}
+
 // x is 2^n (1 + f), with 1 + f within a factor of root 2 of 1.
 HWY_INLINE Vec<float> Log(Vec<float> x) {
   const Tag<float> floats;

@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace kjudge::HWY_NAMESPACE {
 namespace {
 
-template <typename T, int kRows, int kVectors>
+template <typename T, typename Step, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const Tile& a, const T* b, T* c, int64_t c_pitch, bool accumulate) {
   const int64_t row_step = a.row_step;
   const int64_t column_step = a.column_step;
@@ -18,7 +18,7 @@ HWY_NOINLINE void MultiplyTile(const Tile& a, const T* b, T* c, int64_t c_pitch,
     Prefetch(c + (row * c_pitch), 0);
     Prefetch(c + (row * c_pitch), (kVectors * sizeof(Vec<T>)) - 1);
   }
-  RegisterTile<T, kRows, kVectors> tile;
+  RegisterTile<T, kRows, kVectors, Step> tile;
   const T* column = static_cast<const T*>(a.first);
 #pragma GCC unroll 2
   for (const T* end = b + (a.columns * kPanel<T>); b != end; b += kPanel<T>) {
@@ -33,13 +33,13 @@ HWY_NOINLINE void MultiplyTile(const Tile& a, const T* b, T* c, int64_t c_pitch,
 }
 
 // The last panel, where it is not full.
-template <typename T, int kRows>
+template <typename T, typename Step, int kRows>
 void MultiplyEdge(const Tile& a, const T* b, int64_t columns, T* c, const PanelProduct& p) {
   std::array<T, kRows * kPanel<T>> sums;
   const bool ragged = columns % kLanes<T> != 0;
   WithConstant<kTileVectors>((columns + kLanes<T> - 1) / kLanes<T>, [&](auto vectors) HWY_ATTR {
-    MultiplyTile<T, kRows, vectors>(a, b, ragged ? sums.data() : c, ragged ? kPanel<T> : p.c_pitch,
-                                    !ragged && p.accumulate);
+    MultiplyTile<T, Step, kRows, vectors>(a, b, ragged ? sums.data() : c,
+                                          ragged ? kPanel<T> : p.c_pitch, !ragged && p.accumulate);
   });
   for (int row = 0; ragged && row < kRows; ++row) {
     T* to = c + (row * p.c_pitch);
@@ -49,7 +49,7 @@ void MultiplyEdge(const Tile& a, const T* b, int64_t columns, T* c, const PanelP
 }
 
 // One band of a stays in the first-level cache while b's panels pass by.
-template <typename T, int kRows>
+template <typename T, typename Step, int kRows>
 void MultiplyBand(const Tile& a, T* c, const PanelProduct& p) {
   const T* b = static_cast<const T*>(p.b);
   // The next band's rows are fetched a share with each panel.
@@ -62,14 +62,14 @@ void MultiplyBand(const Tile& a, T* c, const PanelProduct& p) {
       for (int row = kRows; row < 2 * kRows; ++row)
         Prefetch<2>(a.first, (row * a.row_step * int64_t{sizeof(T)}) + fetched);
     }
-    MultiplyTile<T, kRows, kTileVectors>(a, b + (column * a.columns), c + column, p.c_pitch,
-                                         p.accumulate);
+    MultiplyTile<T, Step, kRows, kTileVectors>(a, b + (column * a.columns), c + column, p.c_pitch,
+                                               p.accumulate);
   }
   if (column < p.columns)
-    MultiplyEdge<T, kRows>(a, b + (column * a.columns), p.columns - column, c + column, p);
+    MultiplyEdge<T, Step, kRows>(a, b + (column * a.columns), p.columns - column, c + column, p);
 }
 
-template <typename T>
+template <typename T, typename Step = FusedStep>
 void Multiply(const PanelProduct& p) {
   for (int64_t top = 0; top < p.a.rows;) {
     Tile band = p.a;
@@ -78,7 +78,7 @@ void Multiply(const PanelProduct& p) {
     const int64_t left = p.a.rows - top;
     band.rows = left <= kTileRows ? left : std::clamp<int64_t>(left - 4, 4, kTileRows);
     WithConstant<kTileRows>(band.rows, [&](auto rows) HWY_ATTR {
-      MultiplyBand<T, rows>(band, static_cast<T*>(p.c) + (top * p.c_pitch), p);
+      MultiplyBand<T, Step, rows>(band, static_cast<T*>(p.c) + (top * p.c_pitch), p);
     });
     top += band.rows;
   }
@@ -89,6 +89,38 @@ GemmMath GemmTable(DType compute) {
   return {kTileRows, kLanes<float>, kPanel<float>, Multiply<float>};
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+// In assembly, since Highway has no target with this instruction.
+struct PairStep {
+  static HWY_INLINE Vec<float> Apply(Vec<float> left, Vec<float> right, Vec<float> sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+};
+
+void PairPanels(void* panels, int64_t rows, int64_t columns) {
+  constexpr int64_t kWidth = kPanel<float>;
+  const Tag<uint32_t> words;
+  auto* to = static_cast<uint32_t*>(panels);
+  for (int64_t column = 0; column < columns; column += kWidth) {
+    const uint32_t* from = static_cast<uint32_t*>(panels) + (column * rows);
+    for (int64_t row = 0; row < rows; row += 2, from += 2 * kWidth, to += kWidth) {
+      for (int64_t i = 0; i < kWidth; i += kLanes<float>) {
+        const auto second = row + 1 < rows ? hn::LoadU(words, from + kWidth + i) : hn::Zero(words);
+        hn::StoreU(hn::Or(hn::ShiftRight<16>(hn::LoadU(words, from + i)), second), words, to + i);
+      }
+    }
+  }
+}
+
+GemmMath PairedTable() {
+  if (!__builtin_cpu_supports("avx512bf16")) return {};
+  return {kTileRows, kLanes<float>, kPanel<float>, Multiply<float, PairStep>, PairPanels};
+}
+#else
+GemmMath PairedTable() { return {}; }
+#endif
+
 }  // namespace
 }  // namespace kjudge::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -96,6 +128,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kjudge {
 HWY_EXPORT(GemmTable);
+HWY_EXPORT(PairedTable);
 GemmMath GemmMathOf(DType compute) { return HWY_DYNAMIC_DISPATCH(GemmTable)(compute); }
+GemmMath PairedGemmMath() { return HWY_DYNAMIC_DISPATCH(PairedTable)(); }
+bool MultipliesPairsOf(DType dtype) {
+  return dtype == DType::kBF16 && PairedGemmMath().multiply != nullptr;
+}
 }  // namespace kjudge
 #endif

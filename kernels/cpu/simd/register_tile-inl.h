@@ -17,8 +17,15 @@ constexpr int kTileVectors = kAccumulators / kTileRows;
 template <typename T>
 constexpr int64_t kPanel = kTileVectors * kLanes<T>;
 
+struct FusedStep {
+  template <typename V>
+  static HWY_INLINE V Apply(V left, V right, V sum) {
+    return hn::MulAdd(left, right, sum);
+  }
+};
+
 // A small block of a product that is summed in registers.
-template <typename T, int kRows, int kVectors>
+template <typename T, int kRows, int kVectors, typename Step = FusedStep>
 class RegisterTile {
  public:
   HWY_INLINE RegisterTile() {
@@ -39,7 +46,7 @@ class RegisterTile {
     for (int r = 0; r < kRows; ++r) {
       const Vec<T> left = Splat(column[r * step]);
 #pragma GCC unroll 24
-      for (int v = 0; v < kVectors; ++v) at(r, v) = hn::MulAdd(left, right[v], at(r, v));
+      for (int v = 0; v < kVectors; ++v) at(r, v) = Step::Apply(left, right[v], at(r, v));
     }
   }
 

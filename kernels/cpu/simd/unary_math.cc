@@ -41,11 +41,6 @@ HWY_INLINE V GeluByTanh(V x) {
   return OverOnePlusExp<kCoarse>(x, minus_twice_u);
 }
 
-template <typename V>
-HWY_INLINE V GeluByErf(V x) {
-  return hn::Mul(x, Polynomial(Erf(hn::Mul(x, Like(x, 1 / std::numbers::sqrt2))), 0.5, 0.5));
-}
-
 KJ_UNARY(ReluOp, hn::IfThenZeroElse(hn::Lt(x, Like(x, 0)), x));  // Max would drop NaN.
 KJ_UNARY(NegOp, hn::Neg(x));
 KJ_UNARY(SqrOp, hn::Mul(x, x));
@@ -62,7 +57,7 @@ KJ_UNARY(SigmoidOp, OverOnePlusExp<false>(Like(x, 1), hn::Neg(x)));
 KJ_UNARY(CoarseSigmoidOp, OverOnePlusExp<true>(Like(x, 1), hn::Neg(x)));
 KJ_UNARY(SiluOp, OverOnePlusExp<false>(x, hn::Neg(x)));
 KJ_UNARY(CoarseSiluOp, OverOnePlusExp<true>(x, hn::Neg(x)));
-KJ_UNARY(GeluOp, GeluByErf(x));
+KJ_UNARY(GeluOp, hn::Mul(x, NormalCdf(x)));
 KJ_UNARY(GeluTanhOp, GeluByTanh<false>(x));
 KJ_UNARY(CoarseGeluTanhOp, GeluByTanh<true>(x));
 KJ_UNARY(ErfOp, Erf(x));

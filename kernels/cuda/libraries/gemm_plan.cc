@@ -61,7 +61,7 @@ class GemmPlanner {
         limits_(limits),
         dtype_(problem.output().dtype),
         weights_(problem.inputs()[1].dtype) {
-    if (problem.inputs().size() < 3) return;
+    if (problem.inputs().size() < 3 && ActivationOf(problem) == Activation::kNone) return;
     adds_bias_ = limits.can_add_bias && SuitsBiasInCall(problem);
     if (!adds_bias_) ending_ = dtype_ == DType::kF32 ? GemmEnding::kInPlace : GemmEnding::kStaged;
   }

@@ -75,7 +75,7 @@ class LtKernel {
 
 KernelInfo LtKernelInfo(const CublasVariant& variant) {
   KernelInfo info = CublasKernelInfo(kLtKernelsSourceHash, "lt", variant);
-  if (variant.signature.op == "linear") info.layout_limits.push_back({2, Layout::kContiguous});
+  if (variant.signature.has_bias()) info.layout_limits.push_back({2, Layout::kContiguous});
   // An algorithm is chosen for an alignment before any pointer is known.
   for (LayoutLimit& limit : info.layout_limits) limit.align_bytes = kLibraryAlignment;
   return info;

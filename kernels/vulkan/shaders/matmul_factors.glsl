@@ -29,8 +29,7 @@ float Right(uint column, uint term) {
 }
 
 float Epilogue(uint column, float sum) {
-  if (kType2 == kNone) return sum;
-  const float x = sum + Load2(column * p.bias_step);
+  const float x = kType2 == kNone ? sum : sum + Load2(column * p.bias_step);
   if (p.activation == kIdentity) return x;
   if (p.activation == kRelu) return Relu(x);
   if (p.activation == kGelu) return Gelu(x);
