@@ -84,6 +84,7 @@ struct TuneOptions {
 struct RunOptions {
   std::string kernel;  // Run the candidate with this name, and no other.
   std::optional<std::chrono::milliseconds> timeout;
+  std::optional<ImplId> impl_id;  // In place of `kernel`: the candidate with this identity.
 };
 
 // A whole buffer, before its operand's offset.

@@ -15,23 +15,24 @@ struct RunStart {
     ToProto(query.problem(), message.mutable_problem());
     ToProto(query.constraints(), message.mutable_constraints());
     ToProto(job, message.mutable_constraints());
-    message.set_kernel(kernel);
+    message.set_kernel(options.kernel);
+    if (options.impl_id) ToProto(*options.impl_id, message.mutable_impl_id());
     if (locked != nullptr) ToProto(*locked, message.mutable_locked());
   }
 
   const Query& query;
   JobEpoch job;
-  const std::string& kernel;
+  const RunOptions& options;
   const JobPick* locked = nullptr;
 };
 
 // Sends the run under the client's job or lock file.
 absl::StatusOr<Candidate> RunAsAgreed(
-    const Client& client, const Query& query, const std::string& kernel,
+    const Client& client, const Query& query, const RunOptions& options,
     absl::FunctionRef<absl::StatusOr<Candidate>(const RunStart&)> send) {
-  RunStart start{query, client.picker().job(), kernel};
+  RunStart start{query, client.picker().job(), options};
   const LockFile* lock = client.picker().lock();
-  if (!kernel.empty()) return send(start);
+  if (options.impl_id || !options.kernel.empty()) return send(start);
   if (lock == nullptr) {
     // The daemon runs the job's pick, once that is stored. With none, it may have the reference.
     absl::Status picked =
@@ -57,7 +58,7 @@ absl::StatusOr<Candidate> RunAsAgreed(
 absl::StatusOr<Candidate> Client::Run(const Query& query, std::span<const InputBuffer> inputs,
                                       OutputBuffer output, const RunOptions& options) const {
   KJ_RETURN_IF_ERROR(CheckBuffers(query.problem(), inputs, output));
-  return RunAsAgreed(*this, query, options.kernel, [&](const RunStart& start) {
+  return RunAsAgreed(*this, query, options, [&](const RunStart& start) {
     v1::BufferRequest request;
     start.Fill(*request.mutable_run());
     const OutputBuffer written = output.first(DenseBytes(query.problem().output()));
@@ -76,7 +77,7 @@ absl::StatusOr<Candidate> Client::Run(const Query& query,
   Constraints constraints = query.constraints();
   if (constraints.placements.empty()) constraints.placements = {{.device = output.device()}};
   KJ_ASSIGN_OR_RETURN(const Query placed, Query::From(query.problem(), std::move(constraints)));
-  return RunAsAgreed(*this, placed, options.kernel, [&](const RunStart& start) {
+  return RunAsAgreed(*this, placed, options, [&](const RunStart& start) {
     v1::BufferRequest request;
     start.Fill(*request.mutable_run());
     return buffers_->Run(request, inputs, output, options.timeout);

@@ -126,4 +126,25 @@ absl::StatusOr<Candidate> LocalExecutor::Run(const Query& query,
   }
 }
 
+absl::StatusOr<std::string> LocalExecutor::NameHere(const Query& query,
+                                                    const ImplId& kernel) const {
+  const Client& client = registration_->client();
+  const Constraints here{query.constraints().requirements, {registration_->placement()}};
+  KJ_ASSIGN_OR_RETURN(const std::vector<RankedList> whole,
+                      client.Rank({&query.problem(), 1}, here, Detail::kAll));
+  return NameOfKernel(query.problem(), whole.at(0), kernel);
+}
+
+absl::StatusOr<LocalKernel> LocalExecutor::Prepare(const Query& query, const ImplId& kernel) const {
+  KJ_ASSIGN_OR_RETURN(const std::string name, NameHere(query, kernel));
+  return Prepare(query, name);
+}
+
+absl::StatusOr<Candidate> LocalExecutor::Run(const Query& query,
+                                             std::span<const InputBuffer> inputs,
+                                             OutputBuffer output, const ImplId& kernel) const {
+  KJ_ASSIGN_OR_RETURN(const std::string name, NameHere(query, kernel));
+  return Run(query, inputs, output, name);
+}
+
 }  // namespace kjudge

@@ -81,12 +81,18 @@ class LocalExecutor {
   absl::StatusOr<Candidate> Run(const Query& query, std::span<const InputBuffer> inputs,
                                 OutputBuffer output, const std::string& kernel = "") const;
 
+  // Both for the kernel with this identity, and no other.
+  absl::StatusOr<LocalKernel> Prepare(const Query& query, const ImplId& kernel) const;
+  absl::StatusOr<Candidate> Run(const Query& query, std::span<const InputBuffer> inputs,
+                                OutputBuffer output, const ImplId& kernel) const;
+
  private:
   class Registration;
 
   explicit LocalExecutor(std::shared_ptr<Registration> registration)
       : registration_(std::move(registration)) {}
 
+  absl::StatusOr<std::string> NameHere(const Query& query, const ImplId& kernel) const;
   absl::StatusOr<LocalKernel> PrepareHere(const Query& query, const std::string& kernel) const;
   absl::StatusOr<LocalKernel> FirstUsable(const Query& query, const RankedList& list,
                                           const std::string& kernel) const;

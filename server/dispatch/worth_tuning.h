@@ -7,10 +7,11 @@
 
 namespace kjudge {
 
+inline constexpr double kLeastConfidence = 0.85;
+
 // Whether a prediction is sure enough to go without tuning.
-inline bool IsConfident(const Candidate& candidate) {
-  constexpr double kLeastConfidence = 0.85;
-  return candidate.evidence == Evidence::kPredicted && candidate.confidence >= kLeastConfidence;
+inline bool IsConfident(const Candidate& candidate, double least = kLeastConfidence) {
+  return candidate.evidence == Evidence::kPredicted && candidate.confidence >= least;
 }
 
 // Null if the device has no candidate.

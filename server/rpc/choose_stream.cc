@@ -51,6 +51,8 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   ask.context = request.context();
   ask.provisional = request.provisional();
   ask.in_graph = request.in_graph();
+  if (request.has_least_confidence()) ask.least_confidence = request.least_confidence();
+  if (!(ask.least_confidence >= 0)) return Invalid("the least confidence must be 0 or more");
   ask.handed_on = request.handed_on();
   ask.is_repeat = request.is_repeat();
   ask.within_lease = request.within_lease();

@@ -17,6 +17,7 @@ struct RunOrder {
   JobEpoch job;
   std::string kernel;             // The only one to try, if named.
   std::optional<JobPick> locked;  // That kernel, as a lock file has it.
+  std::optional<ImplId> impl_id;  // That kernel, which is named once the problem is ranked.
 };
 
 // From either of the messages that start a run.
@@ -26,7 +27,11 @@ absl::StatusOr<RunOrder> RunOrderFromProto(const Message& message) {
   RunOrder order{.problem = std::move(problem), .kernel = message.kernel()};
   KJ_ASSIGN_OR_RETURN(order.constraints, FromProto(message.constraints()));
   KJ_ASSIGN_OR_RETURN(order.job, JobFromProto(message.constraints()));
-  if (message.has_locked() && order.kernel.empty()) {
+  if (message.has_impl_id()) {
+    if (!order.kernel.empty())
+      return Invalid("a run takes a kernel's name or its ImplId, not both");
+    KJ_ASSIGN_OR_RETURN(order.impl_id, FromProto(message.impl_id()));
+  } else if (message.has_locked() && order.kernel.empty()) {
     KJ_ASSIGN_OR_RETURN(order.locked, FromProto(message.locked()));
     order.kernel = message.locked().name();
   }

@@ -36,11 +36,16 @@ void KeepLockedClasses(const JobPick& locked, std::vector<ManagedDevice*>& devic
   if (!std::ranges::all_of(devices, unknown)) std::erase_if(devices, unknown);
 }
 
+bool IsAllowedBy(const RunOrder& order, const Candidate& candidate) {
+  if (order.impl_id) return candidate.impl_id == order.impl_id;
+  return order.kernel.empty() || candidate.name == order.kernel;
+}
+
 // Whether the ranking has what the run must use, or anything if it may use any.
 bool HasWantedKernel(const RunOrder& order, const Answer& ranked) {
   const auto& candidates = ranked.list.candidates;
-  if (!order.kernel.empty())
-    return std::ranges::count(candidates, order.kernel, &Candidate::name) > 0;
+  if (order.impl_id || !order.kernel.empty())
+    return std::ranges::any_of(candidates, std::bind_front(IsAllowedBy, std::cref(order)));
   return !candidates.empty() &&
          (ranked.job_pick == nullptr || candidates[0].impl_id == ranked.job_pick->kernel);
 }
@@ -131,10 +136,12 @@ absl::StatusOr<Candidate> Runner::Choose(RunTask& task, const ManagedDevice* her
   if (!dispatcher_.IsCurrent(task.ranked)) KJ_RETURN_IF_ERROR(RankFor(task, here));
   const RankedList& list = task.ranked.list;
   if (order.locked) KJ_RETURN_IF_ERROR(CheckLocked(*order.locked, task, list));
+  if (order.impl_id) {
+    KJ_ASSIGN_OR_RETURN(task.order.kernel, NameOfKernel(order.problem, list, *order.impl_id));
+  }
   if (!order.kernel.empty()) KJ_RETURN_IF_ERROR(CheckNamedKernel(list, order.kernel));
   for (const Candidate& candidate : list.candidates) {
-    if ((!order.kernel.empty() && candidate.name != order.kernel) || !IsLeft(task, candidate))
-      continue;
+    if (!IsAllowedBy(order, candidate) || !IsLeft(task, candidate)) continue;
     if (MayStandIn(task, candidate)) return candidate;
   }
   KJ_RETURN_IF_ERROR(task.device_error);

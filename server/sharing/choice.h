@@ -29,6 +29,7 @@ struct Ask {
   bool is_repeat = false;
 
   std::string in_graph;
+  double least_confidence = kLeastConfidence;
   std::string agreed;
   std::optional<JobEpisode> episode;
   uint64_t outlived_lease = 0;

@@ -9,7 +9,6 @@
 #include "kernels/base/text.h"
 #include "kernels/ranking/combine.h"
 #include "server/dispatch/placements.h"
-#include "server/dispatch/worth_tuning.h"
 #include "server/records/findings.h"
 #include "server/sharing/lease_results.h"
 
@@ -58,13 +57,15 @@ std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index&
                                             const RankedList& ranked) {
   const Candidate& first = ranked.candidates.at(0);
   const auto tried = [](const VariantRecord& record) { return record.timing != nullptr; };
-  if (first.evidence != Evidence::kPredicted || std::ranges::any_of(records, tried) ||
+  if (contest.least_confidence > 1 || first.evidence != Evidence::kPredicted ||
+      std::ranges::any_of(records, tried) ||
       index.table<RetimeOrder>().Find({contest.catalogue->class_name(), contest.problem}) !=
           nullptr)
     return std::nullopt;
   // A checked pick stands until there is a variant that nothing is known of.
-  if (first.cleared() && first.confidence > 0) return LeaseOrder{};
-  if (!IsConfident(first)) return std::nullopt;
+  if (first.cleared() && (first.confidence > 0 || contest.least_confidence == 0))
+    return LeaseOrder{};
+  if (!IsConfident(first, contest.least_confidence)) return std::nullopt;
   for (const VariantRecord& record : records) {
     const auto runs_nearby = [&](const Candidate& candidate) {
       return candidate.name == *record.name && candidate.evidence == Evidence::kPredicted;

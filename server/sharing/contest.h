@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "judge_store/index.h"
 #include "kernels/core/ranked_list.h"
+#include "server/dispatch/worth_tuning.h"
 
 namespace kjudge {
 
@@ -39,7 +40,8 @@ struct Contest {
   std::string problem;  // A ProblemKey.
   std::shared_ptr<const Catalogue> catalogue;
   bool any_reference = false;
-  uint64_t context = 0;                                               // The caller's: see Verdicts.
+  uint64_t context = 0;  // The caller's: see Verdicts.
+  double least_confidence = kLeastConfidence;
   absl::flat_hash_map<absl::string_view, const KernelInfo*> by_name;  // Into the catalogue.
 
   // Equal for callers that share one lease.

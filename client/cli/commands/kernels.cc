@@ -69,8 +69,12 @@ absl::Status CheckSupport(const Invocation& call) {
         "an external op has only its inputs' dtypes, as a client declared them");
   const absl::StatusOr<const OpDefinition*> op = FindOp(words[0]);
   if (!op.ok()) return absl::NotFoundError(op.status().message());
-  if (dtypes.size() == (*op)->arity + 1) return absl::NotFoundError("");
-  return Error(absl::StatusCode::kNotFound, (*op)->name, " has ", (*op)->arity + 1,
+  const size_t fewest = (*op)->arity + 1;
+  const bool has_another = (*op)->takes_one_more;
+  if (dtypes.size() == fewest || (has_another && dtypes.size() == fewest + 1))
+    return absl::NotFoundError("");
+  return Error(absl::StatusCode::kNotFound, (*op)->name, " has ", fewest,
+               has_another ? absl::StrCat(" or ", fewest + 1) : "",
                " dtypes: its inputs', then its output's");
 }
 

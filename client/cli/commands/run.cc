@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <span>
 
 #include "absl/strings/match.h"
@@ -27,13 +28,20 @@ absl::StatusOr<Candidate> RunAsAsked(const Invocation& call, const RunFlags& ask
                                      const Query& query, std::span<const InputBuffer> inputs,
                                      OutputBuffer output) {
   if (!asked.kernel.empty()) KJ_RETURN_IF_ERROR(CheckName("--kernel", asked.kernel));
-  if (!asked.local) return call.client.Run(query, inputs, output, {.kernel = asked.kernel});
+  RunOptions options;
+  if (std::ranges::count(asked.kernel, '/') > 2) {
+    KJ_ASSIGN_OR_RETURN(options.impl_id, ParseImplId(asked.kernel));
+  } else {
+    options.kernel = asked.kernel;
+  }
+  if (!asked.local) return call.client.Run(query, inputs, output, options);
   const std::vector<Placement>& placements = query.constraints().placements;
   if (placements.size() > 1) return Invalid("--local runs on one device, so give --on once");
   KJ_ASSIGN_OR_RETURN(
       const LocalExecutor executor,
       LocalExecutor::Create(call.client, placements.empty() ? "cpu" : placements[0].device));
-  return executor.Run(query, inputs, output, asked.kernel);
+  return options.impl_id ? executor.Run(query, inputs, output, *options.impl_id)
+                         : executor.Run(query, inputs, output, options.kernel);
 }
 
 absl::Status RunOnFiles(const Invocation& call, const RunFlags& asked) {
@@ -83,7 +91,8 @@ Action RunCommand(Flags& flags) {
               "An op, a .npy file for each input, and attributes as NAME=VALUE");
   const std::string* output = flags.RequiredOutput("The .npy file to write");
   const bool* local = flags.Switch("--local", "Run in this process, not on the daemon");
-  const std::string* kernel = flags.Text("--kernel", "NAME", "Run this kernel, whatever its rank");
+  const std::string* kernel =
+      flags.Text("--kernel", "NAME", "Run the kernel with this name or ImplId, whatever its rank");
   flags.AddConstraints();
   flags.AddJob();
   flags.AddLock();

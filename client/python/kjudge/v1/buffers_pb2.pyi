@@ -44,20 +44,22 @@ class BufferRequest(_message.Message):
         offset: int
         def __init__(self, handle: _Optional[int] = ..., offset: _Optional[int] = ..., bytes: _Optional[int] = ...) -> None: ...
     class Run(_message.Message):
-        __slots__ = ["constraints", "inputs", "kernel", "locked", "outputs", "problem"]
+        __slots__ = ["constraints", "impl_id", "inputs", "kernel", "locked", "outputs", "problem"]
         CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+        IMPL_ID_FIELD_NUMBER: _ClassVar[int]
         INPUTS_FIELD_NUMBER: _ClassVar[int]
         KERNEL_FIELD_NUMBER: _ClassVar[int]
         LOCKED_FIELD_NUMBER: _ClassVar[int]
         OUTPUTS_FIELD_NUMBER: _ClassVar[int]
         PROBLEM_FIELD_NUMBER: _ClassVar[int]
         constraints: _types_pb2.Constraints
+        impl_id: _types_pb2.ImplId
         inputs: _containers.RepeatedCompositeFieldContainer[BufferRequest.Extent]
         kernel: str
         locked: _sharing_pb2.JobPick
         outputs: _containers.RepeatedCompositeFieldContainer[BufferRequest.Extent]
         problem: _types_pb2.Problem
-        def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[BufferRequest.Extent, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[BufferRequest.Extent, _Mapping]]] = ..., kernel: _Optional[str] = ..., locked: _Optional[_Union[_sharing_pb2.JobPick, _Mapping]] = ...) -> None: ...
+        def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[BufferRequest.Extent, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[BufferRequest.Extent, _Mapping]]] = ..., kernel: _Optional[str] = ..., locked: _Optional[_Union[_sharing_pb2.JobPick, _Mapping]] = ..., impl_id: _Optional[_Union[_types_pb2.ImplId, _Mapping]] = ...) -> None: ...
     class Share(_message.Message):
         __slots__ = ["bytes"]
         BYTES_FIELD_NUMBER: _ClassVar[int]

@@ -319,18 +319,20 @@ class ReportResponse(_message.Message):
 class RunRequest(_message.Message):
     __slots__ = ["chunk", "start"]
     class Start(_message.Message):
-        __slots__ = ["buffer_bytes", "constraints", "kernel", "locked", "problem"]
+        __slots__ = ["buffer_bytes", "constraints", "impl_id", "kernel", "locked", "problem"]
         BUFFER_BYTES_FIELD_NUMBER: _ClassVar[int]
         CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
+        IMPL_ID_FIELD_NUMBER: _ClassVar[int]
         KERNEL_FIELD_NUMBER: _ClassVar[int]
         LOCKED_FIELD_NUMBER: _ClassVar[int]
         PROBLEM_FIELD_NUMBER: _ClassVar[int]
         buffer_bytes: _containers.RepeatedScalarFieldContainer[int]
         constraints: _types_pb2.Constraints
+        impl_id: _types_pb2.ImplId
         kernel: str
         locked: _sharing_pb2.JobPick
         problem: _types_pb2.Problem
-        def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., buffer_bytes: _Optional[_Iterable[int]] = ..., kernel: _Optional[str] = ..., locked: _Optional[_Union[_sharing_pb2.JobPick, _Mapping]] = ...) -> None: ...
+        def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., buffer_bytes: _Optional[_Iterable[int]] = ..., kernel: _Optional[str] = ..., locked: _Optional[_Union[_sharing_pb2.JobPick, _Mapping]] = ..., impl_id: _Optional[_Union[_types_pb2.ImplId, _Mapping]] = ...) -> None: ...
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     chunk: bytes

@@ -25,7 +25,7 @@ class ChooseEvent(_message.Message):
     def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ..., is_jobs_pick: bool = ..., replacement: _Optional[str] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "in_graph", "is_repeat", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
+    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "in_graph", "is_repeat", "least_confidence", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
     AGREED_FIELD_NUMBER: _ClassVar[int]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +39,7 @@ class ChooseRequest(_message.Message):
     HOST_FIELD_NUMBER: _ClassVar[int]
     IN_GRAPH_FIELD_NUMBER: _ClassVar[int]
     IS_REPEAT_FIELD_NUMBER: _ClassVar[int]
+    LEAST_CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     MACHINE_ID_FIELD_NUMBER: _ClassVar[int]
     OUTLIVED_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
@@ -58,13 +59,14 @@ class ChooseRequest(_message.Message):
     host: str
     in_graph: str
     is_repeat: bool
+    least_confidence: float
     machine_id: str
     outlived: OutlivedLease
     problem: _types_pb2.Problem
     provisional: bool
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ..., is_repeat: bool = ..., in_graph: _Optional[str] = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ..., is_repeat: bool = ..., in_graph: _Optional[str] = ..., least_confidence: _Optional[float] = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
