@@ -15,6 +15,8 @@ kjudge_lint_together(kjudge_client_lint
 
 kjudge_folder(kjudge_local local PUBLIC kjudge_client PRIVATE kjudge_backends kjudge_cpu kjudge_judge)
 
+add_subdirectory(native)
+
 # Apart from the program, so that it can be fuzzed alone.
 kjudge_folder(kjudge_npy cli/files PUBLIC kjudge_core)
 

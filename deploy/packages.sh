@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034  # Used by the scripts that source this.
 build_packages=(
-  g++ cmake ninja-build ccache pkg-config
+  g++ cmake ninja-build ccache pkg-config python3-dev
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
   libspdlog-dev libsqlite3-dev libcli11-dev libxxhash-dev nlohmann-json3-dev
   libdnnl-dev ocl-icd-opencl-dev libblis-openmp-dev libxsmm-dev libhwy-dev libsleef-dev
@@ -48,6 +48,13 @@ configure() {
   local strict=OFF
   [[ $(uname -m) == x86_64 ]] && grep -qs '^12\.' /etc/debian_version && strict=ON
   cmake -B "$1" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DKJUDGE_WERROR=$strict "${@:2}"
+}
+
+# use_nanobind_of PYTHON adds Python's native module to build/.
+use_nanobind_of() {
+  local folder
+  folder=$("$1" -m nanobind --cmake_dir)
+  cmake -B build --log-level=WARNING -Dnanobind_DIR="$folder" -DPython_EXECUTABLE="$(realpath "$1")"
 }
 
 # build DIRECTORY [TARGET...]. A compile can take a gigabyte, so memory limits the jobs too.

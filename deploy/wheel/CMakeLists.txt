@@ -3,7 +3,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(kjudge_wheel LANGUAGES NONE)
 
-add_custom_target(programs ALL "${PROJECT_SOURCE_DIR}/build-programs" USES_TERMINAL)
+add_custom_target(programs ALL "${PROJECT_SOURCE_DIR}/build-programs" "${Python_EXECUTABLE}"
+  USES_TERMINAL)
 install(CODE "
   set(prefix \"\${CMAKE_INSTALL_PREFIX}/kjudge/_native\")
   execute_process(COMMAND \"${PROJECT_SOURCE_DIR}/stage-programs\" \"\${prefix}\"

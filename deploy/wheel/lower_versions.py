@@ -62,7 +62,7 @@ def main(prefix: Path) -> None:
     listing = subprocess.check_output(["ldd", *programs], text=True)
     for library in {line.split()[2] for line in listing.splitlines() if " => /" in line}:
         lower(Path(library), prefix / "lib/kjudge" / Path(library).name)
-    for own in (*programs, *prefix.glob("lib/kjudge/libkjudge-*.so")):
+    for own in (*programs, *prefix.glob("lib/kjudge/*kjudge*.so")):
         lower(own, own)
 
 

@@ -1,3 +1,4 @@
+import os
 import tempfile
 import uuid
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ import grpc
 import numpy as np
 import pytest
 import torch
-from harness import Daemon
+from harness import BIN, Daemon
 from ranks import Ranks
 from secured import Secured
 
@@ -95,6 +96,16 @@ def serving():
 def client(serving):
     with kjudge.Client(serving.address, on_unreachable="strict", timeout=60) as connected:
         yield connected
+
+
+@pytest.fixture(scope="module")
+def native_module():
+    """It is found beside the daemon on PATH, which other tests must not have there."""
+    if not (BIN / "kjudge_kernels.abi3.so").exists():
+        pytest.skip("this build has no native module, as one with sanitizers has not")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(BIN), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ CLIENT = [
     "client/calls",
     "client/local",
     "client/cli",
+    "client/native",
 ]
 PYTHON = [
     "v1",
@@ -57,10 +58,12 @@ PYTHON = [
     "_picks",
     "_launch",
     "_startup",
+    "_local",
     "_client",
     "_judging",
     "_adapters",
     "triton",
+    "torch",
     "__init__",
 ]
 SPEAKS_GRPC = re.compile(r'#include (<grpc|".*(grpc\.pb|grpc_status|grpc_lifetime)\.h")')

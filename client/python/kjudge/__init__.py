@@ -43,8 +43,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "triton":
-        return importlib.import_module("kjudge.triton")
+    if name in ("torch", "triton"):
+        return importlib.import_module(f"kjudge.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kjudge' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"kjudge.{_HOMES[name]}"), name)

@@ -37,7 +37,8 @@ class Request:
     context: tuple[Any, ...] = ()  # What else a verdict depends on.
     excluded: frozenset[str] = frozenset()
     is_compiled_in: bool = False  # The caller cannot move to another pick later.
-    in_graph: str = ""  # As in ChooseRequest.
+    in_graph: str = ""  # These two are as in ChooseRequest.
+    least_confidence: float | None = None
 
 
 class ExternalOp:
@@ -92,6 +93,7 @@ class ExternalOp:
             any_reference=self._source != "python",
             may_tune_later=capturing,
             in_graph=request.in_graph,
+            least_confidence=request.least_confidence,
         )
         problem = request.builder.build()
         if shapes_only:

@@ -95,6 +95,13 @@ class ProblemBuilder:
         self._tensor_counts: dict[str, int] = {}  # By positional argument, if it has tensors.
         self._has_nested_tensors = False
 
+    @staticmethod
+    def like(op: str, other: Problem) -> "ProblemBuilder":
+        """With the operands and attributes of another op's problem."""
+        builder = ProblemBuilder(op)
+        builder._operands, builder._attributes = list(other.operands), dict(other.attributes)
+        return builder
+
     def add_operand(self, operand: Operand, tensor: Any) -> None:
         if len(operand.shape) > problem.MOST_AXES or len(self._operands) == problem.MOST_OPERANDS:
             self._rest.append(str(dataclasses.replace(operand.canonical(), device="")))

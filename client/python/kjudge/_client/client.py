@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast, get_args
 
@@ -22,8 +22,9 @@ from kjudge._base.warn import warn
 from kjudge._client.rule_origin import check_reason, user_at_host
 from kjudge._client.runner import Runner
 from kjudge._launch.job import current_job
+from kjudge._local.runner import LocalRunner, Order
 from kjudge._picks.cache import Revision
-from kjudge._picks.candidate import Candidate
+from kjudge._picks.candidate import Candidate, ImplId, impl_id_message
 from kjudge._picks.lock import LockFile, format_lock
 from kjudge._picks.picker import OnUnreachable, Picker, Settings
 from kjudge._transport.address import Address
@@ -115,6 +116,8 @@ class Client:
         self._connection = Connection(Daemons(addresses, credentials), timeout)
         self._picker = Picker(self._connection, settings)
         self._runner = Runner(self._connection)
+        self._local = LocalRunner(self._picker)
+        self._warm = self._local.warm
         self._close = weakref.finalize(self, _close, self._picker, self._runner)
 
     def pick(
@@ -141,30 +144,45 @@ class Client:
         /,
         *tensors: Any,
         out: Any = None,
-        kernel: str | None = None,
+        kernel: str | ImplId | None = None,
+        local: bool = False,
         deterministic: bool = False,
         max_error: float | None = None,
         **attributes: Any,
     ) -> Any:
-        """Runs a built-in op's pick, or `kernel`, on the daemon, and returns the output.
+        """Runs a built-in op's pick, or the `kernel` with that name or ImplId. It has no gradient.
 
-        Nothing is copied if the tensors and `out` come from `empty`. It has no gradient, and
-        raises Unreachable while the daemon is away.
+        On the daemon, nothing is copied if the tensors and `out` come from `empty`, and it raises
+        Unreachable while the daemon is away. With `local` it runs in this process, on the tensors'
+        own memory, and a repeated call asks the daemon nothing.
         """
+        site: Hashable = op
+        if local:
+            try:
+                if attributes or kernel is not None or deterministic or max_error is not None:
+                    site = (op, kernel, deterministic, max_error, *attributes.items())
+                if (result := self._warm[site].run(0, out, tensors)) is not None:
+                    return result
+            except (KeyError, TypeError):
+                pass
         checked = _checked(op, tensors)
         if "." in op.partition(" ")[0]:
             raise InvalidArgument(f"{op} is an external op, which only its own kjudge.Op runs")
         if not checked:
             raise InvalidArgument(f"run needs the tensors for {op}")
-        _warn_of_lost_gradients(op, checked)
+        if _wants_gradient(checked):
+            warn(f"no gradient flows through run({op!r}); call it inside a torch.autograd.Function")
+        requirements = Requirements(deterministic, max_error)
+        named = _kernel_fields(kernel)
+        if local:
+            may_be_warm = all(map(_is_constant, attributes.values())) and not _wants_gradient(checked)
+            order = Order(_problem_of(op, (), attributes), requirements, kernel, site if may_be_warm else None)
+            return self._local.run(order, checked, out)
         inputs = [self._runner.prepare(tensor) for tensor in checked]
         problem = _problem_of(op, [item.operand for item in inputs], attributes)
-        requirements = Requirements(deterministic, max_error)
-        start = {
-            "constraints": self._picker.constraints(requirements, self._picker.cache.epoch),
-            "kernel": "" if kernel is None else check_name("the kernel's name", kernel),
-        }
-        *others, last = [None] if kernel else self._picks_to_run(problem, requirements)
+        constraints = self._picker.constraints(requirements, self._picker.cache.epoch)
+        start = {"constraints": constraints, **named}
+        *others, last = [None] if named else self._picks_to_run(problem, requirements)
         with self._picker.reaching_the_daemon():
             # Only the daemon knows which of a lock file's picks is for its hardware.
             for locked in others:
@@ -350,10 +368,22 @@ def _problem_of(op: str, operands: Sequence[Operand], attributes: dict[str, Any]
     return Problem(op, tuple(operands), spelled)
 
 
-def _warn_of_lost_gradients(op: str, tensors: Sequence[Any]) -> None:
+def _kernel_fields(kernel: str | ImplId | None) -> dict[str, Any]:
+    """Of the message that starts a run."""
+    if isinstance(kernel, ImplId):
+        return {"impl_id": impl_id_message(kernel)}
+    return {} if kernel is None else {"kernel": check_name("the kernel's name", kernel)}
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return not (isinstance(value, list) or arrays.is_tensor(value))
+
+
+def _wants_gradient(tensors: Sequence[Any]) -> bool:
     wanted = any(getattr(tensor, "requires_grad", False) for tensor in tensors)
-    if wanted and sys.modules["torch"].is_grad_enabled():
-        warn(f"no gradient flows through run({op!r}); call it inside a torch.autograd.Function")
+    return wanted and bool(sys.modules["torch"].is_grad_enabled())
 
 
 _default: Client | None = None

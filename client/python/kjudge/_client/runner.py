@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import dataclasses
-import importlib
 import math
 import sys
 import time
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kjudge._base import arrays, fork
+from kjudge._base import arrays, fork, run_tensors
 from kjudge._base.problem import Operand, Problem
 from kjudge._client.buffers import BufferChannel
 from kjudge._client.shared_memory import Buffer
@@ -20,12 +19,11 @@ from kjudge._picks.candidate import dtype_name
 from kjudge._transport.address import Address
 from kjudge._transport.connection import Connection
 from kjudge._transport.failover import away_error
-from kjudge.errors import Error, InvalidArgument
+from kjudge.errors import Error
 from kjudge.v1 import buffers_pb2, dispatch_pb2, types_pb2
 
 _ALIGNMENT = 256
 _CHUNK_BYTES = 1 << 20
-_LIBRARY_DTYPES = {ours: theirs for theirs, ours in arrays.DTYPES.items()}
 
 
 @dataclasses.dataclass
@@ -40,53 +38,18 @@ class Input:
 
 
 def _dense_on_host(tensor: Any) -> Any:
-    if isinstance(tensor, np.ndarray):
-        return np.array(tensor, tensor.dtype.newbyteorder("="), order="C")
-    dense = tensor.detach().to_dense().resolve_neg().cpu().contiguous()
-    if type(dense).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
-        kind = type(tensor).__name__
-        raise InvalidArgument(f"a {kind}'s values are not in its own memory; pass a plain tensor")
-    return dense
+    return run_tensors.dense_copy(tensor.cpu() if arrays.device_of(tensor) else tensor)
 
 
 def _new_like(example: Any, output: Operand) -> Any:
-    name = _LIBRARY_DTYPES.get(output.dtype, output.dtype)
-    if not isinstance(example, np.ndarray):
-        torch = sys.modules["torch"]
-        return torch.empty(output.shape, dtype=getattr(torch, name), device="cpu")
-    try:
-        if not hasattr(np, name) and name != "bool":
-            importlib.import_module("ml_dtypes")
-    except ImportError:
-        raise InvalidArgument(
-            f"NumPy has no {name}; install ml_dtypes, or pass torch tensors"
-        ) from None
-    return np.empty(output.shape, name)
-
-
-def _refuse_a_mask(tensor: Any) -> None:
-    if isinstance(tensor, np.ma.MaskedArray):
-        raise InvalidArgument("kernels would ignore a masked array's mask; pass its filled()")
-    if arrays.is_torch(tensor) and isinstance(tensor, sys.modules["torch"].masked.MaskedTensor):
-        raise InvalidArgument("kernels would ignore a masked tensor's mask; pass its to_tensor()")
-
-
-def _check_out(out: Any, output: Operand) -> None:
-    _refuse_a_mask(out)
-    fits = arrays.is_tensor(out) and arrays.DTYPES.get(arrays.library_dtype(out)) == output.dtype
-    if not fits or tuple(out.shape) != output.shape:
-        got = arrays.operand_of(out) if arrays.is_tensor(out) else type(out).__name__
-        raise InvalidArgument(f"out must be {output}, got {got}")
-    if isinstance(out, np.ndarray) and not out.flags.writeable:
-        raise InvalidArgument("out is read-only")
+    dtype = run_tensors.dtype_like(example, output)
+    if isinstance(example, np.ndarray):
+        return np.empty(output.shape, dtype)
+    return sys.modules["torch"].empty(output.shape, dtype=dtype, device="cpu")
 
 
 def _is_dense_on_host(tensor: Any) -> bool:
-    if not arrays.is_plain(tensor) or arrays.device_of(tensor):
-        return False
-    if isinstance(tensor, np.ndarray):
-        return tensor.flags.c_contiguous and tensor.dtype.isnative
-    return bool(tensor.is_contiguous())
+    return run_tensors.is_dense(tensor) and not arrays.device_of(tensor)
 
 
 def _operand_from(message: types_pb2.Operand) -> Operand:
@@ -119,11 +82,8 @@ class Runner:
 
     def prepare(self, tensor: Any) -> Input:
         """Keeps the tensor's strides, unless most of what they step over would be sent too."""
-        _refuse_a_mask(tensor)
-        usable = arrays.is_plain(tensor) and not arrays.device_of(tensor)
-        if usable and isinstance(tensor, np.ndarray):
-            usable = tensor.dtype.isnative and tensor.flags.aligned
-        if not usable:
+        run_tensors.refuse_a_mask(tensor)
+        if arrays.device_of(tensor) or not run_tensors.is_usable(tensor):
             tensor = _dense_on_host(tensor)
         low, high = arrays.span_of(tensor)
         operand = arrays.operand_of(tensor)
@@ -186,7 +146,7 @@ class Runner:
     ) -> Any:
         output = self._output_of(start["problem"])
         if out is not None:
-            _check_out(out, output)
+            run_tensors.check_out(out, output)
         direct = self._shared_place_of(out, inputs)
         sizes = [0 if item.buffer else _padded(item.high - item.low) for item in inputs]
         needed = sum(sizes) + (0 if direct else _size_of(output))
@@ -235,7 +195,7 @@ class Runner:
         if output is None or len(content) != _size_of(output):
             raise Error("the daemon sent an output of the wrong size")
         if out is not None:
-            _check_out(out, output)
+            run_tensors.check_out(out, output)
         received = np.frombuffer(content, np.uint8)
         return _deliver(arrays.address_of(received), output, out, like)
 

@@ -10,7 +10,7 @@ from typing import Any
 from kjudge._judging import torch_state
 from kjudge._judging.blame import is_callers, may_pass
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
-from kjudge._judging.timing import Sample, timer_for
+from kjudge._judging.timing import SECONDS, Sample, timer_for
 from kjudge._picks.choose import Lease, Postponed
 from kjudge.v1 import types_pb2
 
@@ -106,6 +106,7 @@ class Subject(abc.ABC):
     # Whether the first variant is only the default, and no oracle.
     any_reference = False
     has_own_timing = False
+    timing_seconds = SECONDS  # No sample starts after so many.
 
     def __init__(self, tolerance: Tolerance, device: str, lease: Lease) -> None:
         self.tolerance = tolerance

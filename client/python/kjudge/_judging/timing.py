@@ -15,7 +15,7 @@ from kjudge._picks.choose import DeviceLost
 _ROUNDS = 15
 _ROUNDS_FOR_ALL = 3
 _DISTANT = 2.0
-_SECONDS = 5.0
+SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -143,9 +143,11 @@ class Heat:
     def withdraw(self, name: str) -> None:
         del self._samples[name]
 
-    def schedule(self, clock: Callable[[], float] = time.monotonic) -> Iterator[str]:
+    def schedule(
+        self, clock: Callable[[], float] = time.monotonic, seconds: float = SECONDS
+    ) -> Iterator[str]:
         """It goes in rounds, so that drift hits all alike, and leaves out those far behind."""
-        stop = clock() + _SECONDS
+        stop = clock() + seconds
         for number in range(_ROUNDS):
             names = list(self._samples)
             if number >= _ROUNDS_FOR_ALL and names:

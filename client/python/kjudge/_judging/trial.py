@@ -104,7 +104,8 @@ def _time(
                 return single
         return subject.timer.time(subject.calls(name, batches[name]))
 
-    for name in list(entrants) if subject.has_own_timing else heat.schedule():
+    schedule = heat.schedule(seconds=subject.timing_seconds)
+    for name in list(entrants) if subject.has_own_timing else schedule:
         lease.announce(name)
         try:
             heat.add(name, sample(name))

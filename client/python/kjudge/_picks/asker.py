@@ -2,11 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kjudge._base.warn import warn
 from kjudge._picks.cache import CAPACITY, Pick, Revision
-from kjudge._picks.candidate import candidates_from
+from kjudge._picks.candidate import Candidate, candidates_from
 from kjudge._picks.choose import choose
 from kjudge._picks.episode import GUESSED, Episode
 from kjudge._picks.question import Question
@@ -61,38 +61,14 @@ class Asker:
     def ask(self, question: Question, hurried: bool, can_do_without: bool) -> tuple[Pick, str]:
         """The pick, and the variant that an operator wants in its place, if any."""
         request, external = question.request, question.external
-        line = types_pb2.Problem(line=question.problem.line())
         if external is None and not request.constraints.job:
-            rank = dispatch_pb2.RankRequest(
-                problem=line,
-                constraints=request.constraints,
-                detail=types_pb2.DETAIL_REJECTIONS,
-                machine_id=request.machine_id,
-            )
-            ranked = self._connection.call("Rank", rank, types_pb2.RankResponse)
-            event = sharing_pb2.ChooseEvent(chosen=ranked)
+            event = sharing_pb2.ChooseEvent(chosen=self._rank(question, types_pb2.DETAIL_REJECTIONS))
         else:
             request.is_repeat = request.problem.line in self._answered
             event = self._choose(question, hurried, can_do_without)
-        response = event.chosen
-        _warn_of_quarantines(question.problem.op, response.list)
-        receipt = dispatch_pb2.CountPicksRequest.Count(
-            problem=line,
-            constraints=request.constraints,
-            pick=response.list.candidates[0],
-            device_class=external.device.class_name if external else "",
-        )
-        pick = Pick(
-            candidates_from(response.list),
-            question.epoch,
-            Revision(response.revision.instance, response.revision.count),
-            response.watch_key,
-            is_jobs=event.is_jobs_pick,
-            neighbours_key=response.neighbours_key,
-            # The daemon counts a run, and this answer, which its caller is about to count as well.
-            receipt=b"" if request.for_run else receipt.SerializeToString(),
-            hits=-1,
-        )
+        _warn_of_quarantines(question.problem.op, event.chosen.list)
+        pick = _pick_from(question, event.chosen)
+        pick.is_jobs = event.is_jobs_pick
         if request.constraints.job and request.handed_on and not pick.is_jobs:
             pick.episode = Episode.begin(GUESSED)
         if external is not None and request.constraints.job and pick.candidates[0].verified:
@@ -101,10 +77,29 @@ class Asker:
             self._answered.add(request.problem.line)
         return pick, event.replacement
 
+    def ask_for_one(
+        self, question: Question, choose: Callable[[types_pb2.RankedList], Candidate]
+    ) -> Pick:
+        response = self._rank(question, types_pb2.DETAIL_ALL)
+        name = choose(response.list).name
+        candidates = response.list.candidates
+        candidates.sort(key=lambda candidate: candidate.name != name)
+        del candidates[1:]
+        return _pick_from(question, response)
+
     def tell(self, news: sharing_pb2.ChooseRequest) -> None:
         choose(self._connection, news, wait=0, tune=None, wait_for_store=False)
         if news.HasField("episode"):
             self._store_away_until = 0  # That took the store.
+
+    def _rank(self, question: Question, detail: types_pb2.Detail) -> types_pb2.RankResponse:
+        request = dispatch_pb2.RankRequest(
+            problem=types_pb2.Problem(line=question.problem.line()),
+            constraints=question.request.constraints,
+            detail=detail,
+            machine_id=question.request.machine_id,
+        )
+        return self._connection.call("Rank", request, types_pb2.RankResponse)
 
     def _choose(
         self, question: Question, hurried: bool, can_do_without: bool
@@ -128,6 +123,25 @@ class Asker:
 
     def _away(self) -> Unreachable:
         return Unreachable(str(away_error(*self._connection.daemons.addresses)))
+
+
+def _pick_from(question: Question, response: types_pb2.RankResponse) -> Pick:
+    receipt = dispatch_pb2.CountPicksRequest.Count(
+        problem=types_pb2.Problem(line=question.problem.line()),
+        constraints=question.request.constraints,
+        pick=response.list.candidates[0],
+        device_class=question.device.class_name if question.external else "",
+    )
+    return Pick(
+        candidates_from(response.list),
+        question.epoch,
+        Revision(response.revision.instance, response.revision.count),
+        response.watch_key,
+        neighbours_key=response.neighbours_key,
+        # The daemon counts a run, and this answer, which its caller is about to count as well.
+        receipt=b"" if question.request.for_run else receipt.SerializeToString(),
+        hits=-1,
+    )
 
 
 def _warn_of_quarantines(op: str, ranked: types_pb2.RankedList) -> None:

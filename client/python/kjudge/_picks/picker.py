@@ -2,11 +2,10 @@
 
 import contextlib
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kjudge._base import hardware
 from kjudge._base.problem import Problem, Requirements
 from kjudge._base.warn import warn
 from kjudge._picks.agreement import Agreed, Agreement, PendingMove, Slot
@@ -18,7 +17,7 @@ from kjudge._picks.courier import Courier
 from kjudge._picks.episode import AGREED, GUESSED, Episode
 from kjudge._picks.hits import HitReporter
 from kjudge._picks.lock import LockFile
-from kjudge._picks.question import External, Question
+from kjudge._picks.question import External, Local, Question
 from kjudge._picks.rank_store import StoreLost, running_store
 from kjudge._picks.stand_in import StandIn
 from kjudge._picks.watcher import Watcher
@@ -86,13 +85,14 @@ class Picker:
         external: External | None = None,
         for_run: bool = False,
         calls: int = 0,
+        local: Local | None = None,
     ) -> Pick:
         """For a key with no fresh pick, after so many `calls` of it in this epoch.
 
         One `for_run` is for the daemon's hardware, anywhere.
         """
         constraints = self.constraints(requirements, self.cache.epoch)
-        question = Question(key, problem, requirements, constraints, external, for_run)
+        question = Question(key, problem, requirements, constraints, external, for_run, local)
         lock = self.settings.lock
         try:
             if lock is None:
@@ -111,6 +111,24 @@ class Picker:
         provisional = not (pick.candidates[0].verified or pick.guessed)
         if not (provisional and external is not None and external.may_tune_later):
             self.cache.put(key, pick)
+        return pick
+
+    def fetch_one(
+        self,
+        key: Hashable,
+        problem: Problem,
+        requirements: Requirements,
+        choose: Callable[[types_pb2.RankedList], Candidate],
+        local: Local,
+    ) -> Pick:
+        """The candidate that the caller takes from all of them, whatever its job's pick is."""
+        constraints = self.constraints(requirements, self.cache.epoch)
+        question = Question(key, problem, requirements, constraints, None, local=local)
+        self._watcher.start()
+        self._reporter.start()
+        with self.reaching_the_daemon():
+            pick = self._asker.ask_for_one(question, choose)
+        self.cache.put(key, pick)
         return pick
 
     def _with_stand_in(self, question: Question, calls: int) -> Pick:
@@ -286,8 +304,7 @@ def _as_agreed(
 
 
 def _look_up(lock: LockFile, question: Question) -> Pick:
-    problem, external = question.problem, question.external
-    device = external.device if external else hardware.cpu()
+    problem, external, device = question.problem, question.external, question.device
     if external is not None:
         lock.check_variants(problem.op, None, external.revisions)
     locked = lock.find(problem.key(), question.requirements, question.epoch, device.class_name)[0]

@@ -23,7 +23,8 @@ class External:
     excluded: frozenset[str] = frozenset()
     any_reference: bool = False
     may_tune_later: bool = False  # So an untuned pick is not kept.
-    in_graph: str = ""  # As in ChooseRequest.
+    in_graph: str = ""  # These two are as in ChooseRequest.
+    least_confidence: float | None = None
 
     def untried(self, problem: Problem, name: str = "") -> Candidate:
         """With no name, the default."""
@@ -48,7 +49,16 @@ class External:
             cannot_tune=self.tune is None,
             context=self.context,
             in_graph=self.in_graph,
+            least_confidence=self.least_confidence,
         )
+
+
+@dataclass(frozen=True)
+class Local:
+    """A device on which this process runs built-in kernels itself."""
+
+    device: hardware.Device
+    placement: types_pb2.Placement
 
 
 class Question:
@@ -61,12 +71,14 @@ class Question:
         requirements: Requirements,
         constraints: types_pb2.Constraints,
         external: External | None,
-        for_run: bool,
+        for_run: bool = False,
+        local: Local | None = None,
     ) -> None:
         self.key = key
         self.problem = problem
         self.requirements = requirements
         self.external = external
+        self.device = external.device if external else local.device if local else hardware.cpu()
         self.epoch = constraints.epoch
         self.request = sharing_pb2.ChooseRequest(
             problem=types_pb2.Problem(line=problem.canonical().line()),
@@ -74,6 +86,8 @@ class Question:
             machine_id="" if for_run else hardware.machine_id(),
             for_run=for_run,
         )
+        if local is not None:
+            self.request.constraints.placements.append(local.placement)
         self.on_waiting: Callable[[], None] = lambda: None  # About once a second. It may raise.
         self.slot_key = ""  # Equal on ranks that must have the same variant.
         if external is not None:

@@ -1,0 +1,1 @@
+"""Runs built-in kernels in this process, through the native module."""
