@@ -17,6 +17,11 @@ target_compile_options(kjudge_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 # CPUs that lack SSE4 take the scalar code, which saves compiling every kernel for SSSE3 too.
 target_compile_definitions(kjudge_cpu PRIVATE
   HWY_DISABLED_TARGETS=HWY_SSSE3 KJUDGE_SIMD_VERSIONS="${hwy_VERSION}+${sleef_VERSION}")
+# Interleaves the long chains of dependent steps that a loop has for neighbouring vectors.
+if(KJUDGE_KERNELS_APART AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_source_files_properties(simd/unary_math.cc PROPERTIES
+    COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
 kjudge_kernel_sources(kjudge_cpu
   attention_decode.cc
   attention_flash.cc
@@ -27,6 +32,7 @@ kjudge_kernel_sources(kjudge_cpu
   few_rows.cc
   libxsmm_gemm.cc
   moves.cc
+  onednn_bf16.cc
   onednn_conv.cc
   onednn_gemm.cc
   reductions.cc

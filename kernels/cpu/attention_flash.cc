@@ -3,6 +3,7 @@
 #include "kernels/cpu/attention_flash.source_hash.h"
 #include "kernels/cpu/attention_plan.h"
 #include "kernels/cpu/simd/gemm_math.h"
+#include "kernels/cpu/simd/pair_math.h"
 
 namespace kjudge {
 namespace {
@@ -13,8 +14,10 @@ constexpr int64_t kMostQueryRows = 128;
 // read in place, as the left factors of two products.
 class PanelAttention {
  public:
-  PanelAttention(const CheckedProblem& problem, int64_t keys_together, int threads)
+  PanelAttention(const CheckedProblem& problem, int64_t keys_together, bool pairs, int threads)
       : gemm_(GemmMathOf(ComputeDType(problem.output().dtype))),
+        score_(pairs ? PairedGemmMath() : gemm_),
+        pairs_(pairs ? BestPairMath() : PairMath{}),
         plan_(problem, kMostQueryRows, gemm_.panel_columns, threads),
         pack_(PanelMath(plan_.compute, plan_.compute)),
         transpose_(TileMath(plan_.compute, plan_.compute)),
@@ -48,10 +51,11 @@ class PanelAttention {
     const int64_t padded = RoundUp(rows, gemm_.panel_columns);
     plan_.LoadQueries(task, workspace, s.depth);
     pack_({workspace, s.depth, rows, 1, s.depth}, workspace + queries_at_, 0, s.depth);
+    if (pairs_.zip != nullptr) pairs_.pair_panels(workspace + queries_at_, s.depth, rows);
     std::memset(workspace + values_at_, 0, padded * s.value_depth * plan_.compute_bytes);
     plan_.math.begin(StateOf(workspace, 0, rows), padded);
     for (int64_t first = 0; first < task.keys.rows; first += keys_together_) {
-      const Tile keys = BlockOf(task.keys, first, workspace + copies_at_[0]);
+      const Tile keys = KeysOf(task, first, workspace + copies_at_[0]);
       const Tile values = BlockOf(task.values, first, workspace + copies_at_[1]);
       for (int64_t row = 0; row < rows; row += gemm_.panel_columns)
         AttendPanel(task, row, first, keys, values, workspace);
@@ -81,7 +85,7 @@ class PanelAttention {
     state.visible = least < most ? visible.data() : nullptr;
     const int64_t pitch = gemm_.panel_columns;
     const void* queries = workspace + queries_at_ + (row * keys.columns * plan_.compute_bytes);
-    gemm_.multiply({keys, queries, state.queries, state.scores, pitch, false});
+    score_.multiply({keys, queries, state.queries, state.scores, pitch, false});
     if (plan_.has_mask()) {
       const int64_t top = task.rows.begin + row;
       plan_.LoadMask(task, {top, std::min(top + pitch, task.rows.end)}, {first, first + most},
@@ -90,6 +94,17 @@ class PanelAttention {
     }
     plan_.math.weigh_panel(state);
     gemm_.multiply({values.Transposed(), state.scores, state.queries, state.values, pitch, true});
+  }
+
+  Tile KeysOf(const AttentionTask& task, int64_t first, std::byte* copy) const {
+    if (pairs_.zip == nullptr) return BlockOf(task.keys, first, copy);
+    const Tile keys = task.keys.Part(first, 0, keys_together_, task.keys.columns, plan_.bytes);
+    const int64_t whole = keys.columns / 2;
+    pairs_.zip({keys.first, keys.rows, whole, keys.row_step, 2 * keys.column_step},
+               keys.column_step, copy, pitch_);
+    pairs_.zip(keys.Part(0, 2 * whole, keys.rows, 1, plan_.bytes), std::nullopt,
+               copy + (whole * plan_.compute_bytes), pitch_);
+    return {copy, keys.rows, keys.columns - whole, pitch_};
   }
 
   Tile BlockOf(const Tile& all, int64_t first, std::byte* copy) const {
@@ -116,6 +131,8 @@ class PanelAttention {
   }
 
   GemmMath gemm_;
+  GemmMath score_;  // With pairs, only this product has them: the weights would have to be rounded.
+  PairMath pairs_;
   AttentionPlan plan_;
   PackPanels pack_;
   CopyTile transpose_;
@@ -133,13 +150,13 @@ class PanelAttention {
 };
 
 Kernel FlashKernel(const DTypes& dtypes, absl::string_view algorithm, int64_t keys_together,
-                   IndexRange depths, int threads) {
+                   IndexRange depths, int threads, bool pairs = false) {
   KernelInfo info = AttentionVariant(SimdOrigin(kAttentionFlashSourceHash), dtypes, algorithm,
                                      depths.end, threads);
   info.shape_limits[0].least = depths.begin;
   info.workspace_bytes = threads * depths.end * (6 << 10);
   return {std::move(info), [=](const CheckedProblem& problem) -> Launch {
-            return PanelAttention(problem, keys_together, threads);
+            return PanelAttention(problem, keys_together, pairs, threads);
           }};
 }
 
@@ -150,6 +167,8 @@ void AddFlashAttentionKernels(int threads, Registry& registry) {
     registry.Add(FlashKernel(dtypes, "flash-96", 96, {0, 1024}, threads));
     registry.Add(FlashKernel(dtypes, "flash-168", 168, {0, 1024}, threads));
     registry.Add(FlashKernel(dtypes, "flash-deep", 48, {1025, 16'384}, threads));
+    if (MultipliesPairsOf(dtypes[0]))
+      registry.Add(FlashKernel(dtypes, "flash-pairs", 168, {0, 1024}, threads, /*pairs=*/true));
   }
 }
 

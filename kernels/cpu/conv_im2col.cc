@@ -21,12 +21,13 @@ class Im2colPlan {
                shape_.groups},
               dtype_, ComputeDType(dtype_), Epilogue(problem, ComputeDType(dtype_)), dtype_, tiling,
               threads) {
+    if (tiling.pairs) pair_panels_ = BestPairMath().pair_panels;
     const Dims& steps = problem.inputs()[0].strides;
     const auto pointwise = [](const ConvAxis& axis) {
       return axis.taps == 1 && axis.stride == 1 && axis.padding == 0;
     };
     if (pointwise(shape_.y) && pointwise(shape_.x) && steps[2] == steps[3] * shape_.x.input) {
-      pack_input_ = PanelMath(dtype_, ComputeDType(dtype_));
+      pack_input_.emplace(dtype_, ComputeDType(dtype_), tiling);
       matrix_ = {nullptr, shape_.channels, shape_.y.input * shape_.x.input, steps[1], steps[3]};
     }
   }
@@ -38,14 +39,14 @@ class Im2colPlan {
                      matrix % shape_.groups * shape_.filters * shape_.terms() * bytes);
     };
     const auto pack = [&](const PackedGemm::RightBlock& block, void* panels) {
-      if (pack_input_ == nullptr) {
+      if (!pack_input_) {
         PackTaps(arguments.inputs[0], block, panels);
+        if (pair_panels_ != nullptr) pair_panels_(panels, block.rows, block.columns);
         return;
       }
       Tile x = matrix_;
       x.first = input_.Plane(arguments.inputs[0], block.matrix);
-      pack_input_(x.Part(block.top, block.left, block.rows, block.columns, bytes), panels, 0,
-                  block.rows);
+      (*pack_input_)(x.Part(block.top, block.left, block.rows, block.columns, bytes), panels);
     };
     return gemm_.Run({filters, pack}, arguments);
   }
@@ -110,7 +111,8 @@ class Im2colPlan {
   ConvInput input_;
   DType dtype_;
   PackPanels pack_;
-  PackPanels pack_input_ = nullptr;  // Set where the input is that matrix as it stands.
+  decltype(PairMath::pair_panels) pair_panels_ = nullptr;
+  std::optional<RightPacker> pack_input_;  // Set where the input is that matrix as it stands.
   Tile matrix_;
   PackedGemm gemm_;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/core/ops/conv2d.h"
+#include "kernels/cpu/simd/pair_math.h"
 #include "kernels/cpu/simd/tile_math.h"
 #include "kernels/cpu/variant.h"
 
@@ -50,13 +51,26 @@ class ConvInput {
   void CopyInside(const void* plane, const Samples& rows, const Samples& columns,
                   std::byte* to) const {
     if (rows.inside == 0 || columns.inside == 0) return;
-    copy_({Advance(plane, ((rows.first * steps_[2]) + (columns.first * steps_[3])) * bytes_),
-           rows.inside, columns.inside, steps_[2] * shape_.y.stride, steps_[3] * shape_.x.stride},
-          to + (((rows.skipped * columns.count) + columns.skipped) * compute_bytes_),
-          columns.count);
+    copy_(Inside(plane, rows, columns), to + SkippedBytes(rows, columns), columns.count);
+  }
+
+  // The same, in pairs with the next channel's if there is one.
+  void ZipInside(ZipPairs zip, const void* plane, bool has_next, const Samples& rows,
+                 const Samples& columns, std::byte* to) const {
+    if (rows.inside == 0 || columns.inside == 0) return;
+    zip(Inside(plane, rows, columns), has_next ? std::optional(steps_[1]) : std::nullopt,
+        to + SkippedBytes(rows, columns), columns.count);
   }
 
  private:
+  Tile Inside(const void* plane, const Samples& rows, const Samples& columns) const {
+    return {Advance(plane, ((rows.first * steps_[2]) + (columns.first * steps_[3])) * bytes_),
+            rows.inside, columns.inside, steps_[2] * shape_.y.stride, steps_[3] * shape_.x.stride};
+  }
+  int64_t SkippedBytes(const Samples& rows, const Samples& columns) const {
+    return ((rows.skipped * columns.count) + columns.skipped) * compute_bytes_;
+  }
+
   ConvShape shape_;
   Dims steps_;
   CopyTile copy_;

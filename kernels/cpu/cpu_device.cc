@@ -28,8 +28,8 @@ class CpuDevice final : public Device {
   explicit CpuDevice(std::span<const int> thread_counts) {
     for (const int threads : thread_counts) {
       for (const auto add :
-           {AddOneDnnKernels, AddBlisKernels, AddLibxsmmKernels, AddSimdGemmKernels,
-            AddFewRowKernels, AddUnaryKernels, AddBinaryKernels, AddMoveKernels,
+           {AddOneDnnKernels, AddOneDnnBf16Kernels, AddBlisKernels, AddLibxsmmKernels,
+            AddSimdGemmKernels, AddFewRowKernels, AddUnaryKernels, AddBinaryKernels, AddMoveKernels,
             AddReductionKernels, AddRowKernels, AddFlashAttentionKernels, AddDecodeAttentionKernels,
             AddIm2colKernels, AddDirectConvKernels, AddOneDnnConvKernels}) {
         add(threads, registry());

@@ -6,6 +6,7 @@
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/simd/binary_math.h"
 #include "kernels/cpu/simd/dot_math.h"
+#include "kernels/cpu/simd/pair_math.h"
 #include "kernels/cpu/simd/slab_math.h"
 #include "kernels/cpu/simd/tile_math.h"
 #include "kernels/cpu/simd/woven_math.h"
@@ -22,6 +23,7 @@ struct FewRowTiling {
   bool prefetch = false;
   bool woven = false;         // For transposed f32 weights.
   bool splits_depth = false;  // For plain weights: each thread reads whole rows of them.
+  bool pairs = false;         // It weaves bf16 too, where both factors are stored as pairs.
 };
 
 // A product that is bound by reading its weights, which it does once and in place.
@@ -37,16 +39,27 @@ class FewRowPlan {
         tiling_(tiling),
         x_bytes_(BytesOf(problem.inputs()[0].dtype)),
         w_bytes_(BytesOf(problem.inputs()[1].dtype)),
+        output_bytes_(BytesOf(problem.output().dtype)),
         compute_bytes_(BytesOf(compute)),
         threads_(threads),
         bands_(CeilDivide(product_.a.rows, kMostFewRows)) {
     const Tile& w = product_.b;
-    const DType weights = problem.inputs()[1].dtype;
+    DType weights = problem.inputs()[1].dtype;
     const bool transposed = w.row_step == 1 && (w.column_step != 1 || w.columns < w.rows);
+    const bool pairs = tiling.pairs && transposed && product_.a.rows > 1 &&
+                       product_.batch.size() == 1 && HasPairsInRows(product_.a) &&
+                       HasPairsInRows(w.Transposed());
+    if (pairs) {
+      product_.a = PairsInRows(product_.a);
+      product_.b = PairsInRows(w.Transposed()).Transposed();
+      weights = compute;
+      x_bytes_ = w_bytes_ = compute_bytes_;
+      copy_x_ = TileMath(compute, compute);
+    }
     multiply_ = transposed ? DotMathOf(weights) : SlabMathOf(weights);
     if (transposed && tiling.woven && weights == DType::kF32 && product_.a.rows > 1) {
-      weave_ = BestWovenMath().weave;
-      multiply_ = BestWovenMath().multiply;
+      weave_ = BestWovenMath(pairs).weave;
+      multiply_ = BestWovenMath(pairs).multiply;
     }
     LayOut(transposed);
   }
@@ -158,7 +171,7 @@ class FewRowPlan {
                       block.rows.size(),
                       block.columns.size(),
                       {block.columns.begin},
-                      Advance(arguments.output, index * x_bytes_),
+                      Advance(arguments.output, index * output_bytes_),
                       n},
                      arguments.inputs);
   }
@@ -170,8 +183,9 @@ class FewRowPlan {
   MultiplyFewRows multiply_ = nullptr;
   void (*weave_)(const Tile&, void*) = nullptr;
   FewRowTiling tiling_;
-  int64_t x_bytes_;  // The output has x's dtype.
+  int64_t x_bytes_;
   int64_t w_bytes_;
+  int64_t output_bytes_;
   int64_t compute_bytes_;
   int threads_;
   int64_t bands_;  // A batch that shares its weights may have many rows in all.
@@ -191,6 +205,7 @@ Kernel FewRowKernel(const ProductSignature& signature, FewRowTiling tiling, int 
                                tiling.name, threads);
   info.shape_limits = {AtMost("m", kMostFewRows)};
   info.layout_limits = {{1, Layout::kBlasMatrix}};
+  if (tiling.pairs) info.layout_limits = {{0, Layout::kAny, 4}, {1, Layout::kBlasMatrix, 4}};
   if (signature.has_bias()) info.layout_limits.push_back({2, Layout::kContiguous});
   info.cost = {
       .compute_efficiency = EfficiencyAt(signature.dtypes[0], 0.7), .call_ns = 80, .piece_ns = 100};
@@ -252,6 +267,13 @@ void AddFewRowKernels(int threads, Registry& registry) {
         signature, {.name = "few-bands", .streams = 8, .prefetch = true, .woven = true}, threads);
     bands.info.shape_limits = {AtLeast("m", kMostFewRows + 1), AtMost("m", 6 * kMostFewRows)};
     registry.Add(std::move(bands));
+    if (!MultipliesPairsOf(signature.dtypes[0])) continue;
+    Kernel paired = FewRowKernel(
+        signature,
+        {.name = "few-pairs", .streams = 8, .prefetch = true, .woven = true, .pairs = true},
+        threads);
+    paired.info.shape_limits = {AtLeast("m", 2), AtMost("m", 6 * kMostFewRows)};
+    registry.Add(std::move(paired));
   }
   for (const DType dtype : kFloatDTypes) registry.Add(ColumnKernel(dtype, threads));
 }

@@ -7,6 +7,7 @@ namespace kjudge {
 // Each adds its kernels for one thread count. No kernel includes this list, so a new line here
 // retires no timings.
 void AddOneDnnKernels(int threads, Registry& registry);
+void AddOneDnnBf16Kernels(int threads, Registry& registry);
 void AddBlisKernels(int threads, Registry& registry);
 void AddLibxsmmKernels(int threads, Registry& registry);
 void AddSimdGemmKernels(int threads, Registry& registry);

@@ -12,8 +12,10 @@ Kernel MapKernel(const Origin& origin, const MapVariant& variant, absl::string_v
   info.cost = {
       .compute_efficiency = EfficiencyAt(variant.dtypes[0], 0.5), .call_ns = 30, .piece_ns = 5};
   info.error_bound = variant.error_bound;
-  return {std::move(info), [=, map = variant.map](const CheckedProblem& problem) -> Launch {
-            return MapPlan(problem.inputs(), problem.output(), map, threads, stores);
+  return {std::move(info),
+          [=, map = variant.map,
+           with_scalar = variant.with_scalar](const CheckedProblem& problem) -> Launch {
+            return MapPlan(problem.inputs(), problem.output(), map, threads, stores, with_scalar);
           }};
 }
 
@@ -41,7 +43,7 @@ void AddMapTable(const Origin& origin, std::span<const MapMath> table, int threa
       const DType output = math.compares ? DType::kU8 : kMapDTypes[i];
       AddMapKernels(origin,
                     {math.op, SignatureOf(math.op, kMapDTypes[i], output), math.by_dtype[i],
-                     ErrorBound(output, math.roundings)},
+                     ErrorBound(output, math.roundings), math.with_scalar[i]},
                     threads, registry);
     }
     if (math.coarse_f32 == nullptr) continue;

@@ -11,6 +11,7 @@ struct MapVariant {
   DTypes dtypes;
   MapFunction map;
   double error_bound = 0;
+  MapFunction with_scalar = nullptr;  // As in MapMath.
 };
 
 // Adds it with ordinary stores, and with streaming ones for outputs too large for the cache.

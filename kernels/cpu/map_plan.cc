@@ -28,7 +28,7 @@ struct MapPlan::Copies {
 };
 
 MapPlan::MapPlan(std::span<const Operand> inputs, const Operand& output, MapFunction map,
-                 int threads, Stores stores)
+                 int threads, Stores stores, MapFunction with_scalar)
     : nest_(BroadcastNest(inputs, output.shape)),
       map_(map),
       stream_(stores == Stores::kStreamed ? StreamMath() : nullptr),
@@ -41,8 +41,12 @@ MapPlan::MapPlan(std::span<const Operand> inputs, const Operand& output, MapFunc
     Input& input = inputs_.emplace_back(Input{BytesOf(dtype), nest_.stride(i, 1), nest_.stride(i)});
     const bool in_place = (input.column_step == 1 || nest_.size() == 1) &&
                           (!one_run_ || input.row_step == nest_.extent());
-    if (!in_place) input.copy = TileMath(dtype, dtype);
     input.repeats = !in_place && !one_run_ && input.column_step == 0;
+    if (input.repeats && i == 1 && with_scalar != nullptr) {
+      map_ = with_scalar;
+      continue;
+    }
+    if (!in_place) input.copy = TileMath(dtype, dtype);
     if (input.repeats) longest_run_ = kRepeatedElements;
   }
   if (stream_ != nullptr) longest_run_ = std::min(longest_run_, kStreamedBytes / output_bytes_);

@@ -15,7 +15,7 @@ enum class Stores : uint8_t { kCached, kStreamed };
 class MapPlan {
  public:
   MapPlan(std::span<const Operand> inputs, const Operand& output, MapFunction map, int threads,
-          Stores stores = Stores::kCached);
+          Stores stores = Stores::kCached, MapFunction with_scalar = nullptr);
 
   absl::Status operator()(const KernelArguments& arguments) const;
 

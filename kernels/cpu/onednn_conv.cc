@@ -1,8 +1,7 @@
-#include <oneapi/dnnl/dnnl.hpp>
-
 #include "kernels/cpu/conv_input.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/onednn_conv.source_hash.h"
+#include "kernels/cpu/simd/pair_math.h"
 #include "kernels/cpu/workspace.h"
 
 namespace kjudge {
@@ -15,25 +14,23 @@ using DnnlLayout = dnnl::memory::desc;
 class OneDnnConvPlan {
  public:
   static constexpr int64_t kMostImage = 1 << 22;
-  static constexpr int64_t kWorkspaceBytes = 256 << 20;
 
-  // Throws what the library throws.
-  OneDnnConvPlan(const CheckedProblem& problem, int threads) : threads_(threads) {
-    const OneDnnThreads budget(threads);
+  explicit OneDnnConvPlan(const CheckedProblem& problem) {
     const ConvShape s = ConvShapeOf(problem);
     const Operand& x = problem.inputs()[0];
     const Dims& w = problem.inputs()[1].shape;
     using Tag = dnnl::memory::format_tag;
-    constexpr auto kF32 = dnnl::memory::data_type::f32;
-    const DnnlLayout input({1, s.channels, s.y.input, s.x.input}, kF32, Tag::nchw);
-    const DnnlLayout filters({w.begin(), w.end()}, kF32, Tag::oihw);
-    const DnnlLayout output({1, s.filters, s.y.output, s.x.output}, kF32,
+    using Type = dnnl::memory::data_type;
+    const Type type = x.dtype == DType::kBF16 ? Type::bf16 : Type::f32;
+    const DnnlLayout input({1, s.channels, s.y.input, s.x.input}, type, Tag::nchw);
+    const DnnlLayout filters({w.begin(), w.end()}, type, Tag::oihw);
+    const DnnlLayout output({1, s.filters, s.y.output, s.x.output}, type,
                             s.channels_last ? Tag::nhwc : Tag::nchw);
-    const auto any = [](const DnnlLayout& like) { return DnnlLayout(like.dims(), kF32, Tag::any); };
-    if (problem.inputs().size() > 2) bias_ = DnnlLayout({s.filters}, kF32, Tag::x);
+    const auto any = [type](const DnnlLayout& like) {
+      return DnnlLayout(like.dims(), type, Tag::any);
+    };
+    if (problem.inputs().size() > 2) bias_ = DnnlLayout({s.filters}, type, Tag::x);
     const dnnl::memory::dims padding = {s.y.padding, s.x.padding};
-    dnnl::primitive_attr own_scratch;  // So that threads may run plans at once.
-    own_scratch.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     const dnnl::convolution_forward::primitive_desc chosen({dnnl::prop_kind::forward_inference,
                                                             dnnl::algorithm::convolution_direct,
                                                             any(input),
@@ -44,7 +41,7 @@ class OneDnnConvPlan {
                                                             {s.y.dilation - 1, s.x.dilation - 1},
                                                             padding,
                                                             padding},
-                                                           own_scratch, engine_);
+                                                           WithOwnScratch(), engine_);
     convolve_ = dnnl::convolution_forward(chosen);
     input_ = Stage(input, chosen.src_desc(), /*is_read=*/true);
     filters_ = Stage(filters, chosen.weights_desc(), /*is_read=*/true);
@@ -54,38 +51,7 @@ class OneDnnConvPlan {
     images_ = x.shape[0];
   }
 
-  bool fits() const { return layout_.bytes() <= kWorkspaceBytes; }
-
-  absl::Status operator()(const KernelArguments& arguments) const {
-    KJ_ASSIGN_OR_RETURN(const Workspace workspace, Workspace::Borrow(1, layout_.bytes()));
-    const OneDnnThreads budget(threads_);
-    try {
-      Run(arguments, workspace.Of(0));
-    } catch (const dnnl::error& error) {
-      return StatusOf(error);
-    }
-    return absl::OkStatus();
-  }
-
-  static absl::Status StatusOf(const dnnl::error& error) {
-    return {error.status == dnnl_out_of_memory ? absl::StatusCode::kResourceExhausted
-                                               : absl::StatusCode::kUnimplemented,
-            error.what()};
-  }
-
- private:
-  struct Staged {
-    DnnlLayout ours;
-    DnnlLayout theirs;
-    dnnl::reorder copy;
-    int64_t at = 0;
-  };
-
-  Staged Stage(const DnnlLayout& ours, const DnnlLayout& theirs, bool is_read) {
-    const dnnl::reorder copy(dnnl::reorder::primitive_desc(engine_, is_read ? ours : theirs,
-                                                           engine_, is_read ? theirs : ours));
-    return {ours, theirs, copy, layout_.Add(static_cast<int64_t>(theirs.get_size()))};
-  }
+  int64_t workspace_bytes() const { return layout_.bytes(); }
 
   void Run(const KernelArguments& arguments, std::byte* workspace) const {
     dnnl::stream stream(engine_);
@@ -113,7 +79,20 @@ class OneDnnConvPlan {
     }
   }
 
-  int threads_;
+ private:
+  struct Staged {
+    DnnlLayout ours;
+    DnnlLayout theirs;
+    dnnl::reorder copy;
+    int64_t at = 0;
+  };
+
+  Staged Stage(const DnnlLayout& ours, const DnnlLayout& theirs, bool is_read) {
+    const dnnl::reorder copy(dnnl::reorder::primitive_desc(engine_, is_read ? ours : theirs,
+                                                           engine_, is_read ? theirs : ours));
+    return {ours, theirs, copy, layout_.Add(static_cast<int64_t>(theirs.get_size()))};
+  }
+
   int64_t images_ = 0;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::convolution_forward convolve_;
@@ -126,29 +105,20 @@ class OneDnnConvPlan {
   int64_t scratch_at_ = 0;
 };
 
-absl::StatusOr<Launch> OneDnnConvLaunch(const CheckedProblem& problem, int threads) {
-  try {
-    OneDnnConvPlan plan(problem, threads);
-    if (!plan.fits()) return absl::UnimplementedError("its layouts would not fit its workspace");
-    return plan;
-  } catch (const dnnl::error& error) {
-    return OneDnnConvPlan::StatusOf(error);
-  }
-}
-
 }  // namespace
 
 void AddOneDnnConvKernels(int threads, Registry& registry) {
-  for (const DTypes& dtypes : {DTypes(3, DType::kF32), DTypes(4, DType::kF32)}) {
+  for (const DTypes& dtypes : ConvSignatures()) {
+    if (dtypes[0] != DType::kF32 && !MultipliesPairsOf(dtypes[0])) continue;
     KernelInfo info = ConvVariant(OneDnnOrigin(kOnednnConvSourceHash), dtypes, "conv", threads);
     // With fewer filters, most of each of the library's blocks would be padding.
     info.shape_limits = {AtMost("groups", 1), AtLeast("filters_a_group", 8), AtLeast("smallest", 1),
                          AtMost("image", OneDnnConvPlan::kMostImage), AtMost("channels_last", 1)};
     info.layout_limits.push_back({0, Layout::kContiguous});
-    info.workspace_bytes = OneDnnConvPlan::kWorkspaceBytes;
+    info.workspace_bytes = kOneDnnWorkspaceBytes;
     info.cost.call_ns = 10'000;
     registry.Add({std::move(info), [=](const CheckedProblem& problem) {
-                    return OneDnnConvLaunch(problem, threads);
+                    return OneDnnLaunch<OneDnnConvPlan>(problem, threads);
                   }});
   }
 }

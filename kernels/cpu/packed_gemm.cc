@@ -19,6 +19,22 @@ int64_t EvenBlock(int64_t extent, int64_t most, int64_t multiple) {
 
 }  // namespace
 
+RightPacker::RightPacker(DType from, DType compute, const GemmTiling& tiling)
+    : pack_(PanelMath(tiling.pairs ? compute : from, compute)) {
+  if (tiling.pairs) pairs_ = BestPairMath();
+}
+
+void RightPacker::operator()(const Tile& block, void* panels) const {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(block.first) % sizeof(float) == 0;
+  if (pairs_.pack == nullptr) {
+    pack_(block, panels, 0, block.rows);
+  } else if (is_aligned && HasPairsInRows(block.Transposed())) {
+    pack_(PairsInRows(block.Transposed()).Transposed(), panels, 0, block.rows / 2);
+  } else {
+    pairs_.pack(block, panels);
+  }
+}
+
 struct PackedGemm::Worker {
   const Factors& factors;
   const KernelArguments& arguments;
@@ -31,6 +47,7 @@ PackedGemm::PackedGemm(const Shape& shape, DType left, DType compute, const Epil
     : shape_(shape),
       math_(tiling.pairs ? PairedGemmMath() : GemmMathOf(compute)),
       epilogue_(epilogue),
+      pairs_(tiling.pairs),
       in_place_(epilogue.in_place() && shape.order != SumsOrder::kTransposed),
       left_bytes_(BytesOf(left)),
       packed_bytes_(BytesOf(tiling.pairs ? left : compute)),
@@ -46,7 +63,13 @@ PackedGemm::PackedGemm(const Shape& shape, DType left, DType compute, const Epil
     const int64_t blocks = keeps_left_ ? CeilDivide(a.columns, depth_) : 1;
     left_at_ = layout_.Add(blocks * rows_ * SpreadPitch(depth_, packed_bytes_) * packed_bytes_);
   }
-  if (!in_place_) sums_at_ = layout_.Add(rows_ * columns_ * compute_bytes_);
+  const int64_t summed_rows = keeps_sums_ ? rows_ : RowsFinishedTogether();
+  if (!in_place_) sums_at_ = layout_.Add(summed_rows * columns_ * compute_bytes_);
+}
+
+// A transposed store fills whole cache lines.
+int64_t PackedGemm::RowsFinishedTogether() const {
+  return (shape_.order == SumsOrder::kTransposed ? 16 : 4) * math_.tile_rows;
 }
 
 void PackedGemm::ChooseBlocks(GemmTiling tiling) {
@@ -58,7 +81,9 @@ void PackedGemm::ChooseBlocks(GemmTiling tiling) {
   // A shallow product has room for more columns.
   const int64_t room = tiling.depth * tiling.columns * 4 / compute_bytes_ / depth_;
   columns_ = EvenBlock(n, std::min(room, kMostColumns) / panel * panel, panel);
-  int64_t most_rows = in_place_ ? 4096 : kMostSumsBytes / (columns_ * compute_bytes_);
+  keeps_sums_ = in_place_ || depth_ < k;
+  int64_t most_rows =
+      in_place_ || !keeps_sums_ ? 4096 : kMostSumsBytes / (columns_ * compute_bytes_);
   if (copy_left_ != nullptr) {
     const int64_t block_row = SpreadPitch(depth_, packed_bytes_) * packed_bytes_;
     const int64_t kept_rows =
@@ -114,19 +139,16 @@ void PackedGemm::RunTask(int64_t task, Worker& worker) const {
     if (const int64_t depth = std::min(depth_, band.columns - from); depth > 0) {
       worker.factors.pack_right({matrix, from, columns.begin, depth, columns.size()},
                                 worker.workspace);
-      if (math_.pair_panels != nullptr && !worker.factors.packs_pairs)
-        math_.pair_panels(worker.workspace, depth, columns.size());
     }
     if (from + depth_ < band.columns || (in_place_ && epilogue_.does_nothing())) {
       math_.multiply(product);
       continue;
     }
-    // A transposed store fills whole cache lines.
-    const int64_t together = (shape_.order == SumsOrder::kTransposed ? 16 : 4) * math_.tile_rows;
+    const int64_t together = RowsFinishedTogether();
     for (int64_t top = 0; top < band.rows; top += together) {
       PanelProduct part = product;
       part.a = product.a.Part(top, 0, together, depth_, compute_bytes_);
-      part.c = Advance(product.c, top * product.c_pitch * compute_bytes_);
+      if (keeps_sums_) part.c = Advance(product.c, top * product.c_pitch * compute_bytes_);
       math_.multiply(part);
       Finish(part, matrix, rows.begin + top, columns.begin, worker.arguments);
     }
@@ -166,7 +188,7 @@ Tile PackedGemm::LeftBlock(const Tile& band, int64_t from, bool packed_already,
     copy_left_(block.Part(top, 0, kSlice, depth_, left_bytes_),
                packed + (top * pitch * packed_bytes_), pitch);
   }
-  if (math_.pair_panels == nullptr) return {packed, block.rows, block.columns, pitch};
+  if (!pairs_) return {packed, block.rows, block.columns, pitch};
   for (int64_t row = 0; block.columns % 2 == 1 && row < block.rows; ++row)
     std::memset(packed + (((row * pitch) + block.columns) * packed_bytes_), 0, packed_bytes_);
   return {packed, block.rows, CeilDivide(block.columns, 2), pitch / 2};

@@ -3,6 +3,7 @@
 #include "absl/functional/function_ref.h"
 #include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/simd/gemm_math.h"
+#include "kernels/cpu/simd/pair_math.h"
 #include "kernels/cpu/simd/tile_math.h"
 #include "kernels/cpu/workspace.h"
 #include "kernels/runtime/kernel.h"
@@ -21,6 +22,17 @@ enum class SumsOrder : uint8_t {
   kBiasByColumn,
   kBiasByRow,
   kTransposed,  // With the bias by row. A group's matrices lie side by side.
+};
+
+// Packs a block of a right factor that is in memory, as a tiling wants it.
+class RightPacker {
+ public:
+  RightPacker(DType from, DType compute, const GemmTiling& tiling);
+  void operator()(const Tile& block, void* panels) const;
+
+ private:
+  PackPanels pack_;
+  PairMath pairs_{};
 };
 
 // A batch of products into contiguous outputs. The right factor is widened and packed a block at a
@@ -47,7 +59,6 @@ class PackedGemm {
   struct Factors {
     absl::FunctionRef<const void*(int64_t matrix)> left;
     absl::FunctionRef<void(const RightBlock& block, void* panels)> pack_right;
-    bool packs_pairs = false;  // Otherwise they are made from its panels, if they are wanted.
   };
 
   PackedGemm(const Shape& shape, DType left, DType compute, const Epilogue& epilogue, DType output,
@@ -62,6 +73,7 @@ class PackedGemm {
  private:
   struct Worker;
 
+  int64_t RowsFinishedTogether() const;
   void ChooseBlocks(GemmTiling tiling);
   void RunTask(int64_t task, Worker& worker) const;
   // Of the sums from this row and column on.
@@ -73,7 +85,8 @@ class PackedGemm {
   GemmMath math_;
   Epilogue epilogue_;
   CopyTile copy_left_ = nullptr;  // Null when it is read in place.
-  bool in_place_;                 // The sums are made in the output.
+  bool pairs_;
+  bool in_place_;  // The sums are made in the output.
   int64_t left_bytes_;
   int64_t packed_bytes_;  // Of an element of the left factor's copy.
   int64_t compute_bytes_;
@@ -85,6 +98,7 @@ class PackedGemm {
   int64_t bands_ = 1;
   int64_t strips_ = 1;
   bool keeps_left_ = false;  // A band's whole depth stays packed from one strip to the next.
+  bool keeps_sums_ = true;   // Otherwise one block has the whole depth, and a few rows are enough.
   int64_t left_at_ = 0;
   int64_t sums_at_ = 0;
   WorkspaceLayout layout_;

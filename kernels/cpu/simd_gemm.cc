@@ -45,11 +45,7 @@ Launch SimdGemmLaunch(const CheckedProblem& problem, DType compute, const SimdGe
                         left.dtype, compute, Epilogue(problem, compute), problem.output().dtype,
                         method.swaps ? TilingForRows(method.tiling, product.a.rows) : method.tiling,
                         threads);
-  // Neighbours along the depth are then stored as a pair already, and move as one f32 would.
-  const Tile& b = right.tile;
-  const bool has_pairs = method.tiling.pairs && product.batch.size() == 1 && b.row_step == 1 &&
-                         b.rows % 2 == 0 && b.column_step % 2 == 0;
-  return [=, pack = PanelMath(has_pairs ? compute : right.dtype, compute)](
+  return [=, pack = RightPacker(right.dtype, compute, method.tiling)](
              const KernelArguments& arguments) {
     const auto start_of = [&](const GemmFactor& factor, int64_t matrix) {
       return Advance(arguments.inputs[factor.input],
@@ -59,11 +55,10 @@ Launch SimdGemmLaunch(const CheckedProblem& problem, DType compute, const SimdGe
     const auto pack_right = [&](const PackedGemm::RightBlock& block, void* panels) {
       Tile part = right.tile;
       part.first = start_of(right, block.matrix);
-      part = part.Part(block.top, block.left, block.rows, block.columns, BytesOf(right.dtype));
-      if (has_pairs) part = {part.first, part.rows / 2, part.columns, 1, part.column_step / 2};
-      pack(part, panels, 0, part.rows);
+      pack(part.Part(block.top, block.left, block.rows, block.columns, BytesOf(right.dtype)),
+           panels);
     };
-    return gemm.Run({left_of, pack_right, has_pairs}, arguments);
+    return gemm.Run({left_of, pack_right}, arguments);
   };
 }
 
@@ -72,7 +67,6 @@ Kernel SimdGemm(const ProductSignature& signature, const SimdGemmMethod& method,
   KernelInfo info = CpuVariant(SimdOrigin(kSimdGemmSourceHash), signature.op, signature.dtypes,
                                method.name, threads);
   if (signature.has_bias()) info.layout_limits = {{2, Layout::kContiguous}};
-  if (method.tiling.pairs) info.layout_limits.push_back({method.swaps ? 0 : 1, Layout::kAny, 4});
   if (method.swaps) info.shape_limits = {AtMost("m", 1024)};
   const double efficiency = (method.swaps ? 0.8 : 0.85) * (method.tiling.pairs ? 1.5 : 1);
   info.cost = {.compute_efficiency = EfficiencyAt(compute, efficiency),
@@ -96,6 +90,7 @@ void AddSimdGemmKernels(int threads, Registry& registry) {
       SimdGemmMethod{"gemm-512x128", {.depth = 512, .columns = 128}},
       SimdGemmMethod{"gemm-swapped", {.depth = 384, .columns = 256}, /*swaps=*/true},
       SimdGemmMethod{"gemm-pairs", {.depth = 768, .columns = 192, .pairs = true}},
+      SimdGemmMethod{"gemm-pairs-deep", {.depth = 1536, .columns = 128, .pairs = true}},
       SimdGemmMethod{"gemm-pairs-swapped",
                      {.depth = 768, .columns = 256, .pairs = true},
                      /*swaps=*/true},

@@ -32,7 +32,11 @@ class Attention(nn.Module):
     def forward(self, x, mask=None):
         q, k, v = self.qkv(x).unflatten(-1, (3, 4, 64)).permute(2, 0, 3, 1, 4)
         y = F.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None)
-        return y.transpose(1, 2).reshape(x.shape) if y.requires_grad else y.transpose(1, 2).view(x.shape)
+        return (
+            y.transpose(1, 2).reshape(x.shape)
+            if y.requires_grad
+            else y.transpose(1, 2).view(x.shape)
+        )
 
 
 class Block(nn.Module):
@@ -145,7 +149,10 @@ def test_the_model_stays_what_it_was(ours_win):
     model, x, seen = Block(), torch.randn(1, 2, 256), []
     model.mlp[1].register_forward_hook(lambda *_: seen.append("hook"))
     parameters, state, text = list(model.parameters()), model.state_dict(), repr(model)
-    assert kjudge.torch.accelerate(kjudge.torch.accelerate(model, client=ours_win), client=ours_win) is model
+    assert (
+        kjudge.torch.accelerate(kjudge.torch.accelerate(model, client=ours_win), client=ours_win)
+        is model
+    )
     assert all(a is b for a, b in zip(parameters, model.parameters(), strict=True))
     assert (list(model.state_dict()), repr(model)) == (list(state), text)
     with torch.no_grad():
@@ -278,7 +285,9 @@ def test_ranks_under_ddp_keep_the_same_weights_and_picks(daemon, tmp_path):
     env = PYTHON_ENV | ON_LOOPBACK | {"KJUDGE_SERVER": daemon.address, "KJUDGE_JOB": "ddp"}
     env["PATH"] = f"{BIN}:{env['PATH']}"
     command = [*torchrun(2), Path(__file__).with_name("accelerated_rank.py"), tmp_path]
-    done = subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        list(map(str, command)), env=env, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
     assert first["summary"] == second["summary"]
@@ -290,6 +299,8 @@ def test_ranks_under_ddp_keep_the_same_weights_and_picks(daemon, tmp_path):
 def test_without_the_native_module_the_model_runs_as_it_did(serving):
     script = "import kjudge, torch; print(kjudge.torch.accelerate(torch.nn.ReLU())(torch.ones(1)))"
     env = PYTHON_ENV | {"KJUDGE_SERVER": serving.address, "PATH": ""}
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True
+    )
     assert "install its wheel" in done.stderr
     assert done.stdout == "tensor([1.])\n"

@@ -25,7 +25,9 @@ EITHER_PLACE = pytest.mark.parametrize("local", [False, True])
 def python(script, daemon, **variables):
     env = PYTHON_ENV | {"KJUDGE_SERVER": daemon.address, "PATH": str(BIN)} | variables
     command = [sys.executable, "-c", script]
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, check=False)
+    return subprocess.run(
+        command, env=env, capture_output=True, text=True, timeout=120, check=False
+    )
 
 
 def twice(client, *call, **options):
@@ -164,7 +166,9 @@ def test_threads_run_one_plan_at_once_without_the_gil(client):
         threading.Thread(target=tick).start()
         start = time.monotonic()
         for _ in range(5):
-            client.run("matmul", big, big, out=torch.from_numpy(np.empty((1500, 1500), "f")), local=True)
+            client.run(
+                "matmul", big, big, out=torch.from_numpy(np.empty((1500, 1500), "f")), local=True
+            )
         assert any(moment > start for moment in ticks)
     finally:
         sys.setswitchinterval(interval)
@@ -234,7 +238,9 @@ def test_an_impl_id_runs_that_kernel_or_is_refused_with_the_cause(daemon, local)
     files = [daemon.directory / "input0.npy"] * 2
     for kernel, words in [(few.impl_id, "banned"), ("cpu/matmul/f32/simd/12", "is not an ImplId")]:
         with pytest.raises(AssertionError, match=words):
-            daemon.cli("run matmul", *files, f"--kernel {kernel}", "--local" * local, "-o", files[0])
+            daemon.cli(
+                "run matmul", *files, f"--kernel {kernel}", "--local" * local, "-o", files[0]
+            )
 
 
 def test_the_run_rpc_takes_the_impl_id_that_rank_gave(serving):

@@ -260,7 +260,9 @@ def _conv2d(p):
         # PyTorch's native kernel multiplies the padding by an infinite weight. oneDNN skips it.
         total = _conv2d_skipping_padding(x, w, answers[0].shape, **p.attributes)
         answers.append(total + bias[0][:, None, None] if bias else total)
-    return Expected(answers, _dot_tolerance(p, w[0].numel() + len(bias), p.call(*p.magnitudes())), "zero")
+    return Expected(
+        answers, _dot_tolerance(p, w[0].numel() + len(bias), p.call(*p.magnitudes())), "zero"
+    )
 
 
 def _conv2d_skipping_padding(x, w, shape, stride=1, padding=0, dilation=1, groups=1):

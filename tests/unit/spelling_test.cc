@@ -100,7 +100,7 @@ TEST(Problem, BadInputNamesItsCause) {
       {"reduce_sum_to f32:2x3 shape=2", "broadcasts to 2x3, got 2"},
       {"reduce_sum_to f32:2x3 shape=1,2,3", "broadcasts to 2x3, got 1x2x3"},
       {"reduce_sum_to f32:2x3 shape=-1", "sizes separated by commas"},
-      {"linear f32:2x3 f32:3x4", "takes 3 operands (x, weights and bias), got 2"},
+      {"linear f32:2x3", "takes 2 or 3 operands (x, weights and bias), got 1"},
       {"linear f32:2x3 f32:3 f32:1", "weights of shape k x n"},
       {"linear f32:2x3 f32:3x4 f32:3", "bias of shape 4"},
       {"linear f32:2x3 bf16:3x4 f16:4", "bias of its input's dtype or its weights', got f16"},

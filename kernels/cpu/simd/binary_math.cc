@@ -103,6 +103,14 @@ constexpr MapMath NumberRow(absl::string_view op, double roundings) {
   return ArithmeticRow<Op, float, double, F16, BF16, int32_t, int64_t>(op, roundings);
 }
 
+// For the ops that often scale or shift whole rows.
+template <typename Op>
+constexpr MapMath WithScalars(MapMath row) {
+  row.with_scalar = {MapWithScalar<Op, float>, MapWithScalar<Op, double>, MapWithScalar<Op, F16>,
+                     MapWithScalar<Op, BF16>};
+  return row;
+}
+
 template <typename Op, typename S>
 constexpr MapFunction kCompare = Map<Op, S, uint8_t, 0, 1>;
 
@@ -118,13 +126,20 @@ constexpr MapMath ComparisonRow(absl::string_view op) {
 
 std::span<const MapMath> BinaryTable() {
   static constexpr std::array kTable = {
-      NumberRow<AddOp>("add", 1),         NumberRow<SubOp>("sub", 1),
-      NumberRow<MulOp>("mul", 1),         FloatRow<DivOp>("div", 1),
-      NumberRow<MaximumOp>("maximum", 0), NumberRow<MinimumOp>("minimum", 0),
-      FloatRow<PowOp>("pow", 3),          FloatRow<RemOp>("rem", 1),
-      ComparisonRow<EqOp>("eq"),          ComparisonRow<NeOp>("ne"),
-      ComparisonRow<LtOp>("lt"),          ComparisonRow<LeOp>("le"),
-      ComparisonRow<GtOp>("gt"),          ComparisonRow<GeOp>("ge"),
+      WithScalars<AddOp>(NumberRow<AddOp>("add", 1)),
+      WithScalars<SubOp>(NumberRow<SubOp>("sub", 1)),
+      WithScalars<MulOp>(NumberRow<MulOp>("mul", 1)),
+      WithScalars<DivOp>(FloatRow<DivOp>("div", 1)),
+      NumberRow<MaximumOp>("maximum", 0),
+      NumberRow<MinimumOp>("minimum", 0),
+      FloatRow<PowOp>("pow", 3),
+      FloatRow<RemOp>("rem", 1),
+      ComparisonRow<EqOp>("eq"),
+      ComparisonRow<NeOp>("ne"),
+      ComparisonRow<LtOp>("lt"),
+      ComparisonRow<LeOp>("le"),
+      ComparisonRow<GtOp>("gt"),
+      ComparisonRow<GeOp>("ge"),
   };
   return kTable;
 }

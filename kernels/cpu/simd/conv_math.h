@@ -20,6 +20,7 @@ struct ShiftedProduct {
 
 using MultiplyShifted = void (*)(const ShiftedProduct& product);
 
-MultiplyShifted ConvMathOf(DType compute);
+// With `pairs`, each weight and each element of the window is one: see pair_math.h.
+MultiplyShifted ConvMathOf(DType compute, bool pairs);
 
 }  // namespace kjudge

@@ -89,37 +89,9 @@ GemmMath GemmTable(DType compute) {
   return {kTileRows, kLanes<float>, kPanel<float>, Multiply<float>};
 }
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-// In assembly, since Highway has no target with this instruction.
-struct PairStep {
-  static HWY_INLINE Vec<float> Apply(Vec<float> left, Vec<float> right, Vec<float> sum) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
-    return sum;
-  }
-};
-
-void PairPanels(void* panels, int64_t rows, int64_t columns) {
-  constexpr int64_t kWidth = kPanel<float>;
-  const Tag<uint32_t> words;
-  auto* to = static_cast<uint32_t*>(panels);
-  for (int64_t column = 0; column < columns; column += kWidth) {
-    const uint32_t* from = static_cast<uint32_t*>(panels) + (column * rows);
-    for (int64_t row = 0; row < rows; row += 2, from += 2 * kWidth, to += kWidth) {
-      for (int64_t i = 0; i < kWidth; i += kLanes<float>) {
-        const auto second = row + 1 < rows ? hn::LoadU(words, from + kWidth + i) : hn::Zero(words);
-        hn::StoreU(hn::Or(hn::ShiftRight<16>(hn::LoadU(words, from + i)), second), words, to + i);
-      }
-    }
-  }
-}
-
 GemmMath PairedTable() {
-  if (!__builtin_cpu_supports("avx512bf16")) return {};
-  return {kTileRows, kLanes<float>, kPanel<float>, Multiply<float, PairStep>, PairPanels};
+  return {kTileRows, kLanes<float>, kPanel<float>, Multiply<float, PairStep>};
 }
-#else
-GemmMath PairedTable() { return {}; }
-#endif
 
 }  // namespace
 }  // namespace kjudge::HWY_NAMESPACE
@@ -131,8 +103,5 @@ HWY_EXPORT(GemmTable);
 HWY_EXPORT(PairedTable);
 GemmMath GemmMathOf(DType compute) { return HWY_DYNAMIC_DISPATCH(GemmTable)(compute); }
 GemmMath PairedGemmMath() { return HWY_DYNAMIC_DISPATCH(PairedTable)(); }
-bool MultipliesPairsOf(DType dtype) {
-  return dtype == DType::kBF16 && PairedGemmMath().multiply != nullptr;
-}
 }  // namespace kjudge
 #endif

@@ -22,6 +22,8 @@ struct MapMath {
   std::array<MapFunction, kMapDTypes.size()> by_dtype{};  // Null where it has none.
   MapFunction coarse_f32 = nullptr;                       // Good to kCoarseError.
   bool compares = false;                                  // It gives u8.
+  // These read only the first element of the second input.
+  std::array<MapFunction, kMapDTypes.size()> with_scalar{};
 };
 
 // The function of an op at a dtype that the table has.

@@ -70,6 +70,28 @@ HWY_NOINLINE void ConvertElements(const From* from, To* to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = kConvert(from[i]);
 }
 
+#if HWY_TARGET == HWY_AVX2
+// The instruction gives the least integer for whatever is out of range, which is rare.
+template <>
+void ConvertElements<int32_t, float>(const float* from, int32_t* to, int64_t count) {
+  constexpr int64_t kStep = 4 * kLanes<float>;
+  const Vec<int32_t> least = Splat(std::numeric_limits<int32_t>::min());
+  int64_t i = 0;
+  for (; i <= count - kStep; i += kStep) {
+    std::array<Vec<int32_t>, 4> whole;
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v)
+      whole[v].raw = _mm256_cvttps_epi32(Whole::Load(from + i + (8 * v)).raw);
+    const auto lowest = hn::Min(hn::Min(whole[0], whole[1]), hn::Min(whole[2], whole[3]));
+    if (!hn::AllFalse(Tag<int32_t>(), hn::Eq(lowest, least))) break;
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) Whole::Store(whole[v], to + i + (8 * v));
+  }
+#pragma omp simd
+  for (int64_t j = i; j < count; ++j) to[j] = Convert<int32_t>(from[j]);
+}
+#endif
+
 // Among f32 and the half types.
 template <typename To, typename From>
 HWY_NOINLINE void ConvertFloats(const From* from, To* to, int64_t count) {

@@ -24,6 +24,18 @@ struct FusedStep {
   }
 };
 
+// Of pairs: see pair_math.h. It is in assembly, since Highway has no target with the instruction.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+struct PairStep {
+  static HWY_INLINE Vec<float> Apply(Vec<float> left, Vec<float> right, Vec<float> sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+};
+#else
+using PairStep = FusedStep;  // Never run, since this target offers no pairs.
+#endif
+
 // A small block of a product that is summed in registers.
 template <typename T, int kRows, int kVectors, typename Step = FusedStep>
 class RegisterTile {

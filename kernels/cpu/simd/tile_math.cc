@@ -1,5 +1,7 @@
 #include "kernels/cpu/simd/tile_math.h"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/tile_math.cc"
 #include <hwy/foreach_target.h>
@@ -56,13 +58,26 @@ using SquareTag = hn::CappedTag<T, 16 / sizeof(T)>;
 template <typename T>
 constexpr int64_t kSquare = hn::MaxLanes(SquareTag<T>());
 
-template <typename T, typename S>
-HWY_INLINE void TransposeSquare(const S* from, int64_t step, T* to, int64_t pitch) {
+// Each 128 bits come from a line that is one square further on.
+template <typename D, typename S>
+HWY_INLINE hn::Vec<D> LoadSquareLines(D d, const S* from, [[maybe_unused]] int64_t step) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (hn::MaxLanes(D()) > kSquare<hn::TFromD<D>>) {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadSquareLines(half, from + (hn::MaxLanes(half) * step), step),
+                       LoadSquareLines(half, from, step));
+  }
+#endif
+  return LoadAs(d, from);
+}
+
+// As many side by side as a vector has room for.
+template <typename D, typename S, typename T>
+HWY_INLINE void TransposeSquares(D d, const S* from, int64_t step, T* to, int64_t pitch) {
   constexpr int64_t kSize = kSquare<T>;
-  const SquareTag<T> d;
-  std::array<hn::Vec<SquareTag<T>>, kSize> lines;
+  std::array<hn::Vec<D>, kSize> lines;
 #pragma GCC unroll 16
-  for (int64_t i = 0; i < kSize; ++i) lines[i] = LoadAs(d, from + (i * step));
+  for (int64_t i = 0; i < kSize; ++i) lines[i] = LoadSquareLines(d, from + (i * step), step);
 #if HWY_TARGET != HWY_SCALAR
 #pragma GCC unroll 4
   for (int round = 0; round < std::countr_zero(uint64_t{kSize}); ++round) {
@@ -78,20 +93,23 @@ HWY_INLINE void TransposeSquare(const S* from, int64_t step, T* to, int64_t pitc
   for (int64_t i = 0; i < kSize; ++i) hn::StoreU(lines[i], d, to + (i * pitch));
 }
 
-// For a column-major tile of at least one square. The last squares overlap those before.
-template <typename T, typename S>
+// For a column-major tile of at least one vector's squares. The last ones overlap those before.
+template <typename D, typename S, typename T>
 void CopyTransposed(const Tile tile, T* to, int64_t pitch) {
   constexpr int64_t kSize = kSquare<T>;
+  constexpr int64_t kWidth = hn::MaxLanes(D());
   const int64_t line_bytes = tile.column_step * int64_t{sizeof(S)};
-  for (int64_t next = 0; next < tile.columns; next += kSize) {
-    const int64_t column = std::min(next, tile.columns - kSize);
+  for (int64_t next = 0; next < tile.columns; next += kWidth) {
+    const int64_t column = std::min(next, tile.columns - kWidth);
     const S* from = static_cast<const S*>(tile.first) + (column * tile.column_step);
     for (int64_t top = 0; top < tile.rows; top += kSize) {
       const int64_t row = std::min(top, tile.rows - kSize);
       // Columns are too short for the CPU to see them coming.
       const int64_t turn = top / kSize % kSize;
-      Prefetch(from + row, (kSize + turn) * line_bytes);
-      TransposeSquare(from + row, tile.column_step, to + (row * pitch) + column, pitch);
+#pragma GCC unroll 4
+      for (int64_t line = kWidth; line < 2 * kWidth; line += kSize)
+        Prefetch<2>(from + row, (line + turn) * line_bytes);
+      TransposeSquares(D(), from + row, tile.column_step, to + (row * pitch) + column, pitch);
     }
   }
 }
@@ -103,7 +121,10 @@ void Copy(const Tile& source, void* destination, int64_t pitch) {
   if (tile.columns == 0) return;
   if (tile.row_step == 1 && std::abs(tile.column_step) > 1 &&
       std::min(tile.rows, tile.columns) >= kSquare<T>) {
-    CopyTransposed<T, S>(tile, to, pitch);
+    using Wide =
+        hn::CappedTag<T, 16>;  // More lines at once would push each other out of the cache.
+    const bool is_wide = std::cmp_greater_equal(tile.columns, hn::MaxLanes(Wide()));
+    (is_wide ? CopyTransposed<Wide, S, T> : CopyTransposed<SquareTag<T>, S, T>)(tile, to, pitch);
     return;
   }
   for (int64_t row = 0; row < tile.rows; ++row) {

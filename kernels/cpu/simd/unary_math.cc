@@ -67,6 +67,12 @@ KJ_UNARY(CeilOp, KJ_ROUNDING(Ceil, ceil));
 KJ_UNARY(RoundOp, KJ_ROUNDING(Round, nearbyint));
 KJ_UNARY(SignOp, hn::Sub(OneWhereAbove(x, Like(x, 0)), OneWhereAbove(Like(x, 0), x)));
 
+// One whose speed is set by how long each step waits for the last.
+template <typename Op>
+struct Long : Op {
+  static constexpr bool kIsLong = true;
+};
+
 template <typename Op, typename S>
 constexpr MapFunction kUnary = Map<Op, S, S, 0>;
 
@@ -93,9 +99,9 @@ std::span<const MapMath> UnaryTable() {
       UnaryRow<SinOp>("sin", 3),
       UnaryRow<CosOp>("cos", 3),
       UnaryRow<SigmoidOp>("sigmoid", 8, kUnary<CoarseSigmoidOp, float>),
-      UnaryRow<SiluOp>("silu", 8, kUnary<CoarseSiluOp, float>),
-      UnaryRow<GeluOp>("gelu", 64),  // 1 + erf cancels, as it does in PyTorch.
-      UnaryRow<GeluTanhOp>("gelu_tanh", 24, kUnary<CoarseGeluTanhOp, float>),
+      UnaryRow<Long<SiluOp>>("silu", 8, kUnary<CoarseSiluOp, float>),
+      UnaryRow<Long<GeluOp>>("gelu", 64),  // 1 + erf cancels, as it does in PyTorch.
+      UnaryRow<Long<GeluTanhOp>>("gelu_tanh", 24, kUnary<CoarseGeluTanhOp, float>),
       UnaryRow<ErfOp>("erf", 4),
       UnaryRow<StepOp>("step", 0),
       UnaryRow<FloorOp>("floor", 0),

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd/column_streams-inl.h"
+#include "kernels/cpu/simd/register_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kjudge::HWY_NAMESPACE {
@@ -68,7 +69,7 @@ void Weave(const Tile& x, void* destination) {
   });
 }
 
-template <typename W>
+template <typename W, typename Step>
 HWY_NOINLINE void WovenTile(const FewRowProduct& p, int64_t column) {
   constexpr int64_t kLine = kLineBytes / sizeof(float);
   constexpr int kColumns = W::kColumns;
@@ -88,7 +89,7 @@ HWY_NOINLINE void WovenTile(const FewRowProduct& p, int64_t column) {
       const Vec<float> weights = Repeated<W::kRun>(w.start[c] + i);
 #pragma GCC unroll 16
       for (int v = 0; v < W::kVectors; ++v)
-        sums[(c * W::kVectors) + v] = hn::MulAdd(weights, rows[v], sums[(c * W::kVectors) + v]);
+        sums[(c * W::kVectors) + v] = Step::Apply(weights, rows[v], sums[(c * W::kVectors) + v]);
     }
   };
   int64_t i = 0;
@@ -114,14 +115,17 @@ HWY_NOINLINE void WovenTile(const FewRowProduct& p, int64_t column) {
   }
 }
 
+template <typename Step>
 void MultiplyWoven(const FewRowProduct& p) {
   WithWeaving(p.x.rows, [&p]<typename W>(W) {
     for (int64_t column = 0; column < CeilDivide(p.w.columns, W::kColumns); ++column)
-      WovenTile<W>(p, column);
+      WovenTile<W, Step>(p, column);
   });
 }
 
-WovenMath WovenTable() { return {Weave, MultiplyWoven}; }
+WovenMath WovenTable(bool pairs) {
+  return {Weave, pairs ? MultiplyWoven<PairStep> : MultiplyWoven<FusedStep>};
+}
 
 }  // namespace
 }  // namespace kjudge::HWY_NAMESPACE
@@ -130,6 +134,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kjudge {
 HWY_EXPORT(WovenTable);
-WovenMath BestWovenMath() { return HWY_DYNAMIC_DISPATCH(WovenTable)(); }
+WovenMath BestWovenMath(bool pairs) { return HWY_DYNAMIC_DISPATCH(WovenTable)(pairs); }
 }  // namespace kjudge
 #endif

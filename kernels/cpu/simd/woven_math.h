@@ -12,6 +12,7 @@ struct WovenMath {
   void (*weave)(const Tile& x, void* to);
   MultiplyFewRows multiply;
 };
-WovenMath BestWovenMath();
+// With `pairs`, each element of the factors is one: see pair_math.h.
+WovenMath BestWovenMath(bool pairs);
 
 }  // namespace kjudge

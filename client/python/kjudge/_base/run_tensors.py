@@ -22,7 +22,9 @@ def is_usable(tensor: Any) -> bool:
 
 def is_dense(tensor: Any) -> bool:
     is_numpys = isinstance(tensor, np.ndarray)
-    return is_usable(tensor) and (tensor.flags.c_contiguous if is_numpys else tensor.is_contiguous())
+    return is_usable(tensor) and (
+        tensor.flags.c_contiguous if is_numpys else tensor.is_contiguous()
+    )
 
 
 def dense_copy(tensor: Any) -> Any:

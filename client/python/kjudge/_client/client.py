@@ -175,8 +175,12 @@ class Client:
         requirements = Requirements(deterministic, max_error)
         named = _kernel_fields(kernel)
         if local:
-            may_be_warm = all(map(_is_constant, attributes.values())) and not _wants_gradient(checked)
-            order = Order(_problem_of(op, (), attributes), requirements, kernel, site if may_be_warm else None)
+            may_be_warm = all(map(_is_constant, attributes.values())) and not _wants_gradient(
+                checked
+            )
+            order = Order(
+                _problem_of(op, (), attributes), requirements, kernel, site if may_be_warm else None
+            )
             return self._local.run(order, checked, out)
         inputs = [self._runner.prepare(tensor) for tensor in checked]
         problem = _problem_of(op, [item.operand for item in inputs], attributes)

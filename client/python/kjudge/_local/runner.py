@@ -55,7 +55,9 @@ class LocalRunner:
         for candidate, plan in self._usable_plans(order, pick, problem, registration, faults):
             if device != "cpu" and plan.copies_inputs():
                 if not all(map(run_tensors.is_dense, inputs)):  # torch's copies mind its streams.
-                    return self.run(replace(order, site=None), [t.contiguous() for t in inputs], out)
+                    return self.run(
+                        replace(order, site=None), [t.contiguous() for t in inputs], out
+                    )
             addresses = list(map(arrays.address_of, inputs))
             is_direct = out is not None and _can_write(out, device, plan, addresses)
             result = out if is_direct else allocate()
@@ -86,7 +88,9 @@ class LocalRunner:
             ask = functools.partial(self._picker.fetch, key, problem, order.requirements)
         else:
             choose = functools.partial(named_among, order.kernel)
-            ask = functools.partial(self._picker.fetch_one, key, problem, order.requirements, choose)
+            ask = functools.partial(
+                self._picker.fetch_one, key, problem, order.requirements, choose
+            )
         try:
             return ask(local=registration.local)
         except Refused:  # The daemon's store may have been replaced.
@@ -152,7 +156,9 @@ def _can_write(out: Any, device: str, plan: native.Plan, addresses: list[int]) -
 
 
 def _is_capturing(problem: Problem) -> bool:
-    return bool(problem.operands[0].device and sys.modules["torch"].cuda.is_current_stream_capturing())
+    return bool(
+        problem.operands[0].device and sys.modules["torch"].cuda.is_current_stream_capturing()
+    )
 
 
 def _is_small(problem: Problem, result: Any) -> bool:

@@ -62,7 +62,9 @@ class Asker:
         """The pick, and the variant that an operator wants in its place, if any."""
         request, external = question.request, question.external
         if external is None and not request.constraints.job:
-            event = sharing_pb2.ChooseEvent(chosen=self._rank(question, types_pb2.DETAIL_REJECTIONS))
+            event = sharing_pb2.ChooseEvent(
+                chosen=self._rank(question, types_pb2.DETAIL_REJECTIONS)
+            )
         else:
             request.is_repeat = request.problem.line in self._answered
             event = self._choose(question, hurried, can_do_without)

@@ -199,13 +199,17 @@ class Connection:
             return isinstance(error, Starting)
         return False
 
-    def call(self, method: str, request: Message, response: type[Response], may_be_long: bool = False) -> Response:
+    def call(
+        self, method: str, request: Message, response: type[Response], may_be_long: bool = False
+    ) -> Response:
         """A unary call. One that loses its daemon is tried again until the deadline."""
         deadline = self.deadline()
 
         def attempt(address: Address) -> Response:
             with contextlib.closing(self.open(address, method, [request], response)) as call:
-                answer = self.read_patiently(call) if may_be_long else call.read(self.patience(deadline))
+                answer = (
+                    self.read_patiently(call) if may_be_long else call.read(self.patience(deadline))
+                )
             if answer is None:
                 raise Error(f"the daemon sent no answer to {method}")
             return answer

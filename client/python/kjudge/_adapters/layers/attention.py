@@ -53,7 +53,11 @@ def _kind(*settings: Any) -> Kind:
 def _as_the_queries_lie(output: torch.Tensor, operands: tuple[Any, ...]) -> torch.Tensor:
     """As PyTorch's result does, which callers may rely on to view it."""
     q = operands[0]
-    return output if q.is_contiguous() or q.shape != output.shape else torch.empty_like(q).copy_(output)
+    return (
+        output
+        if q.is_contiguous() or q.shape != output.shape
+        else torch.empty_like(q).copy_(output)
+    )
 
 
 def _attend(
@@ -70,7 +74,12 @@ def _attend(
 ) -> Any:
     operands = (query, key, value, attn_mask)
     pytorchs = functools.partial(
-        _PYTORCHS, dropout_p=dropout_p, is_causal=is_causal, scale=scale, enable_gqa=enable_gqa, **later
+        _PYTORCHS,
+        dropout_p=dropout_p,
+        is_causal=is_causal,
+        scale=scale,
+        enable_gqa=enable_gqa,
+        **later,
     )
     if torch.compiler.is_compiling():
         return pytorchs(*operands)

@@ -64,7 +64,9 @@ class Race(Subject):
         self._runs[name] = functools.partial(call.run, plan)
         try:
             with callers_code:
-                fault = call.first_run(plan)[1] if self._lease.order.check_only else call.verify(plan)
+                fault = (
+                    call.first_run(plan)[1] if self._lease.order.check_only else call.verify(plan)
+                )
         except Exception as error:
             return self.blame(error)
         return Finding.wrong(fault) if fault else Finding()

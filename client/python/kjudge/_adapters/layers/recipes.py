@@ -21,7 +21,9 @@ class Unsupported(Exception):
 @dataclass(frozen=True)
 class Recipe:
     problem: Problem
-    varying: tuple[tuple[int, ...], ...]  # For each operand, the axes that follow the model's input.
+    varying: tuple[
+        tuple[int, ...], ...
+    ]  # For each operand, the axes that follow the model's input.
     shape: tuple[int, ...]  # Of the result, whose memory is the op's output.
     is_one_row: bool = False  # As in decoding, for which other kernels win.
     has_weights: bool = False  # Its second tensor, which a model reads from memory.
@@ -44,7 +46,9 @@ class Recipe:
                 return Operand(view.dtype, shape, (1, shape[0]))
             return Operand.contiguous(view.dtype, shape)
 
-        return replace(self.problem, operands=tuple(map(resized, self.problem.operands, self.varying)))
+        return replace(
+            self.problem, operands=tuple(map(resized, self.problem.operands, self.varying))
+        )
 
 
 def _rounded_up(size: int) -> int:

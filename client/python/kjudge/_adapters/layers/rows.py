@@ -24,7 +24,12 @@ def _kind(layer: str, op: str, eps: float | None) -> Kind:
 
 
 def norm(
-    engine: Engine, own: Callable[..., Any], layer: Any, op: str, eps: Any, operands: tuple[Any, ...]
+    engine: Engine,
+    own: Callable[..., Any],
+    layer: Any,
+    op: str,
+    eps: Any,
+    operands: tuple[Any, ...],
 ) -> Any:
     """`own` is the layer's forward."""
     if wants_gradient(*operands):
