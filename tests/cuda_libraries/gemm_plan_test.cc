@@ -50,7 +50,7 @@ TEST(GemmPlan, PiecesOfAnyViewAddUpToTheProduct) {
     Problem problem{kernel.info.id.op,
                     {RandomView(random, dtypes[0], {batch(2), batch(4), size(), k}),
                      RandomView(random, dtypes[1], {batch(2), batch(4), k, n})}};
-    if (problem.op == "linear") problem.inputs.push_back(RandomView(random, dtypes[2], {n}));
+    if (dtypes.size() > 3) problem.inputs.push_back(RandomView(random, dtypes[2], {n}));
     ASSERT_EQ(ExpectConform(*device, {&kernel}, CheckedProblem::From(problem).value(), i), 1);
   }
   EXPECT_GT(cublas.calls.size(), 10 * kProblems);

@@ -202,8 +202,9 @@ torch.ones(1 << 20).sum()
 threads = len(os.listdir("/proc/self/task"))
 client.run("matmul", x, x, local=True), torch.ones(1 << 20).sum()
 assert len(os.listdir("/proc/self/task")) == threads
-print(*set(re.findall(r"lib(gomp|grpc)", "".join(set(l.split()[-1] for l in open("/proc/self/maps"))))))
-print(len({line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line}))
+mapped = {line.split()[-1] for line in open("/proc/self/maps")}
+print(*set(re.findall(r"lib(gomp|grpc)", "".join(mapped))))
+print(sum("libgomp" in path for path in mapped))
 """
     done = python(script, serving)
     assert done.stdout.split() == ["gomp", "1"], done.stderr

@@ -27,7 +27,8 @@ class VulkanConformance : public VulkanTest {
     Registry fully_checked;
     for (const auto& [signature, kernels] : BySignature(*device)) {
       const OpDefinition& op = *FindOp(signature.first).value();
-      if (op.op_class != op_class || (arity != 0 && op.arity != arity)) continue;
+      const size_t inputs = signature.second.size() - 1;
+      if (op.op_class != op_class || (arity != 0 && inputs != arity)) continue;
       if (thorough() || is_map || !HasHalves(signature.second)) {
         for (const Kernel* kernel : kernels) fully_checked.Add(*kernel);
       } else {
@@ -57,8 +58,8 @@ TEST_F(VulkanConformance, BinaryEdges) { ExpectEdgesOf(OpClass::kElementwise, 2)
 TEST_F(VulkanConformance, MoveEdges) { ExpectEdgesOf(OpClass::kMove); }
 TEST_F(VulkanConformance, ReductionEdges) { ExpectEdgesOf(OpClass::kReduction); }
 TEST_F(VulkanConformance, RowEdges) { ExpectEdgesOf(OpClass::kRow); }
-TEST_F(VulkanConformance, MatmulEdges) { ExpectEdgesOf(OpClass::kMatmul, 2); }
-TEST_F(VulkanConformance, LinearEdges) { ExpectEdgesOf(OpClass::kMatmul, 3); }
+TEST_F(VulkanConformance, ProductEdges) { ExpectEdgesOf(OpClass::kMatmul, 2); }
+TEST_F(VulkanConformance, BiasedProductEdges) { ExpectEdgesOf(OpClass::kMatmul, 3); }
 TEST_F(VulkanConformance, AttentionEdges) { ExpectEdgesOf(OpClass::kAttention); }
 TEST_F(VulkanConformance, ConvolutionEdges) { ExpectEdgesOf(OpClass::kConvolution); }
 

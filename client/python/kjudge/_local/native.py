@@ -77,7 +77,7 @@ def _find() -> Path:
 
 
 def _share_torchs_threads() -> None:
-    """With torch's OpenMP loaded first, there is one pool, whichever of the two is imported first."""
+    """With torch's OpenMP loaded first, there is one pool, whatever the order of imports."""
     torch = importlib.util.find_spec("torch")
     for library in Path(torch.origin).parent.glob("lib/libgomp*") if torch and torch.origin else ():
         ctypes.CDLL(str(library), os.RTLD_GLOBAL)

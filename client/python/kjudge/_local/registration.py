@@ -68,7 +68,7 @@ class Registration:
 
     def _verify_on(self, line: str, candidate: Candidate) -> native.Fields | None:
         plan = self.device.plan(line, candidate.name, candidate.impl_id.kernel_revision_hash)
-        return plan and plan.verify(native.load().SeededProblem(line))
+        return None if plan is None else plan.verify(native.load().SeededProblem(line))
 
     def _add(self, catalogue: types_pb2.Catalogue) -> dispatch_pb2.AddCatalogueResponse:
         request = dispatch_pb2.AddCatalogueRequest(catalogue=catalogue)

@@ -53,11 +53,10 @@ class LocalRunner:
             allocate = tensors.allocator(given[0], output)
         faults: list[str] = []
         for candidate, plan in self._usable_plans(order, pick, problem, registration, faults):
-            if device != "cpu" and plan.copies_inputs():
-                if not all(map(run_tensors.is_dense, inputs)):  # torch's copies mind its streams.
-                    return self.run(
-                        replace(order, site=None), [t.contiguous() for t in inputs], out
-                    )
+            needs_copies = device != "cpu" and plan.copies_inputs()
+            if needs_copies and not all(map(run_tensors.is_dense, inputs)):
+                dense = [tensor.contiguous() for tensor in inputs]  # torch minds its own streams.
+                return self.run(replace(order, site=None), dense, out)
             addresses = list(map(arrays.address_of, inputs))
             is_direct = out is not None and _can_write(out, device, plan, addresses)
             result = out if is_direct else allocate()

@@ -54,13 +54,13 @@ def impl_id_from(message: types_pb2.ImplId) -> ImplId:
 def impl_id_message(impl_id: ImplId) -> types_pb2.ImplId:
     try:
         dtypes = [f"DTYPE_{name.upper()}" for name in impl_id.dtypes]
-        return types_pb2.ImplId(**vars(impl_id) | {"dtypes": dtypes})
+        return types_pb2.ImplId(**vars(impl_id) | {"dtypes": dtypes})  # type: ignore[arg-type]
     except (AttributeError, TypeError, ValueError) as error:
         raise InvalidArgument(f"{impl_id!r} is not a valid ImplId: {error}") from None
 
 
 def named_among(kernel: str | ImplId, ranked: types_pb2.RankedList) -> Candidate:
-    """From a list of every candidate. As in kernels/core/selection.h, it raises why there is none."""
+    """From a list of every candidate. Like kernels/core/selection.h, it says why there is none."""
     candidates = candidates_from(ranked)
     for candidate in candidates:
         if kernel in (candidate.name, candidate.impl_id):

@@ -12,7 +12,7 @@ from kjudge._adapters.layers import autocast, recipes
 from kjudge._adapters.layers.engine import Engine
 from kjudge._adapters.layers.site import Kind
 
-_PYTORCHS = torch._C._nn.scaled_dot_product_attention
+_PYTORCHS: Callable[..., Any] = torch._C._nn.scaled_dot_product_attention
 _has_torch_function = torch._C._has_torch_function_variadic
 
 

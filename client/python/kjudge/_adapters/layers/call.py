@@ -51,7 +51,7 @@ class Call:
         return self.finish(output, self.tensors) if self.finish else output
 
     def first_run(self, plan: native.Plan) -> tuple[torch.Tensor, str]:
-        """Its result, and why that is wrong if it is. The check costs a few milliseconds at most."""
+        """Its result, and why that is wrong if it is. The check takes milliseconds at most."""
         output, elapsed = self._run_on_poison(plan)
         if elapsed > _QUICK_TO_REPEAT_NS:
             fault = plan.check_run(self._addresses, output.data_ptr(), elapsed)["reason"]

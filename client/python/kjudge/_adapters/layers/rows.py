@@ -12,7 +12,7 @@ from kjudge._adapters.layers.products import is_trainable, wants_gradient
 from kjudge._adapters.layers.site import Kind, Site
 
 _LEAST_TRAINED = 1 << 17  # Elements.
-_GRADIENTS = {
+_GRADIENTS: dict[str, Callable[..., Any]] = {
     "gelu": torch.ops.aten.gelu_backward,
     "gelu_tanh": functools.partial(torch.ops.aten.gelu_backward, approximate="tanh"),
     "silu": torch.ops.aten.silu_backward,

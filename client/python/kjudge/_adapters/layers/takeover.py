@@ -30,7 +30,7 @@ def take_over(layer: nn.Module, engine: Engine) -> None:
     except Left:
         return
     vars(layer)[STATE] = (engine, way)
-    layer.__class__ = _subclass(kind, way == ATTENTION)
+    layer.__class__ = _subclass(kind, way == ATTENTION)  # type: ignore[arg-type]
 
 
 def _forward_of_layer(own: Callable[..., Any]) -> Callable[..., Any]:
