@@ -114,6 +114,8 @@ void AddOneDnnConvKernels(int threads, Registry& registry) {
     // With fewer filters, most of each of the library's blocks would be padding.
     info.shape_limits = {AtMost("groups", 1), AtLeast("filters_a_group", 8), AtLeast("smallest", 1),
                          AtMost("image", OneDnnConvPlan::kMostImage), AtMost("channels_last", 1)};
+    // With fewer it pairs taps with zeros, and so turns an infinity into NaN.
+    if (dtypes[0] == DType::kBF16) info.shape_limits.push_back(AtLeast("channels_a_group", 8));
     info.layout_limits.push_back({0, Layout::kContiguous});
     info.workspace_bytes = kOneDnnWorkspaceBytes;
     info.cost.call_ns = 10'000;

@@ -23,7 +23,7 @@ constexpr const char* kDirectoryLock = "/kjudged.lock";
 std::optional<ClaimNote> NoteIn(const std::string& path) {
   ClaimNote note;
   std::istringstream text(ReadSystemFile(path));
-  return text >> note.pid >> note.has_served ? std::optional(note) : std::nullopt;
+  return (text >> note.pid >> note.has_served) ? std::optional(note) : std::nullopt;
 }
 
 absl::StatusOr<FileDescriptor> LockFile(const std::string& path, const std::string& what) {

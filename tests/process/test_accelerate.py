@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from harness import BIN, PYTHON_ENV, eventually
 from launches import ON_LOOPBACK, torchrun
 from torch import nn
+from torch.nn.attention.bias import causal_lower_right
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -52,10 +53,11 @@ class Block(nn.Module):
 @pytest.fixture(scope="module")
 def ours_win(serving, native_module):
     """A ban, so that these tests run kjudge's kernels on any machine."""
-    with kjudge.Client(serving.address, timeout=60) as client, torch.no_grad():
+    with kjudge.Client(serving.address, timeout=60) as client:
         block = kjudge.torch.accelerate(Block(), client=client, quiet=True)
         convolution = kjudge.torch.accelerate(nn.Conv2d(3, 4, 1), client=client, quiet=True)
-        block(torch.randn(1, 2, 256)), convolution(torch.randn(1, 3, 2, 2))
+        with torch.no_grad():
+            block(torch.randn(1, 2, 256)), convolution(torch.randn(1, 3, 2, 2))
         for op in {row["op"] for row in serving.rows("ops") if "." in row["op"]}:
             client.ban(op, kernels.PYTORCH)
         yield client
@@ -193,6 +195,8 @@ TRANSFORMS = {
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_whatever_looks_inside_sees_pytorchs_ops(pair, name):
+    if name in ("trace", "script") and not hasattr(torch.jit, name):
+        pytest.skip("this torch has no TorchScript")
     (plain, fast), x = pair(nn.Sequential(nn.Linear(256, 256), nn.GELU())), torch.randn(2, 256)
     with torch.no_grad():
         fast(x)
@@ -233,7 +237,7 @@ def test_what_is_not_supported_runs_as_before_and_the_summary_says_why(pair, cap
                 ours, theirs = fast[name](given), plain[name](given)
                 assert type(ours) is type(theirs)
                 assert torch.equal(ours, theirs)
-        bias = torch.nn.attention.bias.causal_lower_right(3, 3)
+        bias = causal_lower_right(3, 3)
         torch.testing.assert_close(*(m["attention"](tokens, bias) for m in (fast, plain)), **CLOSE)
         with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
             fast["plain"](torch.ones(2, 5))

@@ -157,7 +157,8 @@ def verdicts(kernels, case):
             yield candidate, str(error)
             continue
         declared_error = candidate.error_bound if "-coarse-" in candidate.name else 0
-        if (pairs := "-pairs-" in candidate.name) not in expected:
+        is_onednns = candidate.name.startswith("onednn/") and call[1][0].dtype == torch.bfloat16
+        if (pairs := is_onednns or "-pairs-" in candidate.name) not in expected:
             expected[pairs] = expect_without_denormals(*call)
         if (key := (content, declared_error, pairs)) not in known:
             known[key] = difference(case, expected[pairs], result, declared_error)

@@ -110,7 +110,7 @@ def test_a_host_five_times_slower_does_not_change_the_winner(
 ):
     rows = 500 + int("".join(map(str, order))) + 1000 * only_the_slow_host_timed_it
     problem = {"line": f"matmul f32:{rows}x512 f32:512x512"}
-    unmeasured = {"line": "matmul f32:499x512 f32:512x512"}
+    unmeasured = {"line": "matmul f32:1499x512 f32:512x512"}
     apis = [daemon.api() for daemon in trio]
     device_class = apis[0].ListDevices().devices[0].class_name
     true_ns = [800, 1000, 1200]

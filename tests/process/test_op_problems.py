@@ -295,7 +295,7 @@ def test_a_contended_result_is_retaken_by_the_next_caller_at_most_three_times(da
 def test_slow_variants_are_called_once_each_and_then_only_until_the_time_is_up(
     make_op, monkeypatch
 ):
-    monkeypatch.setattr("kjudge._judging.timing._SECONDS", 0.25)
+    monkeypatch.setattr("kjudge._judging.subject.Subject.timing_seconds", 0.25)
     calls = []
 
     def slow(x, seconds):

@@ -41,6 +41,7 @@ def test_the_wheel_is_pure_typed_and_complete(tmp_path):
 
 def test_both_wheels_describe_one_project():
     alone, whole = (tomllib.loads((at / "pyproject.toml").read_text()) for at in (PACKAGE, ROOT))
+    whole["project"]["dependencies"].remove("nanobind-backend>=1.0")  # For its native module.
     assert alone["project"] == whole["project"]
 
 

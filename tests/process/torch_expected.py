@@ -71,6 +71,8 @@ def expect_without_denormals(op, tensors, attributes):
     tiny = torch.finfo(torch.float32).tiny
     factors = [t.where(~(t.abs() < tiny), t * 0) for t in tensors[:2]]
     expected = expect(op, [*factors, *tensors[2:]], attributes)
+    if op == "attention":  # Only its scores use the instruction.
+        return expected
     terms = tensors[1][0].numel() if op == "conv2d" else tensors[0].shape[-1]
     expected.tolerance = expected.tolerance + 1.13 * terms * tiny
     return expected

@@ -116,6 +116,7 @@ absl::StatusOr<Inference> InferConv2d(Problem& problem) {
                                {"window", WindowElements(s)},
                                {"elements", largest},
                                {"groups", s.groups},
+                               {"channels_a_group", s.channels},
                                {"smallest", smallest},
                                {"image", image},
                                {"channels_last", s.channels_last ? 1 : 0, /*is_opt_in=*/true}}};

@@ -50,8 +50,7 @@ HWY_INLINE Vec<float> NormalCdf(Vec<float> x) {
   const Vec<float> bounded = AtLeast(log2_of_tail, -127);
   const Vec<float> shifted = hn::Add(bounded, Like(x, kRoundingShift));
   const Vec<float> rest = hn::Sub(bounded, hn::Sub(shifted, Like(x, kRoundingShift)));
-  // NOLINTNEXTLINE(modernize-use-std-numbers): the fit is better than the series.
-  const Vec<float> near_one =
+  const Vec<float> near_one =  // NOLINTNEXTLINE(modernize-use-std-numbers): it is a fit.
       Polynomial(rest, 0.00132647273, 0.00967151299, 0.0555073358, 0.240222424, 0.693147004, 1);
   const Vec<float> tail = hn::Mul(near_one, PowerOfTwo(shifted));
   return hn::IfThenElse(hn::Lt(x, Like(x, 0)), tail, hn::Sub(Like(x, 1), tail));

@@ -124,7 +124,8 @@ void MultiplyWoven(const FewRowProduct& p) {
 }
 
 WovenMath WovenTable(bool pairs) {
-  return {Weave, pairs ? MultiplyWoven<PairStep> : MultiplyWoven<FusedStep>};
+  if (pairs) return {Weave, MultiplyWoven<PairStep>};
+  return {Weave, MultiplyWoven<FusedStep>};
 }
 
 }  // namespace
