@@ -365,11 +365,27 @@ struct JobTally {
   static StaleRankings Invalidates(auto& /*f*/) { return {}; }
 };
 
+// How far the search of one problem among one list of variants has come.
+struct SearchRecord {
+  std::string device_class;
+  std::string problem;
+  uint64_t catalogue = 0;
+  int64_t spent_ns = 0;
+  // The largest limits under which it has ended. Both are 0 until it has.
+  int64_t trials = 0;
+  int64_t budget_ns = 0;
+
+  static constexpr RecordKind kKind{25, "search", 4, Indexing::kTable, /*evict_above=*/1'000'000};
+  static auto Key(auto& f) { return std::tie(f.device_class, f.problem, f.catalogue); }
+  static void Value(auto& io, auto& f) { io(f.spent_ns, f.trials, f.budget_ns); }
+  static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
+};
+
 // In any order.
 using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
                           StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick,
                           RetimeOrder, TunableLine, Usage, Verdicts, Incumbent, Acquittal,
-                          JobEpisode, JobRepick, JournalMark, MoeConfig, TuningCost, JobTally>;
+                          JobEpisode, JobRepick, JournalMark, MoeConfig, TuningCost, JobTally, SearchRecord>;
 
 // Calls `visit.operator()<Kind>()` for each record type.
 constexpr void ForEachRecordType(auto visit) {

@@ -236,6 +236,9 @@ class Op::State {
     external.request.set_device_uuid(HostCpu().uuid());
     external.request.set_context(declaration_.variants[0].revision + kCheckVersion);
     external.request.set_within_lease(lease_in_hand);
+    v1::SearchLimits* search = external.request.mutable_search();
+    if (options_.trials) search->set_trials(*options_.trials);
+    if (options_.budget_seconds) search->set_budget_seconds(*options_.budget_seconds);
     return external;
   }
 
@@ -280,6 +283,8 @@ absl::StatusOr<Op> Op::Create(Client client, std::string name, std::vector<OpVar
   }
   KJ_RETURN_IF_ERROR(OwnOpName(name).status());
   KJ_RETURN_IF_ERROR(Validate(Constraints{.requirements = {.max_error = options.max_error}}));
+  if (options.trials.value_or(1) < 1 || !(options.budget_seconds.value_or(1) > 0))
+    return Invalid("an op's trials and budget must be above 0");
   for (const OpVariant& variant : variants) {
     if (!variant.run || variant.revision.empty()) {
       return Invalid("the variant ", Quoted(variant.name), " needs a revision and a function");

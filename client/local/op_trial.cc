@@ -66,7 +66,8 @@ absl::Status OpTrial::Judge(const v1::Lease& lease, size_t output_bytes) {
   std::ranges::stable_sort(contenders, {}, [&lease](const Contender& contender) {
     return std::ranges::find(lease.entrants(), contender.variant->name) - lease.entrants().begin();
   });
-  return Time(contenders);
+  constexpr double kSeconds = 5;
+  return Time(contenders, lease.has_seconds_left() ? std::min(lease.seconds_left() / 8, kSeconds) : kSeconds);
 }
 
 absl::Status OpTrial::Announce(const OpVariant& variant) {
@@ -97,8 +98,8 @@ absl::StatusOr<Sample> OpTrial::TakeSample(Contender& contender) const {
       .contended = elapsed.contended};
 }
 
-absl::Status OpTrial::Time(std::vector<Contender>& contenders) {
-  const auto stop = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+absl::Status OpTrial::Time(std::vector<Contender>& contenders, double seconds) {
+  const auto stop = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
   Race race(contenders.size());
   while (const std::optional<size_t> next = race.Next()) {
     Contender& contender = contenders[*next];

@@ -44,7 +44,7 @@ class OpTrial {
   absl::Status Judge(const v1::Lease& lease, size_t output_bytes);
   // Renews the lease, naming the variant that is about to run.
   absl::Status Announce(const OpVariant& variant);
-  absl::Status Time(std::vector<Contender>& contenders);
+  absl::Status Time(std::vector<Contender>& contenders, double seconds);
   absl::StatusOr<Sample> TakeSample(Contender& contender) const;
   void Fail(const OpVariant& variant, Failure failure, absl::string_view reason);
 

@@ -136,8 +136,8 @@ absl::Status CheckIsText(absl::string_view start) {
 absl::Status ReadExport(std::istream& in,
                         absl::FunctionRef<absl::Status(const Record&, Change)> visit,
                         int64_t bytes) {
-  // The longest record is a declaration of 16,384 variants with names of 256 bytes.
-  constexpr size_t kLongestLine = 16 << 20;
+  // The longest record is a declaration of 100,000 variants with names of 256 bytes.
+  constexpr size_t kLongestLine = 40 << 20;
   ExportReader reader;
   std::string buffer(kLongestLine, '\0');
   int64_t number = 1;

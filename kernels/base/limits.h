@@ -10,7 +10,7 @@ inline constexpr size_t kMaxRank = 8;
 inline constexpr size_t kMaxOperands = 32;
 inline constexpr size_t kMaxAttributes = 32;
 inline constexpr size_t kMaxPlacements = 64;
-inline constexpr size_t kMaxVariantsPerOp = 16'384;
+inline constexpr size_t kMaxVariantsPerOp = 100'000;
 inline constexpr size_t kMaxProblemsPerCall = 10'000;
 inline constexpr size_t kMaxGraphNodes = 10'000;
 inline constexpr size_t kMaxGraphInputs = 30'000;
@@ -32,6 +32,8 @@ inline constexpr size_t kMaxReasonBytes = 4096;
 inline constexpr int kMaxThreads = 4096;
 inline constexpr int kMaxMessageBytes = 64 << 20;
 inline constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
+// An op with more variants is searched, for a client that can search.
+inline constexpr size_t kMaxTimedWhole = 64;
 // Low enough that the sizes of all of a problem's tensors add up without overflow.
 inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 56;
 

@@ -103,7 +103,8 @@ void AdmitAndPrice(const RankInput& input, const Site& site, RankEntries& entrie
     admitted.push_back(&entry);
     if (entry.evidence == Evidence::kMeasured) ++measured;
   }
-  if (measured < admitted.size() && site.shapes != nullptr) Predict(input, site, admitted);
+  const bool wants_predictions = measured < admitted.size() && (measured == 0 || !site.searched);
+  if (wants_predictions && site.shapes != nullptr) Predict(input, site, admitted);
   for (RankEntry* entry : admitted) {
     if (measured == 0) entry->untimed_pick = UntimedPickOf(*entry);
     entry->total_ns = TotalOf(input, *entry);
@@ -198,6 +199,17 @@ std::vector<Rejection> Rejections(const RankInput& input, const RankEntries& ent
   return rejected;
 }
 
+// They are too many to list, so it says how many there are.
+void SumUpUntried(const RankEntries& entries, RankOrder& order, std::string& decision) {
+  const auto is_tried = [](const RankEntry& entry) { return entry.timing != nullptr; };
+  const ptrdiff_t tried = std::ranges::count_if(entries, is_tried);
+  if (tried == 0) return;
+  absl::StrAppend(&decision, "; a search tried ", tried, " of its ", entries.size(), " variants");
+  order.erase(std::remove_if(order.begin() + 1, order.end(),
+                             [&](const RankEntry* entry) { return !is_tried(*entry); }),
+              order.end());
+}
+
 }  // namespace
 
 RankedList Rank(const RankInput& input) {
@@ -221,6 +233,8 @@ RankedList Rank(const RankInput& input) {
     return list;
   }
   if (input.detail == Detail::kExplained) list.decision = DescribeDecision(input, order);
+  if (input.detail == Detail::kExplained && input.sites[0].searched)
+    SumUpUntried(entries, order, list.decision);
   if (input.detail < Detail::kAll) Retain(order);
   list.candidates.reserve(order.size());
   for (const RankEntry* entry : order) list.candidates.push_back(ToCandidate(input, *entry));

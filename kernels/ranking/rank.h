@@ -32,6 +32,7 @@ struct Site {
   std::vector<const UntimedPick*> untimed_picks;
   std::vector<const Verdicts*> verdicts;  // Of an external problem, the newest first.
   const ImplId* incumbent = nullptr;
+  bool searched = false;  // What the search left untried is not predicted to beat what it found.
 };
 
 // The transfer rates of a device that may hold an operand.

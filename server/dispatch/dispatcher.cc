@@ -42,6 +42,11 @@ void AddRecords(const CheckedProblem& problem, const std::string& key, const Ind
   if (site.observations.empty() || problem.external())
     site.untimed_picks = index.UntimedPicks(device_class, key);
   if (problem.external()) site.verdicts = index.VerdictsOn(device_class, key);
+  if (problem.external()) {
+    const auto searches = index.table<SearchRecord>().From({device_class, key});
+    site.searched = !searches.empty() && searches.front().device_class == device_class &&
+                    searches.front().problem == key;
+  }
   site.incumbent = index.IncumbentOf(device_class, key);
 }
 

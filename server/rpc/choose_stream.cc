@@ -1,5 +1,8 @@
+#include <cmath>
 #include <ctime>
 
+#include "kernels/base/checked_math.h"
+#include "kernels/base/limits.h"
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
 #include "kernels/core/spelling.h"
@@ -28,6 +31,23 @@ absl::Status ReadEpisode(const v1::JobEpisode& message, Ask& ask) {
   return absl::OkStatus();
 }
 
+absl::Status ReadSearch(const v1::ChooseRequest& request, Ask& ask) {
+  const v1::SearchLimits& given = request.search();
+  if (given.has_trials() && given.trials() < 1)
+    return Invalid("the trials must be 1 or more, got ", given.trials());
+  if (given.has_budget_seconds() && !(given.budget_seconds() > 0))
+    return Invalid("the budget must be above 0 seconds, got ", given.budget_seconds());
+  ask.search = SearchLimits{.trials = given.trials(),
+                            .budget_ns = SaturatingRound(std::ceil(given.budget_seconds() * 1e9)),
+                            .parallel_compiles = given.parallel_compiles()};
+  for (const v1::Variant& variant : request.declaration().variants()) {
+    if (variant.parameters().size() > kMaxReasonBytes)
+      return Invalid("a variant's parameters are above the limit of ", kMaxReasonBytes, " bytes");
+    if (!variant.parameters().empty()) ask.parameters[variant.name()] = variant.parameters();
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   if (!ask.problem.external()) {
     return Invalid(ask.problem.op(), " is built in; an external op's name has a dot");
@@ -53,6 +73,7 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
   ask.in_graph = request.in_graph();
   if (request.has_least_confidence()) ask.least_confidence = request.least_confidence();
   if (!(ask.least_confidence >= 0)) return Invalid("the least confidence must be 0 or more");
+  if (request.has_search()) KJ_RETURN_IF_ERROR(ReadSearch(request, ask));
   ask.handed_on = request.handed_on();
   ask.is_repeat = request.is_repeat();
   ask.within_lease = request.within_lease();
@@ -104,6 +125,9 @@ class ChooseStream final : public EventStream<v1::ChooseEvent, ChooseStream>, pu
     lease->mutable_witnesses()->Add(order.witnesses.begin(), order.witnesses.end());
     lease->set_check_only(order.check_only);
     lease->set_retake(order.retake);
+    lease->set_is_batch(order.is_batch);
+    if (order.seconds_left) lease->set_seconds_left(*order.seconds_left);
+    lease->set_after_loss(order.after_loss);
     Send(std::move(event));
   }
 

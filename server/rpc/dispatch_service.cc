@@ -144,7 +144,7 @@ class DispatchService final
   Unary* RenewLease(Context* context, const v1::RenewLeaseRequest* in,
                     v1::RenewLeaseResponse* /*out*/) override {
     return reception_.Start(context, Reception::CallOf(*in), [&](const Finish& finish) {
-      daemon_.coordinator().RenewLease(in->fence(), in->variant(), finish);
+      daemon_.coordinator().RenewLease(in->fence(), in->variant(), in->compiles_several(), finish);
     });
   }
   Unary* EndLease(Context* context, const v1::EndLeaseRequest* in,

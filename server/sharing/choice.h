@@ -30,6 +30,8 @@ struct Ask {
 
   std::string in_graph;
   double least_confidence = kLeastConfidence;
+  std::optional<SearchLimits> search;
+  absl::flat_hash_map<std::string, std::string> parameters;  // By variant, where they are given.
   std::string agreed;
   std::optional<JobEpisode> episode;
   uint64_t outlived_lease = 0;

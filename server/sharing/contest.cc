@@ -7,49 +7,13 @@
 #include "kernels/base/limits.h"
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
-#include "kernels/ranking/combine.h"
 #include "server/dispatch/placements.h"
 #include "server/records/findings.h"
 #include "server/sharing/lease_results.h"
+#include "server/sharing/variant_records.h"
 
 namespace kjudge {
 namespace {
-
-// What the store knows of one variant on one problem, for a caller in one context.
-struct VariantRecord {
-  VariantRecord(const KernelInfo& variant, const CombinedTimings& timings,
-                const Standings& standings, const Verdicts& verdicts)
-      : name(&variant.name),
-        timing(FindTiming(timings, variant.id)),
-        timed(timing != nullptr && timing->timed),
-        banned(standings.IsBanned(variant.id.op, variant.name)),
-        unusable(timed ? nullptr : standings.AnyQuarantineOf(variant.id)) {
-    const VariantVerdict* verdict = verdicts.On(variant.id);
-    judged = verdict != nullptr || verdicts.context == 0;
-    if (verdict != nullptr && verdict->ruling == Ruling::kFailed) unusable = &verdict->reason;
-    if (timing == nullptr || !timing->failed) return;
-    for (const Observation& observation : timing->observations) {
-      const Measurement& value = observation.value;
-      if (value.failure == Failure::kNone) continue;
-      if (!judged && IsVerdict(value)) {
-        timed = false;  // It failed in another context, and gets a fresh trial in this one.
-        continue;
-      }
-      unusable = &value.reason;
-      wrong = value.failure == Failure::kWrong;
-    }
-  }
-
-  bool WantsRetake() const { return timed && timing->contended && timing->retakes < kMaxRetakes; }
-
-  const std::string* name;
-  const CombinedTiming* timing;
-  bool timed;
-  bool banned;
-  const std::string* unusable;  // Why.
-  bool judged = false;
-  bool wrong = false;
-};
 
 // In place of tuning a problem on which nothing has been tried, where a prediction allows.
 std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index& index,
@@ -89,11 +53,12 @@ void PutLikeliestFirst(const RankedList& ranked, std::vector<std::string>& entra
   });
 }
 
-std::vector<std::string> WitnessesAmong(const RankedList& ranked) {
+std::vector<std::string> WitnessesAmong(const RankedList& ranked, bool only_if_timed) {
   constexpr size_t kMostWitnesses = 6;
   std::vector<std::string> names;
-  for (const Candidate& candidate : ranked.candidates | std::views::take(kMostWitnesses))
-    names.push_back(candidate.name);
+  for (const Candidate& candidate : ranked.candidates | std::views::take(kMostWitnesses)) {
+    if (!only_if_timed || candidate.evidence == Evidence::kMeasured) names.push_back(candidate.name);
+  }
   return names;
 }
 
@@ -134,7 +99,35 @@ LeaseOrder TuningOrder(const std::vector<VariantRecord>& records, const VariantR
   return order.entrants.empty() ? LeaseOrder{} : order;
 }
 
+bool WantsSearch(const Contest& contest, const Index& index,
+                 const std::vector<VariantRecord>& records) {
+  const SearchRecord* record = index.table<SearchRecord>().Find(
+      {contest.catalogue->class_name(), contest.problem, contest.catalogue->id()});
+  return record == nullptr || std::ranges::none_of(records, &VariantRecord::HasTime) ||
+         contest.search->GoesBeyond(*record);
+}
+
+// After a search, only these are still of concern: the reference, the leader, and its near rivals.
+std::vector<VariantRecord> FrontRunners(const Contest& contest, const RankedList& ranked,
+                                        const std::vector<VariantRecord>& records) {
+  constexpr size_t kMost = 4;
+  const KernelInfo* first = contest.catalogue->kernels().data();
+  std::vector<VariantRecord> few;
+  if (!contest.any_reference) few.push_back(records[0]);
+  for (const Candidate& candidate : ranked.candidates | std::views::take(kMost)) {
+    const ptrdiff_t place = contest.by_name.at(candidate.name) - first;
+    const bool counts = records[place].timed || &candidate == ranked.candidates.data();
+    if (counts && (place > 0 || contest.any_reference)) few.push_back(records[place]);
+  }
+  if (contest.any_reference) std::ranges::stable_partition(few, &VariantRecord::timed);
+  return few;
+}
+
 }  // namespace
+
+std::string Contest::HelpersKey(const std::string& device_uuid) const {
+  return absl::StrCat(Key(Errand::kFillGaps), " on ", device_uuid);
+}
 
 std::string Contest::Key(Errand errand) const {
   // Ranks that only check their job's pick need not wait for each other.
@@ -149,18 +142,25 @@ absl::StatusOr<const KernelInfo*> Contest::Variant(const std::string& name) cons
 
 absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& ranked,
                                          Errand errand) const {
-  const CombinedTimings timings = Combine(index.Observations(catalogue->class_name(), problem));
+  const VariantRecords known(*this, index);
   const Verdicts verdicts = OwnVerdicts(*this, index);
-  std::vector<VariantRecord> records;
-  records.reserve(catalogue->kernels().size());
-  for (const KernelInfo& variant : catalogue->kernels())
-    records.emplace_back(variant, timings, index.standings(), verdicts);
+  const bool is_searched = search && search->AppliesTo(known.all().size());
+  const bool has_times = std::ranges::any_of(known.all(), &VariantRecord::HasTime);
+  const std::vector<VariantRecord> records =
+      is_searched && has_times ? FrontRunners(*this, ranked, known.all()) : known.all();
   const auto reference = std::ranges::find(records, nullptr, &VariantRecord::unusable);
   if (reference == records.end()) return LeaseOrder{};
   LeaseOrder order;
   if (errand != Errand::kCheckPick) {
-    std::optional<LeaseOrder> check = CheckOfPrediction(*this, index, records, ranked);
-    order = check ? *std::move(check) : TuningOrder(records, *reference, /*retake=*/false);
+    if (std::optional<LeaseOrder> check = CheckOfPrediction(*this, index, known.all(), ranked)) {
+      order = *std::move(check);
+    } else if (is_searched && errand != Errand::kTryReplacement &&
+               WantsSearch(*this, index, known.all())) {
+      order = {.entrants = {ranked.candidates.at(0).name}, .starts_search = true};
+    } else {
+      order = TuningOrder(is_searched && !has_times ? FrontRunners(*this, ranked, records) : records,
+                          *reference, /*retake=*/false);
+    }
   }
   // A job's pick that was never tried is a default that it took for want of time.
   const Candidate& leader = ranked.candidates.at(0);
@@ -173,8 +173,8 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
     order.incumbent = leader.impl_id;
   }
   PutLikeliestFirst(ranked, order.entrants);
-  if (any_reference) order.witnesses = WitnessesAmong(ranked);
-  if (any_reference && !order.check_only) ReopenVote(records, order);
+  if (any_reference) order.witnesses = WitnessesAmong(ranked, is_searched && has_times);
+  if (any_reference && !order.check_only && !is_searched) ReopenVote(records, order);
   const std::string* passed_over = records[0].unusable;
   if (order.empty() || passed_over == nullptr || any_reference) return order;
   if (order.retake) return LeaseOrder{};

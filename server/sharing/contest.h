@@ -7,6 +7,7 @@
 #include "judge_store/index.h"
 #include "kernels/core/ranked_list.h"
 #include "server/dispatch/worth_tuning.h"
+#include "server/sharing/search_limits.h"
 
 namespace kjudge {
 
@@ -21,6 +22,11 @@ struct LeaseOrder {
   std::vector<std::string> witnesses;
   bool check_only = false;
   bool retake = false;
+  bool is_batch = false;
+  std::optional<double> seconds_left;
+  bool after_loss = false;
+  bool starts_search = false;  // It is for no client, and its one entrant is to be tried first.
+  bool is_opening = false;     // A batch before any variant has run well.
   std::optional<ImplId> incumbent;  // The winner before a retake.
 
   bool empty() const { return entrants.empty() && rechecks.empty(); }
@@ -42,10 +48,13 @@ struct Contest {
   bool any_reference = false;
   uint64_t context = 0;  // The caller's: see Verdicts.
   double least_confidence = kLeastConfidence;
+  std::optional<SearchLimits> search;
   absl::flat_hash_map<absl::string_view, const KernelInfo*> by_name;  // Into the catalogue.
 
   // Equal for callers that share one lease.
   std::string Key(Errand errand) const;
+  // For one who takes batches of a search that another leads.
+  std::string HelpersKey(const std::string& device_uuid) const;
   // INVALID_ARGUMENT if there is no such variant.
   absl::StatusOr<const KernelInfo*> Variant(const std::string& name) const;
 

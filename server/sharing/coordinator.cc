@@ -15,14 +15,16 @@ Coordinator::Coordinator(const Parts& parts)
     : parts_(parts),
       jobs_(parts.ledger, parts.job_time_to_live),
       meter_(parts.ledger),
-      leases_(parts.ledger, clerk_, parts.lease_timeout),
+      leases_(parts.ledger, clerk_, planner_, parts.lease_timeout),
       clerk_(loop_, [this] { return jobs_.SweepIfDue(); }),
+      planner_(loop_, [] { return Clock::time_point::max(); }),
       loop_([this] { return OnTimer(); }) {}
 
-// Each thread posts to the other, so both are stopped before either is destroyed.
+// The threads post to each other, so all are stopped before any is destroyed.
 Coordinator::~Coordinator() {
   Stop();
   loop_.Finish();
+  planner_.Finish();
   clerk_.Finish();
 }
 
@@ -126,10 +128,10 @@ void Coordinator::Stop() {
   });
 }
 
-void Coordinator::RenewLease(uint64_t fence, std::string variant, const Done& done) {
-  auto renew = [this, fence, variant = std::move(variant), done] {
+void Coordinator::RenewLease(uint64_t fence, std::string variant, bool compiles_several, const Done& done) {
+  auto renew = [this, fence, variant = std::move(variant), compiles_several, done] {
     const absl::StatusOr<LeaseWait*> holder = LeaseWait::Holding(leases_, fence);
-    return holder.ok() ? (*holder)->Renew(variant, done) : holder.status();
+    return holder.ok() ? (*holder)->Renew(variant, compiles_several, done) : holder.status();
   };
   Request(std::move(renew), done);
 }
@@ -179,7 +181,7 @@ Coordinator::Clock::time_point Coordinator::OnTimer() {
     if (std::exchange(reviewed_generation_, generation) != generation) TellAll(&Wait::OnLeaseEnded);
     next_look_ = Clock::now() + kLookPeriod;
   }
-  while (leases_.TakeEnded()) TellAll(&Wait::OnLeaseEnded);
+  while (leases_.TakeNews()) TellAll(&Wait::OnLeaseEnded);
   return leases_.WaitsOnOtherDaemons() ? std::min(next_review_, next_look_) : next_review_;
 }
 

@@ -38,7 +38,7 @@ class Coordinator final : private Wait::Host {
   void Choose(Ask ask, const std::shared_ptr<Chooser>& chooser);
   // The chooser's call is over. If it held a lease, that is lost.
   void Leave(std::shared_ptr<Chooser> chooser);
-  void RenewLease(uint64_t fence, std::string variant, const Done& done);
+  void RenewLease(uint64_t fence, std::string variant, bool compiles_several, const Done& done);
   // `done` gets the reason why the results are only in memory, which is empty if they are stored.
   void EndLease(uint64_t fence, std::vector<VariantResult> results,
                 const std::function<void(const absl::StatusOr<std::string>&)>& done);
@@ -85,6 +85,7 @@ class Coordinator final : private Wait::Host {
   Clock::time_point next_look_;
 
   Clerk clerk_;
+  Clerk planner_;
   TaskLoop loop_;
 };
 

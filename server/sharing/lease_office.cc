@@ -1,10 +1,13 @@
 #include "server/sharing/lease_office.h"
 
+#include <ranges>
+
 namespace kjudge {
 
-LeaseOffice::LeaseOffice(Ledger& ledger, Clerk& clerk, std::chrono::milliseconds term)
+LeaseOffice::LeaseOffice(Ledger& ledger, Clerk& clerk, Clerk& planner, std::chrono::milliseconds term)
     : ledger_(ledger),
       clerk_(clerk),
+      planner_(planner),
       term_(term),
       // From the clock, so that a restarted daemon's fences are above its earlier ones.
       table_(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
@@ -20,12 +23,32 @@ void LeaseOffice::Release(uint64_t fence) {
   if (holders_.erase(fence) == 0) return;
   table_.Release(fence);
   clerk_.Post([this, fence] { records_.Release(fence); });
-  ended_ = true;
+  has_news_ = true;
 }
 
 LeaseWait* LeaseOffice::HolderOf(uint64_t fence) const {
   const auto found = holders_.find(fence);
   return found == holders_.end() ? nullptr : found->second;
+}
+
+std::vector<LeaseWait*> LeaseOffice::holders() const {
+  const auto waits = std::views::values(holders_);
+  return {waits.begin(), waits.end()};
+}
+
+std::shared_ptr<Search> LeaseOffice::SearchOf(const std::string& contest) const {
+  const auto found = searches_.find(contest);
+  std::shared_ptr<Search> search = found == searches_.end() ? nullptr : found->second.lock();
+  return search != nullptr && !search->is_over() ? search : nullptr;
+}
+
+std::shared_ptr<Search> LeaseOffice::JoinSearch(const std::string& contest, const AskerPtr& asker,
+                                                const std::string& first_variant) {
+  if (std::shared_ptr<Search> running = SearchOf(contest)) return running;
+  std::erase_if(searches_, [](const auto& entry) { return entry.second.expired(); });
+  auto search = std::make_shared<Search>(asker, first_variant, ledger_);
+  searches_[contest] = search;
+  return search;
 }
 
 void LeaseOffice::NoteElsewhere(const std::string& contest, bool leased) {

@@ -6,6 +6,7 @@
 #include "server/sharing/clerk.h"
 #include "server/sharing/lease_records.h"
 #include "server/sharing/lease_table.h"
+#include "server/sharing/search.h"
 
 namespace kjudge {
 
@@ -15,7 +16,7 @@ class LeaseWait;
 // Only the coordinator's thread may use it.
 class LeaseOffice {
  public:
-  LeaseOffice(Ledger& ledger, Clerk& clerk, std::chrono::milliseconds term);
+  LeaseOffice(Ledger& ledger, Clerk& clerk, Clerk& planner, std::chrono::milliseconds term);
 
   // Returns a fence. Others are kept off from now on, while the store is still to be asked.
   uint64_t Reserve(const LeaseTable::Claim& claim, LeaseWait& holder);
@@ -23,8 +24,15 @@ class LeaseOffice {
   void Release(uint64_t fence);
   // Null if there is none.
   LeaseWait* HolderOf(uint64_t fence) const;
-  // Whether a lease has ended since the last call.
-  bool TakeEnded() { return std::exchange(ended_, false); }
+  // Whether a lease has ended, or a search has moved on, since the last call.
+  bool TakeNews() { return std::exchange(has_news_, false); }
+  void NoteNews() { has_news_ = true; }
+
+  // A search lasts while someone takes part in it. Null if there is none.
+  std::shared_ptr<Search> SearchOf(const std::string& contest) const;
+  std::shared_ptr<Search> JoinSearch(const std::string& contest, const AskerPtr& asker,
+                                     const std::string& first_variant);
+  std::vector<LeaseWait*> holders() const;
 
   void NoteElsewhere(const std::string& contest, bool leased);
   // Whether another daemon had it so lately that the store need not be asked.
@@ -35,6 +43,8 @@ class LeaseOffice {
   LeaseTable& table() { return table_; }
   const Ledger& ledger() const { return ledger_; }
   Clerk& clerk() { return clerk_; }
+  // The thread that chooses batches. Searches belong to it.
+  Clerk& planner() { return planner_; }
   // For work that is given to the clerk.
   LeaseRecords& records() { return records_; }
   std::chrono::milliseconds term() const { return term_; }
@@ -43,15 +53,17 @@ class LeaseOffice {
  private:
   using Clock = std::chrono::steady_clock;
 
-  const Ledger& ledger_;
+  Ledger& ledger_;
   Clerk& clerk_;
+  Clerk& planner_;
   std::chrono::milliseconds term_;
   LeaseTable table_;
   LeaseRecords records_;
   std::map<uint64_t, LeaseWait*> holders_;
   // When each contest was last found leased by another daemon.
   std::map<std::string, Clock::time_point> elsewhere_;
-  bool ended_ = false;
+  std::map<std::string, std::weak_ptr<Search>> searches_;  // By contest.
+  bool has_news_ = false;
 };
 
 }  // namespace kjudge

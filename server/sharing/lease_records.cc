@@ -48,6 +48,8 @@ absl::StatusOr<std::string> LeaseRecords::Report(uint64_t fence, const LeaseOrde
     reported.push_back(variant);
     timed |= result.found.samples > 0;
   }
+  // Until some variant has run, the fault may be the call's.
+  if (order.is_opening && !timed) return std::string();
   KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, ResultChanges(contest, ledger_.Read().index,
                                                                  order, host, std::move(results)));
   if (timed) changes.push_back({CostOf(held)});
@@ -55,7 +57,7 @@ absl::StatusOr<std::string> LeaseRecords::Report(uint64_t fence, const LeaseOrde
   for (const KernelInfo* variant : reported) losses_.Forget(variant->id);
   // Held in memory if need be, or every rank would tune in turn.
   const absl::Status stored = ledger_.WriteOrHold(std::move(changes));
-  if (timed) {
+  if (timed && (!order.is_batch || order.is_opening)) {
     ++runs_;
     LogInfo(absl::StrCat("a client on ", host, " tuned ", contest.problem));
   }
@@ -92,6 +94,10 @@ void LeaseRecords::Forgive(const Choice& choice) {
   const Contest& contest = *choice.contest();
   for (const Errand errand : {Errand::kFillGaps, Errand::kCheckPick})
     StoreLease::Release(ledger_, contest.Key(errand), choice.ask().outlived_store_fence);
+  if (contest.search) {
+    StoreLease::Release(ledger_, contest.HelpersKey(choice.ask().device_uuid),
+                        choice.ask().outlived_store_fence);
+  }
   for (const std::string& name : choice.ask().outlived_variants) {
     const absl::StatusOr<const KernelInfo*> variant = contest.Variant(name);
     if (!variant.ok()) continue;

@@ -48,11 +48,7 @@ class LeaseReport {
     SortFindings();
     MergeVerdicts();
     EraseOutdated();
-    for (const KernelInfo& variant : contest_.catalogue->kernels()) {
-      LostLease loss{witness_.device_class, contest_.problem, variant.id};
-      if (index_.sharing().lost_leases().contains(loss))
-        changes_.push_back({std::move(loss), /*erase=*/true});
-    }
+    ForgetLosses();
     // If the reference failed, the check showed nothing.
     if (checked_ && !any_failed_) {
       changes_.push_back({*std::move(checked_)});
@@ -76,6 +72,17 @@ class LeaseReport {
     const uint64_t reference = contest_.catalogue->kernels()[0].id.kernel_revision_hash;
     checked_ = {witness_.device_class, contest_.problem, variant.id, reference, witness_.host};
     return absl::OkStatus();
+  }
+
+  // A batch says nothing of the variants of other batches.
+  void ForgetLosses() {
+    if (!index_.sharing().HasLostLeaseOn(witness_.device_class, contest_.problem)) return;
+    for (const KernelInfo& variant : contest_.catalogue->kernels()) {
+      if (order_.is_batch && !reported_.contains(&variant)) continue;
+      LostLease loss{witness_.device_class, contest_.problem, variant.id};
+      if (index_.sharing().lost_leases().contains(loss))
+        changes_.push_back({std::move(loss), /*erase=*/true});
+    }
   }
 
   bool IsDeclared(const ImplId& kernel) {

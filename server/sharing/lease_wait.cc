@@ -6,13 +6,10 @@
 #include "kernels/base/status.h"
 
 namespace kjudge {
-namespace {
 
-absl::Status LapsedError() {
+absl::Status LeaseWait::LapsedError() {
   return absl::AbortedError("the lease lapsed, and another caller has taken over");
 }
-
-}  // namespace
 
 LeaseWait::LeaseWait(AskerPtr asker, Host& host, LeaseOffice& office)
     : Wait(std::move(asker), host),
@@ -23,11 +20,12 @@ LeaseWait::LeaseWait(AskerPtr asker, Host& host, LeaseOffice& office)
 absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
   const bool must_try_replacement = standing.replacement && !standing.replacement->cleared();
   const bool is_cleared = standing.answer.list.candidates[0].cleared() && !must_try_replacement;
-  const bool has_good_pick = standing.decided && (!can_tune_ || is_cleared);
+  const bool is_settled = standing.decided && !TimesAfterAll(standing);
+  const bool has_good_pick = is_settled && (!can_tune_ || is_cleared);
   if (has_good_pick || !IsInTime()) return Next::kPick;
   // Only a newcomer retakes: those that waited for a timing are what disturbed it.
   errand_ = state_ == State::kArrived && can_tune_ ? Errand::kRetakeAsWell : Errand::kFillGaps;
-  if (standing.decided)
+  if (is_settled)
     errand_ = must_try_replacement ? Errand::kTryReplacement : Errand::kCheckPick;
   claim_.contest = contest().Key(errand_);
   state_ = State::kWaiting;
@@ -41,19 +39,27 @@ absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
   KJ_ASSIGN_OR_RETURN(const LeaseOrder order, Plan(standing));
   if (order.empty()) return Next::kPick;
   if (const uint64_t fence = LeaseInTheWay(); fence != 0) {
+    if (OfferHelp()) return Next::kAwaitReply;
     const LeaseWait* ahead = office_.HolderOf(fence);
     return ahead != nullptr && ahead->IsStuckAcquiring() ? Next::kReviewSilently
                                                          : Next::kReviewLater;
   }
   if (office_.WasJustElsewhere(claim_.contest)) return Next::kReviewLater;
-  Acquire();
+  Acquire(claim_);
   return Next::kAwaitReply;
+}
+
+bool LeaseWait::TimesAfterAll(const Standing& standing) const {
+  return can_tune_ && contest().least_confidence > 1 && !standing.replacement &&
+         standing.answer.list.candidates[0].evidence == Evidence::kPredicted;
 }
 
 absl::StatusOr<LeaseOrder> LeaseWait::Plan(const Standing& standing) const {
   const Ledger::View view = office_.ledger().Read();
-  if (errand_ != Errand::kTryReplacement)
-    return contest().Plan(view.index, standing.answer.list, errand_);
+  if (errand_ != Errand::kTryReplacement) {
+    absl::StatusOr<LeaseOrder> order = contest().Plan(view.index, standing.answer.list, errand_);
+    return order.ok() && order->starts_search && has_led_search_ ? LeaseOrder{} : std::move(order);
+  }
   if (!standing.replacement) return LeaseOrder{};
   RankedList after = standing.answer.list;
   const auto next =
@@ -88,14 +94,16 @@ bool LeaseWait::IsStuckAcquiring() const {
 }
 
 void LeaseWait::OnLeaseEnded() {
-  if (office_.table().HolderOf(claim_.contest) == 0) Review();
+  tenure_.missed_news = true;
+  const bool is_searched = office_.SearchOf(claim_.contest) != nullptr;
+  if (is_searched || office_.table().HolderOf(claim_.contest) == 0) Review();
 }
 
-void LeaseWait::Acquire() {
+void LeaseWait::Acquire(const LeaseTable::Claim& claim) {
   state_ = State::kAcquiring;
-  tenure_ = {.fence = office_.Reserve(claim_, *this), .reserved = Clock::now()};
+  tenure_ = {.fence = office_.Reserve(claim, *this), .claim = claim.contest, .reserved = Clock::now()};
   office_.clerk().Do(
-      [&records = office_.records(), fence = tenure_.fence, key = claim_.contest,
+      [&records = office_.records(), fence = tenure_.fence, key = claim.contest,
        holder = asker()] { return records.Acquire(fence, key, holder); },
       [self = Share(this)](LeaseRecords::Acquired acquired) { self->OnAcquired(acquired); });
 }
@@ -103,34 +111,44 @@ void LeaseWait::Acquire() {
 void LeaseWait::OnAcquired(LeaseRecords::Acquired acquired) {
   if (state_ != State::kAcquiring) return;
   const bool elsewhere = acquired.turn == LeaseRecords::Turn::kAnotherDaemons;
-  office_.NoteElsewhere(claim_.contest, elsewhere);
+  office_.NoteElsewhere(tenure_.claim, elsewhere);
   if (elsewhere) {
     StepDown();
+    return;
+  }
+  tenure_.acquired = acquired;
+  if (tenure_.search != nullptr) {
+    AskForBatch();
     return;
   }
   // The last holder's results, and a pick that it stored, have only now been read.
   absl::StatusOr<Standing> standing = choice().Consider();
   absl::StatusOr<LeaseOrder> order = standing.ok() ? Plan(*standing) : standing.status();
   const bool was_undecided = errand_ == Errand::kFillGaps || errand_ == Errand::kRetakeAsWell;
-  if (standing.ok() && standing->decided && was_undecided) {
+  if (standing.ok() && standing->decided && was_undecided && !TimesAfterAll(*standing)) {
     StepDown();
   } else if (!order.ok()) {
     End(order.status());
   } else if (order->empty() || !can_tune_) {
     End(std::move(standing));
+  } else if (order->starts_search) {
+    tenure_.search = office_.JoinSearch(claim_.contest, asker(), order->entrants[0]);
+    AskForBatch();
   } else {
-    order->store_fence = acquired.store_fence;
-    Grant(*std::move(order), acquired.turn == LeaseRecords::Turn::kOursAfterALoss);
+    Grant(*std::move(order));
   }
 }
 
-void LeaseWait::Grant(LeaseOrder order, bool after_loss) {
+void LeaseWait::Grant(LeaseOrder order) {
   // A lease may have been lost only because the work is slow, so its successor gets longer.
   constexpr int kTermsAfterALoss = 10;
+  const bool after_loss = tenure_.acquired.turn == LeaseRecords::Turn::kOursAfterALoss;
   state_ = State::kHolding;
   TurnTo(Effort::Activity::kTuning);
   tenure_.order = std::move(order);
   tenure_.order.fence = tenure_.fence;
+  tenure_.order.store_fence = tenure_.acquired.store_fence;
+  tenure_.order.after_loss |= after_loss;
   tenure_.term = office_.term() * (after_loss ? kTermsAfterALoss : 1);
   office_.table().SetTerm(tenure_.fence, tenure_.term);
   office_.table().Renew(tenure_.fence, Clock::now());
@@ -167,9 +185,10 @@ void LeaseWait::SetTuningWithinOuter(bool tuning) {
   if (LeaseWait* outer = office_.HolderOf(claim_.within)) outer->tenure_.tuning_within = tuning;
 }
 
-absl::Status LeaseWait::Renew(const std::string& variant, const Done& done) {
+absl::Status LeaseWait::Renew(const std::string& variant, bool compiles_several, const Done& done) {
   KJ_ASSIGN_OR_RETURN(tenure_.running, variant.empty() ? nullptr : contest().Variant(variant));
   tenure_.tuning_within = false;
+  tenure_.compiles_several = compiles_several;
   ++tenure_.renewals_in_store;
   office_.table().Renew(tenure_.fence, Clock::now());
   office_.clerk().Do(Renewal(), [self = Share(this), fence = tenure_.fence, done](bool kept) {
@@ -215,6 +234,8 @@ void LeaseWait::OnReported(const absl::Status& stored, bool gives_up, bool tunes
     state_ = State::kHolding;  // The results were refused, and it may send others.
   } else if (gives_up) {
     End(absl::AbortedError("the lease was given up"));
+  } else if (tenure_.search != nullptr) {
+    AskForBatch();
   } else {
     can_tune_ = tunes_again;
     StepDown();
@@ -222,7 +243,8 @@ void LeaseWait::OnReported(const absl::Status& stored, bool gives_up, bool tunes
 }
 
 void LeaseWait::OnCallerGone() {
-  if (state_ == State::kHolding) Lose(Failure::kCrash);
+  // Then no variant is a suspect, but the next holder has to find one.
+  if (state_ == State::kHolding) Lose(tenure_.compiles_several ? Failure::kHang : Failure::kCrash);
   Wait::OnCallerGone();
 }
 
@@ -235,21 +257,31 @@ void LeaseWait::Lose(Failure how) {
   std::chrono::milliseconds rest{0};
   if (suspect != nullptr && how == Failure::kCrash) {
     rest = std::min(kRestAfterACrash, office_.term());
-    office_.table().Rest(claim_, Clock::now(), rest);
+    office_.table().Rest({tenure_.claim, claim_.device}, Clock::now(), rest);
   }
   office_.clerk().Post([=, &records = office_.records(), fence = tenure_.fence] {
     records.Lose(fence, suspect, how, rest);
   });
 }
 
+void LeaseWait::Release() {
+  Tenure ended = std::exchange(tenure_, {});
+  if (ended.search != nullptr) {
+    // The search may end with it, which for a large one takes a while.
+    office_.planner().Post(
+        [search = std::move(ended.search), fence = ended.fence] { search->Leave(fence); });
+  }
+  office_.Release(ended.fence);
+}
+
 void LeaseWait::StepDown() {
-  office_.Release(std::exchange(tenure_, {}).fence);
+  Release();
   state_ = State::kWaiting;
   Review();
 }
 
 bool LeaseWait::Close() {
-  office_.Release(std::exchange(tenure_, {}).fence);
+  Release();
   return std::exchange(state_, State::kOver) != State::kOver;
 }
 

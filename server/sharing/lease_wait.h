@@ -22,7 +22,7 @@ class LeaseWait final : public Wait {
   // The holder of that lease, if it may renew or end it. Otherwise ABORTED.
   static absl::StatusOr<LeaseWait*> Holding(const LeaseOffice& office, uint64_t fence);
   // Each calls `done` once the store has been told, unless it returns an error.
-  absl::Status Renew(const std::string& variant, const Done& done);
+  absl::Status Renew(const std::string& variant, bool compiles_several, const Done& done);
   void Report(std::vector<VariantResult> results, const Reported& done);
 
   void OnLeaseEnded() override;
@@ -35,23 +35,29 @@ class LeaseWait final : public Wait {
     kAcquiring,  // Both are reserved here, and the store is being asked.
     kHolding,    // The client is tuning.
     kReporting,  // Its results are being stored.
+    kPlanning,   // Its next batch of a search is being chosen.
+    kParked,     // It leads a search, whose remaining batches are with others.
     kOver,
   };
 
   bool IsReviewable() const override {
-    return state_ == State::kArrived || state_ == State::kWaiting;
+    return state_ == State::kArrived || state_ == State::kWaiting || state_ == State::kParked;
   }
+  std::optional<Next> AdvanceUnranked() override;
   absl::StatusOr<Next> Advance(const Standing& standing) override;
   bool Close() override;
 
+  static absl::Status LapsedError();
   const Contest& contest() const { return *choice().contest(); }
   absl::StatusOr<LeaseOrder> Plan(const Standing& standing) const;
   // A fence, or 0 for none. A lapsed lease is taken from its holder, or else its device is.
   uint64_t LeaseInTheWay();
   bool IsStuckAcquiring() const;
-  void Acquire();
+  // Its job's pick was only predicted, and it asks for timings, which serve the next epoch.
+  bool TimesAfterAll(const Standing& standing) const;
+  void Acquire(const LeaseTable::Claim& claim);
   void OnAcquired(LeaseRecords::Acquired acquired);
-  void Grant(LeaseOrder order, bool after_loss);
+  void Grant(LeaseOrder order);
   // Work for the clerk: renews this lease and those that it is within, and returns whether this one
   // is still ours.
   std::function<bool()> Renewal() const;
@@ -60,17 +66,32 @@ class LeaseWait final : public Wait {
   void Lose(Failure how);
   // Gives the lease back, and waits as any other does.
   void StepDown();
+  void Release();
+
+  // Its part in a search, which is in lease_wait_search.cc.
+  bool Leads() const { return tenure_.claim == claim_.contest; }
+  // Asks for a lease of its own, if another leads a search that has batches to spare.
+  bool OfferHelp();
+  void AskForBatch();
+  void OnTurn(Search::Turn turn);
+  void DropLapsedHelpers();
 
   LeaseOffice& office_;
   State state_ = State::kArrived;
   LeaseTable::Claim claim_;
   bool can_tune_;
+  bool has_led_search_ = false;
   Errand errand_ = Errand::kRetakeAsWell;
 
-  // From kAcquiring to kReporting.
+  // From kAcquiring to kParked.
   struct Tenure {
     uint64_t fence = 0;
+    std::string claim;  // Its contest's key, or a helper's.
     Clock::time_point reserved;
+    std::shared_ptr<Search> search;
+    LeaseRecords::Acquired acquired;
+    bool missed_news = false;  // While its batch was being chosen.
+    bool compiles_several = false;
     LeaseOrder order;
     std::chrono::milliseconds term{0};
     const KernelInfo* running = nullptr;  // The variant that the client named last.

@@ -5,8 +5,11 @@
 namespace kjudge {
 
 void Wait::Review() {
-  constexpr std::chrono::seconds kHeartbeat{1};
   if (!IsReviewable() || asker_->chooser->abandoned()) return;
+  if (const std::optional<Next> next = AdvanceUnranked()) {
+    if (*next != Next::kAwaitReply) Pause(*next);
+    return;
+  }
   absl::StatusOr<Standing> standing = choice().Consider();
   const absl::StatusOr<Next> next = standing.ok() ? Advance(*standing) : standing.status();
   if (!next.ok()) {
@@ -14,14 +17,19 @@ void Wait::Review() {
   } else if (*next == Next::kPick) {
     End(std::move(standing));
   } else if (*next != Next::kAwaitReply) {
-    TurnTo(Effort::Activity::kWaiting);
-    if (const Clock::time_point now = Clock::now(); now >= next_review_) {
-      if (*next == Next::kReviewLater) asker_->chooser->OnWaiting();
-      next_review_ = now + kHeartbeat;
-      if (now < asker_->deadline) next_review_ = std::min(next_review_, asker_->deadline);
-    }
-    host_.WakeBy(next_review_);
+    Pause(*next);
   }
+}
+
+void Wait::Pause(Next how) {
+  constexpr std::chrono::seconds kHeartbeat{1};
+  TurnTo(Effort::Activity::kWaiting);
+  if (const Clock::time_point now = Clock::now(); now >= next_review_) {
+    if (how == Next::kReviewLater) asker_->chooser->OnWaiting();
+    next_review_ = now + kHeartbeat;
+    if (now < asker_->deadline) next_review_ = std::min(next_review_, asker_->deadline);
+  }
+  host_.WakeBy(next_review_);
 }
 
 void Wait::OnTimer() { Clock::now() >= next_review_ ? Review() : host_.WakeBy(next_review_); }

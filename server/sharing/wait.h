@@ -65,9 +65,14 @@ class Wait : public std::enable_shared_from_this<Wait> {
   };
 
   virtual bool IsReviewable() const = 0;
+  // Where the next step needs no ranking, which for a large op takes long.
+  virtual std::optional<Next> AdvanceUnranked() { return std::nullopt; }
   virtual absl::StatusOr<Next> Advance(const Standing& standing) = 0;
   // Enters the last state. False if it was there already.
   virtual bool Close() = 0;
+
+  // Has it reviewed again within a second.
+  void Pause(Next how);
 
   const AskerPtr& asker() const { return asker_; }
   const Choice& choice() const { return asker_->choice; }

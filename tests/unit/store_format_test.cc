@@ -165,6 +165,9 @@ void ExpectEffortSample(const Index& index) {
                      tally->untuned, tally->refused, tally->tuning_ns, tally->waiting_ns,
                      tally->tuning_saved_ns, tally->kernel_saved_ns),
             std::tuple(1'790'000'000, 1, 2, 3, 4, 5, 6, 7, 8, 9));
+  const SearchRecord* search = index.table<SearchRecord>().Find({"cpu/x", "team.scan f16:9", 5});
+  ASSERT_NE(search, nullptr);
+  EXPECT_EQ(std::tie(search->spent_ns, search->trials, search->budget_ns), std::tuple(6, 7, 8));
   const auto& [problem, name, reason] = tally->refusals.at(0);
   EXPECT_EQ(std::tie(problem, name, reason), std::tuple("team.scan f16:9", "tree", "why"));
 }
@@ -238,7 +241,7 @@ TEST(StoreFormat, NoRecordTypeJoinsAnExistingVersion) {
         kRecordKinds, [version](const RecordKind& kind) { return kind.first_format <= version; });
   };
   EXPECT_EQ(count_up_to(3), 15);
-  EXPECT_EQ(count_up_to(4), 24);
+  EXPECT_EQ(count_up_to(4), 25);
 }
 
 TEST(StoreFormat, EveryVersionsSampleOpensWhole) {

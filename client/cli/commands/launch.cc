@@ -49,9 +49,10 @@ void SumUpLaunch(const SharedFlags& flags, const Output& out, const std::string&
 }
 
 absl::StatusOr<int> RunLaunch(const SharedFlags& flags, const Output& out, const LaunchJob& job,
-                              const std::string& settings) {
+                              const std::string& settings, bool tunes_ahead) {
   KJ_RETURN_IF_ERROR(CheckName("the job's name", job.name));
   if (!settings.empty()) KJ_RETURN_IF_ERROR(CheckKernelSettings(settings));
+  KJ_RETURN_IF_ERROR(ExportTuningLimits(tunes_ahead));
   ExportLaunch(job, flags.connection, settings);
   const bool needs_daemon = Environment("KJUDGE_LOCK").empty();
   if (needs_daemon) KJ_RETURN_IF_ERROR(MeetDaemon(flags));
@@ -81,9 +82,10 @@ Action LaunchCommand(Flags& flags) {
       [](const std::string& given) { return given.empty() ? "the name is empty" : ""; });
   const std::string* file =
       flags.Text("--settings", "FILE", "Settings for single kernels (default: KJUDGE_SETTINGS)");
-  return WrappingAction{[name, file](const SharedFlags& shared, const Output& out) {
+  const bool* tunes_ahead = flags.Switch("--tune-only", "Tune each problem at length, for later launches");
+  return WrappingAction{[name, file, tunes_ahead](const SharedFlags& shared, const Output& out) {
     return RunLaunch(shared, out, LaunchJob::Named(*name),
-                     file->empty() ? Environment("KJUDGE_SETTINGS") : *file);
+                     file->empty() ? Environment("KJUDGE_SETTINGS") : *file, *tunes_ahead);
   }};
 }
 

@@ -1,5 +1,6 @@
 #include "client/cli/launch/environment.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <random>
@@ -9,6 +10,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "kernels/base/host.h"
+#include "kernels/base/status.h"
+#include "kernels/base/text.h"
 
 namespace kjudge {
 namespace {
@@ -85,6 +88,20 @@ LaunchJob LaunchJob::Named(const std::string& given) {
   if (!inherited.empty() && inherited != Environment("KJUDGE_LAUNCH")) return {.name = inherited};
   const std::string step = SlurmStepName();
   return {.name = step.empty() ? UniqueJobName() : step, .is_made_up = true};
+}
+
+absl::Status ExportTuningLimits(bool tunes_ahead) {
+  const std::string trials = Environment("KJUDGE_TRIALS");
+  const std::string budget = Environment("KJUDGE_BUDGET");
+  if (!trials.empty() && NumberIn("KJUDGE_TRIALS", 0) < 1)
+    return Invalid("KJUDGE_TRIALS must be a whole number above 0, got ", Quoted(trials));
+  double seconds = 0;
+  if (!budget.empty() && !(absl::SimpleAtod(budget, &seconds) && seconds > 0 && std::isfinite(seconds)))
+    return Invalid("KJUDGE_BUDGET must be a number of seconds above 0, got ", Quoted(budget));
+  if (!tunes_ahead) return absl::OkStatus();
+  ExportVariable("KJUDGE_TUNE_ONLY", "1");
+  if (trials.empty() && budget.empty()) ExportVariable("KJUDGE_TRIALS", "1024");
+  return absl::OkStatus();
 }
 
 void ExportLaunch(const LaunchJob& job, const ClientOptions& connection,

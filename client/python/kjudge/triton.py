@@ -12,6 +12,7 @@ from kjudge._adapters.external import ExternalOp
 from kjudge._base import versions
 from kjudge._client.client import Client
 from kjudge._judging.compare import Check, Tolerance
+from kjudge._picks.limits import Limits
 
 __all__ = ["autotune"]
 
@@ -50,6 +51,8 @@ def autotune(
     atol: float | None = None,
     check: Check | bool | None = None,
     revision: str | None = None,
+    trials: int | None = None,
+    budget: float | None = None,
 ) -> Callable[[Any], Any]:
     """Takes all of `triton.autotune`'s arguments, and those of `kjudge.Op` listed after them.
 
@@ -57,7 +60,7 @@ def autotune(
     in the tensors. `check` gets those as two dicts by argument name.
     """
     versions.require("triton")
-    tolerance = Tolerance(rtol, atol, check)
+    tolerance, limits = Tolerance(rtol, atol, check), Limits(trials, budget)
 
     def decorate(kernel: Any) -> Any:
         tuner = _SharedAutotuner(
@@ -76,7 +79,7 @@ def autotune(
             do_bench=do_bench,
             cache_results=cache_results,
         )
-        op = ExternalOp(name or native.name_of(tuner), "triton", client, tolerance)
+        op = ExternalOp(name or native.name_of(tuner), "triton", client, tolerance, limits)
         tuner.tuning = SharedTuning(tuner, op, revision)
         return tuner
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/base/limits.h"
+#include "kernels/core/ops/external.h"
 #include "kernels/core/spelling.h"
 #include "kernels/ranking/entry.h"
 #include "kernels/ranking/prediction/forecast.h"
@@ -83,6 +85,10 @@ class SitePrediction {
 
   // One that no neighbour tried, and that could be tried. Estimates are seldom three times off.
   bool HasUnknownRival(size_t leader) const {
+    // Neighbours that were searched have left most variants untried, as a search here would.
+    size_t tried = 0;
+    for (size_t i = 0; i < entries_.size(); ++i) tried += forecast_.of(i).tried ? 1 : 0;
+    if (tried >= kMaxTimedWhole && IsExternalOp(entries_[leader]->kernel->id.op)) return false;
     const int64_t hopeless = SaturatingMultiply(OwnTime(*entries_[leader]), 3);
     for (size_t i = 0; i < entries_.size(); ++i) {
       const RankEntry& rival = *entries_[i];

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kjudge._base import arrays, hardware
@@ -17,11 +17,14 @@ from kjudge._judging.subject import Subject
 from kjudge._judging.trial import Trial
 from kjudge._picks.cache import Pick, Postponement
 from kjudge._picks.choose import Lease, Result
+from kjudge._picks.limits import Limits, tunes_ahead
 from kjudge._picks.lock import CHECK_VERSION
 from kjudge._picks.question import External
 from kjudge.errors import InvalidArgument
 
-MOST_VARIANTS = 16_384
+MOST_VARIANTS = 100_000
+_WORTH_TIMING_NS = 5e9  # Calls, times doubt, times kernel time. The daemon's own ops have the same.
+_TIMED = 2.0  # A least confidence that no prediction has.
 _PATIENT_CALLS = 100  # A warm-up is over by then.
 
 
@@ -39,12 +42,14 @@ class Request:
     is_compiled_in: bool = False  # The caller cannot move to another pick later.
     in_graph: str = ""  # These two are as in ChooseRequest.
     least_confidence: float | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)  # As in Variant, by name.
 
 
 class ExternalOp:
     """Keys start with `token`, which keeps them apart from other ops' in the client's cache."""
 
-    def __init__(self, name: str, source: str, client: Client | None, tolerance: Tolerance) -> None:
+    def __init__(self, name: str, source: str, client: Client | None, tolerance: Tolerance, limits: Limits | None = None) -> None:
+        """Without `limits` it is never searched."""
         if client is not None and not isinstance(client, Client):
             raise InvalidArgument(f"client must be a kjudge.Client, got {client!r}")
         self.name = check_op_name(name)
@@ -52,6 +57,7 @@ class ExternalOp:
         self.fresh: Mapping[Hashable, Pick] = {}  # The client's, once there is a client.
         self.client = client
         self.tolerance = tolerance
+        self.limits = limits
         self._source = source
 
     def revision(
@@ -93,7 +99,9 @@ class ExternalOp:
             any_reference=self._source != "python",
             may_tune_later=capturing,
             in_graph=request.in_graph,
-            least_confidence=request.least_confidence,
+            least_confidence=_TIMED if tunes_ahead() else request.least_confidence,
+            limits=self.limits and self.limits.in_effect(),
+            parameters=request.parameters,
         )
         problem = request.builder.build()
         if shapes_only:
@@ -112,7 +120,13 @@ class ExternalOp:
         earlier = picker.cache.latest(key)
         waiting = earlier.postponement if earlier else None
         calls = earlier.calls if earlier and earlier.epoch == picker.cache.epoch else 0
+        is_hot = bool(earlier and calls and earlier.hits >= earlier.hot_at and external.tune)
+        if is_hot:
+            external = dataclasses.replace(external, least_confidence=_TIMED)
+            picker.cache.make_stale(key)
         if (pick := self.fresh.get(key)) is not None and not pick.is_over():
+            if pick.hits >= pick.hot_at:  # It cannot be timed now, and a look is costly.
+                pick.hot_at = 2 * pick.hits
             if waiting is None or external.tune is None or pick.hits < waiting.due:
                 return pick
             if any(values.is_blank(request.tensors.get(path)) for path in waiting.blank):
@@ -130,7 +144,18 @@ class ExternalOp:
         if trials and trials[-1].postponed:
             waited = waiting.calls if waiting else 0
             return _postponed(pick, Postponement(*trials[-1].postponed, waited), problem)
+        if request.least_confidence is None and not request.is_compiled_in:
+            _plan_to_time(pick, 2 * calls if is_hot else 0)
         return pick
+
+
+def _plan_to_time(pick: Pick, least_calls: int) -> None:
+    """In a job the timings serve its next epoch, and other jobs."""
+    first = pick.candidates[0]
+    if first.evidence == "predicted" and first.kernel_ns and pick.revision is not None:
+        calls = _WORTH_TIMING_NS / (max(1 - first.confidence, 0.01) * first.kernel_ns)
+        pick.hot_at = max(calls, least_calls) - pick.earlier_calls
+        pick.due = min(pick.due, pick.hot_at)
 
 
 def _as_traced(problem: Problem) -> Problem:

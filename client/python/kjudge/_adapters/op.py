@@ -25,6 +25,7 @@ from kjudge._judging.reach import Reach
 from kjudge._picks.cache import Pick
 from kjudge._picks.candidate import Candidate
 from kjudge._picks.choose import Lease
+from kjudge._picks.limits import Limits
 from kjudge.errors import InvalidArgument
 
 P = ParamSpec("P")
@@ -45,6 +46,7 @@ class Op(Generic[P, R]):
         check: `check(output, reference_output)` in place of the comparison, or False for none.
         revision: Takes the place of the source and constants of all variants, or of those named.
         ignore: Keywords, and positions, of arguments that have no bearing on the pick.
+        trials, budget: The most variants to run for one problem, and the most seconds to take.
     """
 
     def __init__(
@@ -58,10 +60,12 @@ class Op(Generic[P, R]):
         check: Check | bool | None = None,
         revision: str | Mapping[str, str] | None = None,
         ignore: Iterable[str | int] = (),
+        trials: int | None = None,
+        budget: float | None = None,
     ) -> None:
         if "torch" in sys.modules:
             versions.require("torch")
-        self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check))
+        self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check), Limits(trials, budget))
         self._variants = _checked_variants(name, variants)
         self._owner = _module_owning(self._variants.values())
         # The owner's methods as plain functions, which are the same for all of a model's layers.
@@ -107,7 +111,7 @@ class Op(Generic[P, R]):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        tolerance = self._op.tolerance
+        tolerance, limits = self._op.tolerance, self._op.limits or Limits()
         rebuild = functools.partial(
             Op,
             client=self._op.client,
@@ -116,6 +120,8 @@ class Op(Generic[P, R]):
             check=tolerance.check,
             revision=self._stated,
             ignore=self._ignored,
+            trials=limits.trials,
+            budget=limits.budget,
         )
         return rebuild, (self.name, self._variants)
 
@@ -197,6 +203,7 @@ class Op(Generic[P, R]):
             make_subject,
             context=(reference, self._module_values.settings),
             in_graph=in_graph,
+            parameters=_parameters_of(self._variants),
         )
         pick = self._op.fetch(key, request)
         self._module_values.disown_changes()
@@ -240,6 +247,20 @@ def _add_torch_state(builder: ProblemBuilder, arguments: Arguments, reach: Reach
     else:
         return False
     return True
+
+
+def _parameters_of(variants: Mapping[str, Any]) -> dict[str, str]:
+    """The plain keywords of partial functions, which say more than their names may."""
+    spelled = {
+        name: ",".join(
+            f"{keyword}={value}"[:64]
+            for keyword, value in list(variant.keywords.items())[:32]
+            if isinstance(value, int | float | str) and str(value).isascii()
+        )
+        for name, variant in variants.items()
+        if isinstance(variant, functools.partial) and "=" not in name
+    }
+    return spelled if len(set(spelled.values())) == len(spelled) else {}
 
 
 def _module_owning(variants: Iterable[Any]) -> Any:

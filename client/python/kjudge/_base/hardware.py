@@ -14,6 +14,7 @@ from pathlib import Path
 from kjudge._base.problem import is_printable
 from kjudge.v1 import types_pb2
 
+_MOST_COMPILES = 16  # Each can take a gigabyte.
 _MOST_THREADS = 4096
 
 # Highway's targets, best first, so that a CPU's class is the one that workers report.
@@ -89,6 +90,15 @@ def thread_budget() -> int:
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), _MOST_THREADS)
     return min(len(os.sched_getaffinity(0)), _cgroup_cpus())
+
+
+def compile_threads() -> int:
+    """This process's share of the CPUs. torchrun lowers OMP_NUM_THREADS to 1, so that is no guide."""
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    if not (ranks.isdecimal() and int(ranks) > 1):
+        return min(thread_budget(), _MOST_COMPILES)
+    cpus = min(len(os.sched_getaffinity(0)), _cgroup_cpus())
+    return max(min(cpus // int(ranks), _MOST_COMPILES), 1)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Judges a Triton kernel's configs, by what they leave in memory."""
 
 import contextlib
+import dataclasses
 import enum
 import functools
 import math
@@ -13,6 +14,7 @@ from kjudge._base import arrays
 from kjudge._judging import elements, values, vote
 from kjudge._judging.blame import callers_code, may_pass
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
+from kjudge._judging.compile_ahead import compile_ahead
 from kjudge._judging.footprints import Footprint, are_other_partials
 from kjudge._judging.kernel_bench import Bench
 from kjudge._judging.kernel_memory import Start
@@ -22,6 +24,7 @@ from kjudge._judging.timing import Sample
 from kjudge._judging.workspaces import Workspaces, find_workspaces
 from kjudge._picks.choose import Lease
 
+_MOST_ANALYSED = 64  # Of more configs, only those that the lease names.
 _OUTPUT = "the output "
 _IF_RIGHT = "if the configs rightly differ, give check="
 
@@ -52,6 +55,8 @@ class Kernels(Subject):
         super().__init__(tolerance, device, lease)
         self.has_own_timing = launch.has_own_clock
         self._takes_blank_inputs = takes_blank_inputs
+        if type(launch) is Launch and len(launch.configs) > _MOST_ANALYSED:
+            launch = dataclasses.replace(launch, configs={n: launch.configs[n] for n in lease.names})
         self._configs = launch.configs
         is_checked = tolerance.check is not False
         self._bench = Bench(launch, is_checked, is_checked and not callable(tolerance.check))
@@ -64,6 +69,8 @@ class Kernels(Subject):
 
     def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
         names = [reference, *others]
+        if type(self._bench.launch) is Launch and not triton.knobs.runtime.interpret:
+            compile_ahead(self._bench.launch, names, self.timer, self._lease)
         self._choose_values(names)
         first = self._gather_within_bounds(names)
         spare = [name for name in self._lease.order.witnesses if name not in names]
@@ -95,6 +102,12 @@ class Kernels(Subject):
     def calls(self, name: str, count: int) -> list[Callable[[], object]]:
         self._reset()
         return [functools.partial(self._launch_for_timing, name)] * count
+
+    def may_capture(self) -> bool:
+        launch = self._bench.launch
+        has_hooks = launch.tuner.user_defined_pre_hook or launch.tuner.user_defined_post_hook
+        has_hooks = has_hooks or any(config.pre_hook for config in self._configs.values())
+        return self.most_calls() > 1 and not (has_hooks or triton.knobs.runtime.interpret)
 
     def own_timing(self, name: str) -> Sample:
         launch = self.calls(name, 1)[0]

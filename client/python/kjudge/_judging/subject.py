@@ -127,6 +127,10 @@ class Subject(abc.ABC):
     def calls(self, name: str, count: int) -> list[Callable[[], object]]:
         """Ready to be timed."""
 
+    def may_capture(self) -> bool:
+        """Whether its calls may be timed in a CUDA graph."""
+        return False
+
     def own_timing(self, name: str) -> Sample:
         """With `has_own_timing`: the caller's own benchmark, in place of all sampling."""
         raise NotImplementedError

@@ -72,11 +72,12 @@ class EventTimer(HostTimer):
 
     most_calls = 8
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, beside: "EventTimer | None" = None) -> None:
+        """It shares the buffer for flushes with the timer `beside` it."""
         self._torch = sys.modules["torch"]
         self.device = device
         self._backend = getattr(self._torch, device.partition(":")[0])
-        self._flush: Any = None
+        self._flush: Any = beside._flush if beside else None
 
     def in_use(self) -> contextlib.AbstractContextManager[object]:
         select = getattr(self._backend, "device", None)

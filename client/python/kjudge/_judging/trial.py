@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from kjudge._judging import torch_state
 from kjudge._judging.blame import is_callers, may_pass
+from kjudge._judging.graph_timer import timer_as_deployed
 from kjudge._judging.subject import BackwardFailed, Finding, KeyedByIdentity, Subject, Unjudgeable
 from kjudge._judging.timing import Heat, Sample
 from kjudge._picks.choose import DeviceLost, HandedOn, Lease, Postponed, Result
@@ -55,7 +56,14 @@ class Trial:
         order = lease.order
         others = [name for name in (*order.entrants, order.anchor, *order.rechecks) if name]
         others = [name for name in dict.fromkeys(others) if name != order.reference]
-        findings = subject.judge(order.reference, others)
+        try:
+            findings = subject.judge(order.reference, others)
+        except Exception as error:
+            is_opening = order.is_batch and not order.anchor and subject.any_reference
+            if not (is_opening and is_callers(error)) or may_pass(error):
+                raise
+            # None of these configs runs, but the next batch's may.
+            findings = dict.fromkeys(order.entrants, subject.blame(error))
         _hand_on_if_cut_short(lease, findings)
         passed = {name: finding for name, finding in findings.items() if not finding.failure}
         timed = [] if order.check_only else [name for name in order.entrants if name in passed]
@@ -91,27 +99,33 @@ def _time(
     """Notes in `findings` those that raise meanwhile."""
     heat = Heat({name: finding.first_call for name, finding in entrants.items()})
     batches: dict[str, int] = {}
+    timer, order = subject.timer, lease.order
+    if entrants and not subject.has_own_timing and subject.may_capture():
+        first = order.anchor if order.anchor in entrants else next(iter(entrants))
+        lease.announce(first)
+        timer = timer_as_deployed(timer, subject.calls(first, 1)[0])
 
     def sample(name: str) -> Sample:
         if subject.has_own_timing:
             return subject.own_timing(name)
         if name not in batches:
-            single = subject.timer.time(subject.calls(name, 1))
+            single = timer.time(subject.calls(name, 1))
             # A power of two, so that noise seldom changes it.
             calls = 2 ** max(math.floor(math.log2(_SAMPLE_NS / single.nanoseconds)), 0)
             batches[name] = max(min(calls, subject.most_calls()), 1)
             if single.nanoseconds >= _SAMPLE_NS:
                 return single
-        return subject.timer.time(subject.calls(name, batches[name]))
+        return timer.time(subject.calls(name, batches[name]))
 
-    schedule = heat.schedule(seconds=subject.timing_seconds)
+    share = order.seconds_left / 8 if order.HasField("seconds_left") else math.inf
+    schedule = heat.schedule(seconds=min(subject.timing_seconds, share))
+    is_last_hope = list(order.entrants) == [order.reference] and not order.is_batch
     for name in list(entrants) if subject.has_own_timing else schedule:
         lease.announce(name)
         try:
             heat.add(name, sample(name))
         except Exception as error:
-            is_reference = name == lease.order.reference and not subject.any_reference
-            if is_reference:
+            if name == order.reference and (is_last_hope or not subject.any_reference):
                 raise
             findings[name] = subject.blame(error)
             heat.withdraw(name)

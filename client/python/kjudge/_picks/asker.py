@@ -9,6 +9,7 @@ from kjudge._picks.cache import CAPACITY, Pick, Revision
 from kjudge._picks.candidate import Candidate, candidates_from
 from kjudge._picks.choose import choose
 from kjudge._picks.episode import GUESSED, Episode
+from kjudge._picks.limits import wait_for
 from kjudge._picks.question import Question
 from kjudge._picks.watcher import Watcher
 from kjudge._transport.connection import Connection
@@ -108,7 +109,8 @@ class Asker:
     ) -> sharing_pb2.ChooseEvent:
         tune = question.external.tune if question.external else None
         has_waited = hurried and time.monotonic() < self._store_away_until
-        request, wait, patient = question.request, self._tuning_timeout, not can_do_without
+        request, patient = question.request, not can_do_without
+        wait = wait_for(request.search, self._tuning_timeout)
         try:
             return choose(
                 self._connection,

@@ -45,6 +45,7 @@ class Pick:
     reported: int = 0
     earlier_calls: int = 0  # With `hits`, the calls of its key in this epoch.
     due: float = math.inf  # The hits from which a call has to ask `needs_a_look`.
+    hot_at: float = math.inf  # The hits from which a predicted pick is worth timing.
     postponement: Postponement | None = None  # For a default, until a call can be judged.
     covered: "Pick | None" = None  # The daemon's answer, if this is the ranks' stand-in.
     move_has_come: Callable[[], bool] | None = None  # With it, the pick is always due.
@@ -59,7 +60,8 @@ class Pick:
 
     def needs_a_look(self) -> bool:
         """For one that is due."""
-        return self.is_over() or bool(self.postponement and self.hits >= self.postponement.due)
+        is_due = self.postponement is not None and self.hits >= self.postponement.due
+        return is_due or self.hits >= self.hot_at or self.is_over()
 
     def is_over(self) -> bool:
         return self.move_has_come is not None and self.move_has_come()

@@ -58,12 +58,28 @@ class Lease:
         self._is_being_stopped = False
         self._renewing = threading.Lock()
 
+    @property
+    def names(self) -> list[str]:
+        """Of all the variants that it may run."""
+        order = self.order
+        named = (order.reference, order.anchor, *order.entrants, *order.rechecks, *order.witnesses)
+        return list(filter(None, dict.fromkeys(named)))
+
+    def announce_compiles(self) -> None:
+        """Renews the lease while several variants are compiled, of which none could be blamed."""
+        progress.note(f"compiling for {self._problem}")
+        try:
+            self._renew("", compiles_several=True)
+        except Error as error:
+            raise LeaseEnded(error) from None
+
     def announce(self, variant: str) -> None:
         """Renews the lease. The variant is blamed if this process is not heard from again."""
         self.announced.append(variant)
         self._begun |= {variant} - {""}
         count = max(self._to_try, len(self._begun))
-        progress.note(f"tuning {self._problem}, at {len(self._begun)} of {count} variants")
+        place = "in a search" if self.order.is_batch else f"at {len(self._begun)} of {count} variants"
+        progress.note(f"tuning {self._problem}, {place}")
         try:
             self._renew(variant)
         except Error as error:
@@ -74,10 +90,11 @@ class Lease:
         with contextlib.suppress(Error):
             self._renew("")
 
-    def _renew(self, variant: str) -> None:
+    def _renew(self, variant: str, compiles_several: bool = False) -> None:
         with self._renewing:
-            suspect = "" if self._is_being_stopped else variant
-            request = sharing_pb2.RenewLeaseRequest(fence=self.order.fence, variant=suspect)
+            request = sharing_pb2.RenewLeaseRequest(fence=self.order.fence)
+            if not self._is_being_stopped:
+                request.variant, request.compiles_several = variant, compiles_several
             self._connection.call("RenewLease", request, sharing_pb2.RenewLeaseResponse)
 
     def end(self, results: list[Result]) -> None:

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kjudge._base import hardware
 from kjudge._base.problem import Problem, Requirements
 from kjudge._picks.candidate import Candidate, ImplId
 from kjudge._picks.choose import Tune
+from kjudge._picks.limits import Limits
 from kjudge.v1 import sharing_pb2, types_pb2
 
 
@@ -25,6 +26,8 @@ class External:
     may_tune_later: bool = False  # So an untuned pick is not kept.
     in_graph: str = ""  # These two are as in ChooseRequest.
     least_confidence: float | None = None
+    limits: Limits | None = None  # Without them, every variant is timed.
+    parameters: Mapping[str, str] = field(default_factory=dict)  # As in Variant, by name.
 
     def untried(self, problem: Problem, name: str = "") -> Candidate:
         """With no name, the default."""
@@ -34,7 +37,7 @@ class External:
         return Candidate(name, problem.line(), impl_id, self.device.name)
 
     def declare(self) -> sharing_pb2.ChooseRequest:
-        variants = [sharing_pb2.Variant(name=n, revision=r) for n, r in self.revisions.items()]
+        variants = [sharing_pb2.Variant(name=n, revision=r, parameters=self.parameters.get(n)) for n, r in self.revisions.items()]
         declaration = sharing_pb2.Declaration(
             device_class=self.device.device_class,
             source=self.source,
@@ -50,6 +53,7 @@ class External:
             context=self.context,
             in_graph=self.in_graph,
             least_confidence=self.least_confidence,
+            search=self.limits and self.limits.message(),
         )
 
 

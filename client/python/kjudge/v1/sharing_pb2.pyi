@@ -25,7 +25,7 @@ class ChooseEvent(_message.Message):
     def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ..., is_jobs_pick: bool = ..., replacement: _Optional[str] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "in_graph", "is_repeat", "least_confidence", "machine_id", "outlived", "problem", "provisional", "wait_seconds", "within_lease"]
+    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "in_graph", "is_repeat", "least_confidence", "machine_id", "outlived", "problem", "provisional", "search", "wait_seconds", "within_lease"]
     AGREED_FIELD_NUMBER: _ClassVar[int]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +44,7 @@ class ChooseRequest(_message.Message):
     OUTLIVED_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     PROVISIONAL_FIELD_NUMBER: _ClassVar[int]
+    SEARCH_FIELD_NUMBER: _ClassVar[int]
     WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WITHIN_LEASE_FIELD_NUMBER: _ClassVar[int]
     agreed: str
@@ -64,9 +65,10 @@ class ChooseRequest(_message.Message):
     outlived: OutlivedLease
     problem: _types_pb2.Problem
     provisional: bool
+    search: SearchLimits
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ..., is_repeat: bool = ..., in_graph: _Optional[str] = ..., least_confidence: _Optional[float] = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ..., is_repeat: bool = ..., in_graph: _Optional[str] = ..., least_confidence: _Optional[float] = ..., search: _Optional[_Union[SearchLimits, _Mapping]] = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
@@ -252,26 +254,32 @@ class JobVariants(_message.Message):
     def __init__(self, epoch: _Optional[int] = ..., op: _Optional[str] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
 
 class Lease(_message.Message):
-    __slots__ = ["anchor", "check_only", "entrants", "fence", "rechecks", "reference", "retake", "store_fence", "witnesses"]
+    __slots__ = ["after_loss", "anchor", "check_only", "entrants", "fence", "is_batch", "rechecks", "reference", "retake", "seconds_left", "store_fence", "witnesses"]
+    AFTER_LOSS_FIELD_NUMBER: _ClassVar[int]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
     CHECK_ONLY_FIELD_NUMBER: _ClassVar[int]
     ENTRANTS_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
+    IS_BATCH_FIELD_NUMBER: _ClassVar[int]
     RECHECKS_FIELD_NUMBER: _ClassVar[int]
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     RETAKE_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
     STORE_FENCE_FIELD_NUMBER: _ClassVar[int]
     WITNESSES_FIELD_NUMBER: _ClassVar[int]
+    after_loss: bool
     anchor: str
     check_only: bool
     entrants: _containers.RepeatedScalarFieldContainer[str]
     fence: int
+    is_batch: bool
     rechecks: _containers.RepeatedScalarFieldContainer[str]
     reference: str
     retake: bool
+    seconds_left: float
     store_fence: int
     witnesses: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ..., retake: bool = ..., witnesses: _Optional[_Iterable[str]] = ..., store_fence: _Optional[int] = ...) -> None: ...
+    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ..., retake: bool = ..., witnesses: _Optional[_Iterable[str]] = ..., store_fence: _Optional[int] = ..., is_batch: bool = ..., seconds_left: _Optional[float] = ..., after_loss: bool = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
     __slots__ = []
@@ -304,12 +312,14 @@ class OutlivedLease(_message.Message):
     def __init__(self, fence: _Optional[int] = ..., variants: _Optional[_Iterable[str]] = ..., store_fence: _Optional[int] = ...) -> None: ...
 
 class RenewLeaseRequest(_message.Message):
-    __slots__ = ["fence", "variant"]
+    __slots__ = ["compiles_several", "fence", "variant"]
+    COMPILES_SEVERAL_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     VARIANT_FIELD_NUMBER: _ClassVar[int]
+    compiles_several: bool
     fence: int
     variant: str
-    def __init__(self, fence: _Optional[int] = ..., variant: _Optional[str] = ...) -> None: ...
+    def __init__(self, fence: _Optional[int] = ..., variant: _Optional[str] = ..., compiles_several: bool = ...) -> None: ...
 
 class RenewLeaseResponse(_message.Message):
     __slots__ = []
@@ -331,10 +341,22 @@ class RepickResponse(_message.Message):
     picks: _containers.RepeatedCompositeFieldContainer[JobPick]
     def __init__(self, picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ...) -> None: ...
 
+class SearchLimits(_message.Message):
+    __slots__ = ["budget_seconds", "parallel_compiles", "trials"]
+    BUDGET_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PARALLEL_COMPILES_FIELD_NUMBER: _ClassVar[int]
+    TRIALS_FIELD_NUMBER: _ClassVar[int]
+    budget_seconds: float
+    parallel_compiles: int
+    trials: int
+    def __init__(self, trials: _Optional[int] = ..., budget_seconds: _Optional[float] = ..., parallel_compiles: _Optional[int] = ...) -> None: ...
+
 class Variant(_message.Message):
-    __slots__ = ["name", "revision"]
+    __slots__ = ["name", "parameters", "revision"]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     name: str
+    parameters: str
     revision: int
-    def __init__(self, name: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., revision: _Optional[int] = ..., parameters: _Optional[str] = ...) -> None: ...

@@ -24,6 +24,7 @@ from kjudge._launch import guard
 from kjudge._launch.settings import settings_for
 from kjudge._picks.cache import Pick
 from kjudge._picks.choose import Lease
+from kjudge._picks.limits import Limits
 from kjudge.errors import Refused
 
 _LONGEST_PLAIN_NAME = 180  # It leaves room for what may be added.
@@ -64,7 +65,7 @@ class _Guarded(SharedTuning):
     """What a program that never named kjudge needs of each request."""
 
     def __init__(self, tuner: Any, name: str, apart: str, tolerance: Tolerance) -> None:
-        super().__init__(tuner, ExternalOp(name, "triton", None, tolerance))
+        super().__init__(tuner, ExternalOp(name, "triton", None, tolerance, Limits()))
         self._apart = apart  # A name that no other code or configs have.
         self._meanwhile: dict[bool, _Meanwhile] = {}
 

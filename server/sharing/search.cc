@@ -1,0 +1,244 @@
+#include "server/sharing/search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <ranges>
+
+#include "kernels/base/checked_math.h"
+#include "kernels/base/hash.h"
+#include "server/sharing/search_priors.h"
+#include "server/sharing/variant_records.h"
+
+namespace kjudge {
+namespace {
+
+constexpr size_t kOpeningBatch = 8;
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+const TrialResult* Fastest(const std::vector<TrialResult>& results) {
+  const auto best = std::ranges::min_element(results, {}, &TrialResult::nanoseconds);
+  return best == results.end() || best->nanoseconds == kNever ? nullptr : &*best;
+}
+
+}  // namespace
+
+Search::Search(AskerPtr opener, std::string first_variant, Ledger& ledger)
+    : opener_(std::move(opener)),
+      first_variant_(std::move(first_variant)),
+      ledger_(ledger),
+      limits_(contest().search.value_or(SearchLimits())) {}
+
+const std::string& Search::NameOf(uint32_t variant) const {
+  return contest().catalogue->kernels()[variant].name;
+}
+
+void Search::Begin() {
+  constexpr int64_t kTrialsAfterAnEdit = 32;
+  const Catalogue& catalogue = *contest().catalogue;
+  const ParametersByName& parameters = opener_->choice.ask().parameters;
+  std::vector<std::string> texts;
+  for (const KernelInfo& variant : catalogue.kernels())
+    texts.push_back(ParametersOf(variant.name, parameters));
+  SearchSpace space(texts);
+  std::vector<Prior> priors = GatherPriors(ledger_, contest(), parameters, space);
+  strategy_.emplace(std::move(space), std::move(priors),
+                    StableHash(contest().problem, StableHash(catalogue.class_name())));
+  stages_.assign(texts.size(), Stage::kOpen);
+  has_run_.assign(texts.size(), false);
+  ReadResults();
+  record_ = {catalogue.class_name(), contest().problem, catalogue.id()};
+  const Ledger::View view = ledger_.Read();
+  const SearchRecord* stored = view.index.table<SearchRecord>().Find(record_);
+  if (stored != nullptr && !passed_.empty()) record_ = *stored;
+  most_trials_ = limits_.trials > 0 ? limits_.trials : kUnbounded;
+  if (limits_.is_default())
+    most_trials_ = std::max(SearchLimits::kDefaultTrials, stored == nullptr ? trials_ + kTrialsAfterAnEdit : 0);
+  trials_at_last_gain_ = trials_;
+}
+
+void Search::ReadResults() {
+  const Ledger::View view = ledger_.Read();
+  const VariantRecords records(contest(), view.index);
+  const size_t passed_before = passed_.size();
+  bool is_overturned = false;
+  state_ = {};
+  for (uint32_t i = 0; i < stages_.size(); ++i) {
+    const VariantRecord& record = records.all()[i];
+    Stage& stage = stages_[i];
+    has_run_[i] = has_run_[i] || record.timed || (record.judged && contest().context != 0);
+    if (record.HasTime()) {
+      if (std::exchange(stage, Stage::kPassed) != Stage::kPassed) passed_.push_back(i);
+      state_.results.push_back({i, static_cast<double>(record.timing->kernel_ns)});
+    } else if (record.banned || (record.unusable != nullptr && record.timing == nullptr)) {
+      stage = Stage::kBarred;
+    } else if (record.unusable != nullptr) {
+      is_overturned |= std::exchange(stage, Stage::kFailed) == Stage::kPassed && record.wrong;
+      has_run_[i] = true;
+      state_.results.push_back({i, kNever});
+    } else if (stage != Stage::kHanded) {
+      stage = Stage::kOpen;
+      state_.open.push_back(i);
+    }
+  }
+  if (is_overturned) doubted_.assign(passed_.begin(), passed_.begin() + static_cast<ptrdiff_t>(passed_before));
+  const auto is_out = [this](uint32_t variant) { return stages_[variant] != Stage::kPassed; };
+  std::erase_if(passed_, is_out);
+  std::erase_if(doubted_, is_out);
+  for (const Batch& batch : std::views::values(batches_))
+    state_.pending.insert(state_.pending.end(), batch.entrants.begin(), batch.entrants.end());
+  trials_ = std::ranges::count(has_run_, true);
+  if (is_overturned && !passed_.empty()) anchor_ = passed_.back();
+  if (anchor_ && !is_out(*anchor_)) return;
+  const TrialResult* best = Fastest(state_.results);
+  anchor_ = best == nullptr ? std::nullopt : std::optional(best->variant);
+}
+
+void Search::NoteGain() {
+  const TrialResult* best = Fastest(state_.results);
+  if (best == nullptr || (time_at_last_gain_ > 0 && best->nanoseconds > 0.99 * time_at_last_gain_)) return;
+  time_at_last_gain_ = best->nanoseconds;
+  trials_at_last_gain_ = trials_;
+}
+
+std::optional<int64_t> Search::NanosecondsLeft() const {
+  if (limits_.budget_ns == 0) return std::nullopt;
+  return limits_.budget_ns - record_.spent_ns - std::chrono::nanoseconds(Clock::now() - began_).count();
+}
+
+size_t Search::Room() const {
+  // One who sets a limit means to spend it, so it takes longer to give up.
+  const int64_t patience = limits_.is_default() ? 64 : std::max<int64_t>(128, trials_ / 2);
+  const bool wants_all = std::cmp_greater_equal(limits_.trials, stages_.size());
+  if (anchor_ && !wants_all && trials_ - trials_at_last_gain_ >= patience) return 0;
+  int64_t room = std::min(most_trials_ - trials_, std::ssize(state_.open));
+  if (const std::optional<int64_t> left = NanosecondsLeft()) {
+    // Half of what would fit, since the next variants may be slower. The first two set the pace.
+    const double fits = ns_a_run_ ? (static_cast<double>(*left) / *ns_a_run_ / 2) - 1 : 2;
+    room = *left > 0 || batches_handed_ == 0 ? std::min(room, SaturatingRound(std::max(fits, 0.0))) : 0;
+  }
+  return static_cast<size_t>(std::max<int64_t>(room, 0));
+}
+
+std::vector<uint32_t> Search::ChooseBatch(size_t size) {
+  // The default is checked against, and is what a gain is reckoned from.
+  std::vector<uint32_t> batch;
+  const auto first = static_cast<uint32_t>(contest().by_name.at(first_variant_) -
+                                           contest().catalogue->kernels().data());
+  for (const uint32_t variant : {0U, first}) {
+    if (batch.size() < size && std::erase(state_.open, variant) > 0) batch.push_back(variant);
+  }
+  state_.pending.insert(state_.pending.end(), batch.begin(), batch.end());
+  for (const uint32_t variant : strategy_->NextBatch(state_, size - batch.size())) {
+    batch.push_back(variant);
+    std::erase(state_.open, variant);
+  }
+  return batch;
+}
+
+// The best of many single timings is partly luck, so the closest meet in one batch.
+std::vector<uint32_t> Search::Finalists() const {
+  constexpr size_t kMost = 4;
+  std::vector<TrialResult> results = state_.results;
+  std::ranges::stable_sort(results, {}, &TrialResult::nanoseconds);
+  std::vector<uint32_t> finalists;
+  for (const TrialResult& result : results | std::views::take(kMost)) {
+    if (result.nanoseconds <= 1.1 * results[0].nanoseconds) finalists.push_back(result.variant);
+  }
+  const double cost = ns_a_run_.value_or(0) * static_cast<double>(finalists.size() + 1);
+  const bool has_time = static_cast<double>(NanosecondsLeft().value_or(kUnbounded)) > cost;
+  if (finalists.size() < 2 || batches_handed_ < 2 || !has_time) return {};
+  std::erase(finalists, anchor_);
+  return finalists;
+}
+
+LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
+  LeaseOrder order{.is_batch = true, .after_loss = has_lost_batch_, .is_opening = !anchor_};
+  for (const uint32_t variant : entrants) {
+    order.entrants.push_back(NameOf(variant));
+    if (stages_[variant] == Stage::kOpen) stages_[variant] = Stage::kHanded;
+    trials_ += has_run_[variant] ? 0 : 1;
+    has_run_[variant] = true;
+  }
+  if (anchor_) order.anchor = NameOf(*anchor_);
+  order.reference = NameOf(contest().any_reference ? anchor_.value_or(entrants.empty() ? 0 : entrants[0]) : 0);
+  for (const uint32_t variant : std::exchange(doubted_, {})) order.rechecks.push_back(NameOf(variant));
+  if (contest().any_reference) {
+    // A batch's variants are alike, and may be wrong alike. So the witnesses outnumber them, and
+    // are the earliest, which are the most diverse.
+    const size_t wanted = entrants.size() + 2;
+    for (const uint32_t variant : passed_ | std::views::take(wanted))
+      order.witnesses.push_back(NameOf(variant));
+    const auto spare = std::min<size_t>({wanted - order.witnesses.size(), state_.open.size(),
+                                         static_cast<size_t>(std::max<int64_t>(most_trials_ - trials_, 0))});
+    for (size_t i = 0; batches_.empty() && i < spare; ++i)
+      order.witnesses.push_back(NameOf(state_.open[((2 * i) + 1) * state_.open.size() / (2 * spare)]));
+  }
+  if (const std::optional<int64_t> left = NanosecondsLeft())
+    order.seconds_left = static_cast<double>(std::max<int64_t>(*left, 0)) / 1e9;
+  const size_t runs = entrants.size() + (anchor_ ? 1 : 0);
+  batches_[fence] = {std::move(entrants), runs, Clock::now()};
+  ++batches_handed_;
+  return order;
+}
+
+Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
+  if (is_over_) return {};
+  const auto reported = batches_.extract(fence);
+  if (!reported.empty()) {
+    const std::chrono::duration<double, std::nano> taken = Clock::now() - reported.mapped().handed;
+    ns_a_run_ = taken.count() / static_cast<double>(reported.mapped().runs);
+  }
+  strategy_ ? ReadResults() : Begin();
+  NoteGain();
+  if (leads && anchor_ && !reported.empty()) StoreProgress(/*has_ended=*/false);
+  // Small batches learn sooner, and large ones spend less on the anchor.
+  const size_t room = has_had_final_ ? 0 : Room();
+  const auto usual = std::max<int64_t>(std::clamp<int64_t>(trials_ / 12, 4, 16), std::min(parallel_compiles, 32));
+  const size_t share = std::max<size_t>(room / (batches_.size() + 1), std::min<size_t>(room, 2));
+  const size_t size = std::min(std::max<size_t>(usual, anchor_ ? 0 : kOpeningBatch), share);
+  takes_helpers_ = anchor_ && room > size;
+  if (size > 0 && (anchor_ || batches_.empty())) return {Hand(fence, ChooseBatch(size))};
+  if (!leads) return {};
+  return batches_.empty() ? Conclude(fence) : Turn{.is_parked = true};
+}
+
+Search::Turn Search::Conclude(uint64_t fence) {
+  const bool is_first_time = !std::exchange(has_had_final_, true);
+  if (!anchor_ && is_first_time) {  // On its own, its holder raises its error.
+    const auto first = std::ranges::find(stages_, Stage::kHanded);
+    if (first != stages_.end()) {
+      const std::string& name = NameOf(static_cast<uint32_t>(first - stages_.begin()));
+      return {{.reference = name, .entrants = {name}}};
+    }
+  }
+  std::vector<uint32_t> finalists = anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
+  if (anchor_ && !(finalists.empty() && doubted_.empty())) return {Hand(fence, std::move(finalists))};
+  if (anchor_) StoreProgress(/*has_ended=*/true);
+  is_over_ = true;
+  return {};
+}
+
+void Search::Leave(uint64_t fence) {
+  const auto lost = batches_.extract(fence);
+  if (lost.empty()) return;
+  has_lost_batch_ = true;
+  has_had_final_ = false;
+  for (const uint32_t variant : lost.mapped().entrants) {
+    if (stages_[variant] != Stage::kHanded) continue;
+    stages_[variant] = Stage::kOpen;
+    has_run_[variant] = false;
+  }
+}
+
+void Search::StoreProgress(bool has_ended) {
+  SearchRecord record = record_;
+  record.spent_ns += std::chrono::nanoseconds(Clock::now() - began_).count();
+  if (has_ended) {
+    record.trials = std::max(record.trials, limits_.is_default() ? SearchLimits::kDefaultTrials : limits_.trials);
+    record.budget_ns = std::max(record.budget_ns, limits_.budget_ns);
+  }
+  ledger_.WriteOrHold({{std::move(record)}}).IgnoreError();  // The timings' write has said why.
+}
+
+}  // namespace kjudge

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "kernels/ranking/search/strategy.h"
+#include "server/sharing/wait.h"
+
+namespace kjudge {
+
+// One run of the search of one problem. It hands out batches, and reads their results from the
+// store. Only the planner's thread may use it, but for the two flags.
+class Search {
+ public:
+  // With no order: a leader is to wait for the others' batches, or else its part is over.
+  struct Turn {
+    LeaseOrder order;
+    bool is_parked = false;
+  };
+
+  // It has the limits and the variants of `opener`.
+  Search(AskerPtr opener, std::string first_variant, Ledger& ledger);
+
+  // For the holder of a lease, which has reported any earlier batch.
+  Turn Next(uint64_t fence, bool leads, int parallel_compiles);
+  // It has reported its batch, and takes no other.
+  void Finish(uint64_t fence) { batches_.erase(fence); }
+  // A batch that it still has is open again.
+  void Leave(uint64_t fence);
+
+  bool takes_helpers() const { return takes_helpers_; }
+  bool is_over() const { return is_over_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  enum class Stage : uint8_t { kOpen, kHanded, kPassed, kFailed, kBarred };
+
+  struct Batch {
+    std::vector<uint32_t> entrants;
+    size_t runs = 0;  // With the anchor and the reference.
+    Clock::time_point handed;
+  };
+
+  const Contest& contest() const { return *opener_->choice.contest(); }
+  const std::string& NameOf(uint32_t variant) const;
+  void Begin();
+  void ReadResults();
+  void NoteGain();
+  std::optional<int64_t> NanosecondsLeft() const;
+  // How many more variants the limits allow in one batch. 0 when the search should end.
+  size_t Room() const;
+  std::vector<uint32_t> ChooseBatch(size_t size);
+  std::vector<uint32_t> Finalists() const;
+  LeaseOrder Hand(uint64_t fence, std::vector<uint32_t> entrants);
+  Turn Conclude(uint64_t fence);
+  void StoreProgress(bool has_ended);
+
+  AskerPtr opener_;
+  std::string first_variant_;
+  Ledger& ledger_;
+  SearchLimits limits_;
+  std::optional<SearchStrategy> strategy_;
+  SearchRecord record_;  // As it was when this run began.
+  Clock::time_point began_ = Clock::now();
+
+  std::vector<Stage> stages_;  // By variant, as the next one is.
+  std::vector<bool> has_run_;
+  SearchState state_;
+  std::vector<uint32_t> passed_;    // In the order of their batches.
+  std::vector<uint32_t> doubted_;   // They agreed with a variant that has since been outvoted.
+  std::map<uint64_t, Batch> batches_;  // By fence.
+  std::optional<uint32_t> anchor_;
+  int64_t trials_ = 0;  // Variants that have run or been handed out, in any launch.
+  int64_t most_trials_ = 0;
+  int64_t trials_at_last_gain_ = 0;
+  double time_at_last_gain_ = 0;
+  std::optional<double> ns_a_run_;  // In the latest batch.
+  int batches_handed_ = 0;
+  bool has_lost_batch_ = false;
+  bool has_had_final_ = false;
+
+  std::atomic<bool> takes_helpers_ = false;
+  std::atomic<bool> is_over_ = false;
+};
+
+}  // namespace kjudge
