@@ -382,10 +382,11 @@ struct SearchRecord {
 };
 
 // In any order.
-using Fact = std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
-                          StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick,
-                          RetimeOrder, TunableLine, Usage, Verdicts, Incumbent, Acquittal,
-                          JobEpisode, JobRepick, JournalMark, MoeConfig, TuningCost, JobTally, SearchRecord>;
+using Fact =
+    std::variant<StoredCatalogue, KeyedMeasurement, EdgeCheck, Quarantine, Ban, Pin,
+                 StoredDeclaration, LostLease, Job, JobVariants, JobPick, UntimedPick, RetimeOrder,
+                 TunableLine, Usage, Verdicts, Incumbent, Acquittal, JobEpisode, JobRepick,
+                 JournalMark, MoeConfig, TuningCost, JobTally, SearchRecord>;
 
 // Calls `visit.operator()<Kind>()` for each record type.
 constexpr void ForEachRecordType(auto visit) {

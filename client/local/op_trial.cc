@@ -67,7 +67,8 @@ absl::Status OpTrial::Judge(const v1::Lease& lease, size_t output_bytes) {
     return std::ranges::find(lease.entrants(), contender.variant->name) - lease.entrants().begin();
   });
   constexpr double kSeconds = 5;
-  return Time(contenders, lease.has_seconds_left() ? std::min(lease.seconds_left() / 8, kSeconds) : kSeconds);
+  return Time(contenders,
+              lease.has_seconds_left() ? std::min(lease.seconds_left() / 8, kSeconds) : kSeconds);
 }
 
 absl::Status OpTrial::Announce(const OpVariant& variant) {

@@ -60,9 +60,12 @@ absl::Status Choice::Declare(const Index& index) {
     // A job that this ask opens must have the budget that its pick was made under.
     if (declared_.declaration.threads != 0) requirements_.threads = declared_.declaration.threads;
   }
-  Contest contest{ProblemKey(ask_.problem), declared_.catalogue,
+  Contest contest{ProblemKey(ask_.problem),
+                  declared_.catalogue,
                   ask_.any_reference || declared_.declaration.source == kImportSource,
-                  ask_.context.value_or(0), ask_.least_confidence, ask_.search};
+                  ask_.context.value_or(0),
+                  ask_.least_confidence,
+                  ask_.search};
   if (!ask_.excluded.empty()) {
     KJ_ASSIGN_OR_RETURN(Catalogue part, CatalogueOf(declared_.declaration, ask_.excluded));
     contest.catalogue = std::make_shared<const Catalogue>(std::move(part));

@@ -57,7 +57,8 @@ std::vector<std::string> WitnessesAmong(const RankedList& ranked, bool only_if_t
   constexpr size_t kMostWitnesses = 6;
   std::vector<std::string> names;
   for (const Candidate& candidate : ranked.candidates | std::views::take(kMostWitnesses)) {
-    if (!only_if_timed || candidate.evidence == Evidence::kMeasured) names.push_back(candidate.name);
+    if (!only_if_timed || candidate.evidence == Evidence::kMeasured)
+      names.push_back(candidate.name);
   }
   return names;
 }
@@ -158,8 +159,9 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
                WantsSearch(*this, index, known.all())) {
       order = {.entrants = {ranked.candidates.at(0).name}, .starts_search = true};
     } else {
-      order = TuningOrder(is_searched && !has_times ? FrontRunners(*this, ranked, records) : records,
-                          *reference, /*retake=*/false);
+      order =
+          TuningOrder(is_searched && !has_times ? FrontRunners(*this, ranked, records) : records,
+                      *reference, /*retake=*/false);
     }
   }
   // A job's pick that was never tried is a default that it took for want of time.

@@ -128,7 +128,8 @@ void Coordinator::Stop() {
   });
 }
 
-void Coordinator::RenewLease(uint64_t fence, std::string variant, bool compiles_several, const Done& done) {
+void Coordinator::RenewLease(uint64_t fence, std::string variant, bool compiles_several,
+                             const Done& done) {
   auto renew = [this, fence, variant = std::move(variant), compiles_several, done] {
     const absl::StatusOr<LeaseWait*> holder = LeaseWait::Holding(leases_, fence);
     return holder.ok() ? (*holder)->Renew(variant, compiles_several, done) : holder.status();

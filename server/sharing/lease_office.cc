@@ -4,7 +4,8 @@
 
 namespace kjudge {
 
-LeaseOffice::LeaseOffice(Ledger& ledger, Clerk& clerk, Clerk& planner, std::chrono::milliseconds term)
+LeaseOffice::LeaseOffice(Ledger& ledger, Clerk& clerk, Clerk& planner,
+                         std::chrono::milliseconds term)
     : ledger_(ledger),
       clerk_(clerk),
       planner_(planner),

@@ -25,8 +25,7 @@ absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
   if (has_good_pick || !IsInTime()) return Next::kPick;
   // Only a newcomer retakes: those that waited for a timing are what disturbed it.
   errand_ = state_ == State::kArrived && can_tune_ ? Errand::kRetakeAsWell : Errand::kFillGaps;
-  if (is_settled)
-    errand_ = must_try_replacement ? Errand::kTryReplacement : Errand::kCheckPick;
+  if (is_settled) errand_ = must_try_replacement ? Errand::kTryReplacement : Errand::kCheckPick;
   claim_.contest = contest().Key(errand_);
   state_ = State::kWaiting;
   if (const absl::StatusOr<LeaseWait*> outer = Holding(office_, claim_.within); outer.ok()) {
@@ -101,10 +100,12 @@ void LeaseWait::OnLeaseEnded() {
 
 void LeaseWait::Acquire(const LeaseTable::Claim& claim) {
   state_ = State::kAcquiring;
-  tenure_ = {.fence = office_.Reserve(claim, *this), .claim = claim.contest, .reserved = Clock::now()};
+  tenure_ = {
+      .fence = office_.Reserve(claim, *this), .claim = claim.contest, .reserved = Clock::now()};
   office_.clerk().Do(
-      [&records = office_.records(), fence = tenure_.fence, key = claim.contest,
-       holder = asker()] { return records.Acquire(fence, key, holder); },
+      [&records = office_.records(), fence = tenure_.fence, key = claim.contest, holder = asker()] {
+        return records.Acquire(fence, key, holder);
+      },
       [self = Share(this)](LeaseRecords::Acquired acquired) { self->OnAcquired(acquired); });
 }
 

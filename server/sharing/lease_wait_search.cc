@@ -33,7 +33,8 @@ bool LeaseWait::OfferHelp() {
 
 void LeaseWait::AskForBatch() {
   if (!Leads() && !IsInTime()) {
-    office_.planner().Post([search = tenure_.search, fence = tenure_.fence] { search->Finish(fence); });
+    office_.planner().Post(
+        [search = tenure_.search, fence = tenure_.fence] { search->Finish(fence); });
     StepDown();
     return;
   }

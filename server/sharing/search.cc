@@ -53,7 +53,8 @@ void Search::Begin() {
   if (stored != nullptr && !passed_.empty()) record_ = *stored;
   most_trials_ = limits_.trials > 0 ? limits_.trials : kUnbounded;
   if (limits_.is_default())
-    most_trials_ = std::max(SearchLimits::kDefaultTrials, stored == nullptr ? trials_ + kTrialsAfterAnEdit : 0);
+    most_trials_ = std::max(SearchLimits::kDefaultTrials,
+                            stored == nullptr ? trials_ + kTrialsAfterAnEdit : 0);
   trials_at_last_gain_ = trials_;
 }
 
@@ -81,7 +82,8 @@ void Search::ReadResults() {
       state_.open.push_back(i);
     }
   }
-  if (is_overturned) doubted_.assign(passed_.begin(), passed_.begin() + static_cast<ptrdiff_t>(passed_before));
+  if (is_overturned)
+    doubted_.assign(passed_.begin(), passed_.begin() + static_cast<ptrdiff_t>(passed_before));
   const auto is_out = [this](uint32_t variant) { return stages_[variant] != Stage::kPassed; };
   std::erase_if(passed_, is_out);
   std::erase_if(doubted_, is_out);
@@ -96,14 +98,16 @@ void Search::ReadResults() {
 
 void Search::NoteGain() {
   const TrialResult* best = Fastest(state_.results);
-  if (best == nullptr || (time_at_last_gain_ > 0 && best->nanoseconds > 0.99 * time_at_last_gain_)) return;
+  if (best == nullptr || (time_at_last_gain_ > 0 && best->nanoseconds > 0.99 * time_at_last_gain_))
+    return;
   time_at_last_gain_ = best->nanoseconds;
   trials_at_last_gain_ = trials_;
 }
 
 std::optional<int64_t> Search::NanosecondsLeft() const {
   if (limits_.budget_ns == 0) return std::nullopt;
-  return limits_.budget_ns - record_.spent_ns - std::chrono::nanoseconds(Clock::now() - began_).count();
+  return limits_.budget_ns - record_.spent_ns -
+         std::chrono::nanoseconds(Clock::now() - began_).count();
 }
 
 size_t Search::Room() const {
@@ -115,7 +119,8 @@ size_t Search::Room() const {
   if (const std::optional<int64_t> left = NanosecondsLeft()) {
     // Half of what would fit, since the next variants may be slower. The first two set the pace.
     const double fits = ns_a_run_ ? (static_cast<double>(*left) / *ns_a_run_ / 2) - 1 : 2;
-    room = *left > 0 || batches_handed_ == 0 ? std::min(room, SaturatingRound(std::max(fits, 0.0))) : 0;
+    room = *left > 0 || batches_handed_ == 0 ? std::min(room, SaturatingRound(std::max(fits, 0.0)))
+                                             : 0;
   }
   return static_cast<size_t>(std::max<int64_t>(room, 0));
 }
@@ -161,18 +166,22 @@ LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
     has_run_[variant] = true;
   }
   if (anchor_) order.anchor = NameOf(*anchor_);
-  order.reference = NameOf(contest().any_reference ? anchor_.value_or(entrants.empty() ? 0 : entrants[0]) : 0);
-  for (const uint32_t variant : std::exchange(doubted_, {})) order.rechecks.push_back(NameOf(variant));
+  order.reference =
+      NameOf(contest().any_reference ? anchor_.value_or(entrants.empty() ? 0 : entrants[0]) : 0);
+  for (const uint32_t variant : std::exchange(doubted_, {}))
+    order.rechecks.push_back(NameOf(variant));
   if (contest().any_reference) {
     // A batch's variants are alike, and may be wrong alike. So the witnesses outnumber them, and
     // are the earliest, which are the most diverse.
     const size_t wanted = entrants.size() + 2;
     for (const uint32_t variant : passed_ | std::views::take(wanted))
       order.witnesses.push_back(NameOf(variant));
-    const auto spare = std::min<size_t>({wanted - order.witnesses.size(), state_.open.size(),
-                                         static_cast<size_t>(std::max<int64_t>(most_trials_ - trials_, 0))});
+    const auto spare =
+        std::min<size_t>({wanted - order.witnesses.size(), state_.open.size(),
+                          static_cast<size_t>(std::max<int64_t>(most_trials_ - trials_, 0))});
     for (size_t i = 0; batches_.empty() && i < spare; ++i)
-      order.witnesses.push_back(NameOf(state_.open[((2 * i) + 1) * state_.open.size() / (2 * spare)]));
+      order.witnesses.push_back(
+          NameOf(state_.open[((2 * i) + 1) * state_.open.size() / (2 * spare)]));
   }
   if (const std::optional<int64_t> left = NanosecondsLeft())
     order.seconds_left = static_cast<double>(std::max<int64_t>(*left, 0)) / 1e9;
@@ -194,7 +203,8 @@ Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
   if (leads && anchor_ && !reported.empty()) StoreProgress(/*has_ended=*/false);
   // Small batches learn sooner, and large ones spend less on the anchor.
   const size_t room = has_had_final_ ? 0 : Room();
-  const auto usual = std::max<int64_t>(std::clamp<int64_t>(trials_ / 12, 4, 16), std::min(parallel_compiles, 32));
+  const auto usual =
+      std::max<int64_t>(std::clamp<int64_t>(trials_ / 12, 4, 16), std::min(parallel_compiles, 32));
   const size_t share = std::max<size_t>(room / (batches_.size() + 1), std::min<size_t>(room, 2));
   const size_t size = std::min(std::max<size_t>(usual, anchor_ ? 0 : kOpeningBatch), share);
   takes_helpers_ = anchor_ && room > size;
@@ -212,8 +222,10 @@ Search::Turn Search::Conclude(uint64_t fence) {
       return {{.reference = name, .entrants = {name}}};
     }
   }
-  std::vector<uint32_t> finalists = anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
-  if (anchor_ && !(finalists.empty() && doubted_.empty())) return {Hand(fence, std::move(finalists))};
+  std::vector<uint32_t> finalists =
+      anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
+  if (anchor_ && !(finalists.empty() && doubted_.empty()))
+    return {Hand(fence, std::move(finalists))};
   if (anchor_) StoreProgress(/*has_ended=*/true);
   is_over_ = true;
   return {};
@@ -235,7 +247,8 @@ void Search::StoreProgress(bool has_ended) {
   SearchRecord record = record_;
   record.spent_ns += std::chrono::nanoseconds(Clock::now() - began_).count();
   if (has_ended) {
-    record.trials = std::max(record.trials, limits_.is_default() ? SearchLimits::kDefaultTrials : limits_.trials);
+    record.trials = std::max(record.trials,
+                             limits_.is_default() ? SearchLimits::kDefaultTrials : limits_.trials);
     record.budget_ns = std::max(record.budget_ns, limits_.budget_ns);
   }
   ledger_.WriteOrHold({{std::move(record)}}).IgnoreError();  // The timings' write has said why.

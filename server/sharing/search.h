@@ -68,8 +68,8 @@ class Search {
   std::vector<Stage> stages_;  // By variant, as the next one is.
   std::vector<bool> has_run_;
   SearchState state_;
-  std::vector<uint32_t> passed_;    // In the order of their batches.
-  std::vector<uint32_t> doubted_;   // They agreed with a variant that has since been outvoted.
+  std::vector<uint32_t> passed_;       // In the order of their batches.
+  std::vector<uint32_t> doubted_;      // They agreed with a variant that has since been outvoted.
   std::map<uint64_t, Batch> batches_;  // By fence.
   std::optional<uint32_t> anchor_;
   int64_t trials_ = 0;  // Variants that have run or been handed out, in any launch.

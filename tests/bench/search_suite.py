@@ -82,7 +82,9 @@ def show(name, **figures):
     if "--json" in sys.argv:
         print(json.dumps({"name": name} | figures), flush=True)
     else:
-        print(f"{name:34}", *(f"{what} {value:.3f} " for what, value in figures.items()), flush=True)
+        print(
+            f"{name:34}", *(f"{what} {value:.3f} " for what, value in figures.items()), flush=True
+        )
 
 
 def tables(flags):
@@ -105,7 +107,9 @@ def kernel_tuner(flags):
     for name, table in tables(flags):
         simulations = [Simulation(times) for times in table.values()]
         for strategy in flags.strategies or STRATEGIES:
-            found = (s.score(strategy, 100, seed) for s in simulations for seed in range(flags.seeds))
+            found = (
+                s.score(strategy, 100, seed) for s in simulations for seed in range(flags.seeds)
+            )
             show(f"{name} 100 trials, {strategy}", kernel_tuner=statistics.mean(found))
 
 
@@ -140,14 +144,20 @@ def latency(_flags):
         searching.result()
     between = [seconds for batches, seconds in others if 0 < batches < len(large.orders)]
     show("a batch of 18,000, ms", median=statistics.median(gaps) * 1e3, most=max(gaps) * 1e3)
-    show("another op between batches, ms", median=statistics.median(between) * 1e3, most=max(between) * 1e3)
+    show(
+        "another op between batches, ms",
+        median=statistics.median(between) * 1e3,
+        most=max(between) * 1e3,
+    )
     show("another op at any time, ms", most=max(seconds for _, seconds in others) * 1e3)
 
 
 def ranks(_flags):
     """A trial takes 20 ms. The cards differ in speed, and a timing has 1% of noise."""
     draws = random.Random(0)
-    times = {f"a={a},b={b}": 1 + abs(a - 13) / 9 + abs(b - 4) / 7 for a in range(20) for b in range(10)}
+    times = {
+        f"a={a},b={b}": 1 + abs(a - 13) / 9 + abs(b - 4) / 7 for a in range(20) for b in range(10)
+    }
 
     class Card(Replay):
         slowness = 1
@@ -173,8 +183,14 @@ def ranks(_flags):
 def compiles(_flags):
     def seconds(threads):
         with tempfile.TemporaryDirectory() as cache:
-            env = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": cache, "OMP_NUM_THREADS": str(threads)}
-            done = run(sys.executable, ROOT / "tests/process/cuda_target.py", 32, env=PYTHON_ENV | env)
+            env = {
+                "TRITON_INTERPRET": "0",
+                "TRITON_CACHE_DIR": cache,
+                "OMP_NUM_THREADS": str(threads),
+            }
+            done = run(
+                sys.executable, ROOT / "tests/process/cuda_target.py", 32, env=PYTHON_ENV | env
+            )
             return json.loads(done.stdout)["seconds"]
 
     one, every = seconds(1), seconds(len(os.sched_getaffinity(0)))

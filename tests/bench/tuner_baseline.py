@@ -10,7 +10,16 @@ from pathlib import Path
 import kernel_tuner
 import numpy as np
 
-STRATEGIES = ("bayes_opt", "hybrid_vndx", "genetic_algorithm", "simulated_annealing", "dual_annealing", "pso", "diff_evo", "greedy_ils")
+STRATEGIES = (
+    "bayes_opt",
+    "hybrid_vndx",
+    "genetic_algorithm",
+    "simulated_annealing",
+    "dual_annealing",
+    "pso",
+    "diff_evo",
+    "greedy_ils",
+)
 
 
 class Simulation:
@@ -24,7 +33,12 @@ class Simulation:
             ",".join(map(str, config)): dict(zip(names, config, strict=True)) | _outcome(time)
             for config, time in self._times.items()
         }
-        header = {"device_name": "GPU", "kernel_name": "k", "problem_size": [1], "objective": "time"}
+        header = {
+            "device_name": "GPU",
+            "kernel_name": "k",
+            "problem_size": [1],
+            "objective": "time",
+        }
         header |= {"tune_params_keys": names, "tune_params": self._parameters}
         self._folder = tempfile.TemporaryDirectory()
         self._path = Path(self._folder.name, "cache.json")
@@ -37,7 +51,10 @@ class Simulation:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             results, _ = kernel_tuner.tune_cache(
-                str(self._path), strategy=strategy, strategy_options={"max_fevals": trials}, quiet=True
+                str(self._path),
+                strategy=strategy,
+                strategy_options={"max_fevals": trials},
+                quiet=True,
             )
         tried = list(dict.fromkeys(tuple(result[name] for name in names) for result in results))
         return min(times.values()) / min(times.get(config, math.inf) for config in tried[:trials])

@@ -50,7 +50,9 @@ def main():
     ][: int(sys.argv[1])]
     tuner = triton.autotune(configs, ["size"])(product)
     arguments = (*torch.empty(3, 256, 256, dtype=torch.float16), 256)
-    named = {str(config): config for config in [triton.Config({"M": 16, "N": 16, "K": 16}), *configs]}
+    named = {
+        str(config): config for config in [triton.Config({"M": 16, "N": 16, "K": 16}), *configs]
+    }
     launch = Launch(tuner, named, arguments, {"grid": (1,)})
     anchor, *names = named
     launch.compile(anchor)  # It loads the compiler.

@@ -251,8 +251,9 @@ TEST_F(ChooseTest, ALeaseDoesNotLapseWhileItsRenewalIsHeldUp) {
   const auto holder = Asks("", 2, kPatience);
   const uint64_t fence = holder->Fence();
   leases_.Set(true);
-  std::future<absl::Status> renewed =
-      Call([&](const Coordinator::Done& done) { coordinator_->RenewLease(fence, "fast", /*compiles_several=*/false, done); });
+  std::future<absl::Status> renewed = Call([&](const Coordinator::Done& done) {
+    coordinator_->RenewLease(fence, "fast", /*compiles_several=*/false, done);
+  });
   ASSERT_TRUE(leases_.HoldsACall());
   const auto waiter = Asks("", 2, kPatience);
   ASSERT_TRUE(Comes(waiter->second_heartbeat));

@@ -82,7 +82,8 @@ Action LaunchCommand(Flags& flags) {
       [](const std::string& given) { return given.empty() ? "the name is empty" : ""; });
   const std::string* file =
       flags.Text("--settings", "FILE", "Settings for single kernels (default: KJUDGE_SETTINGS)");
-  const bool* tunes_ahead = flags.Switch("--tune-only", "Tune each problem at length, for later launches");
+  const bool* tunes_ahead =
+      flags.Switch("--tune-only", "Tune each problem at length, for later launches");
   return WrappingAction{[name, file, tunes_ahead](const SharedFlags& shared, const Output& out) {
     return RunLaunch(shared, out, LaunchJob::Named(*name),
                      file->empty() ? Environment("KJUDGE_SETTINGS") : *file, *tunes_ahead);

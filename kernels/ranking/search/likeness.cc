@@ -46,7 +46,8 @@ ProblemSketch::ProblemSketch(absl::string_view problem) {
     const std::string label = is_attribute ? CommonName(parts[i].substr(0, sign)) : absl::StrCat(i);
     const absl::string_view rest = is_attribute ? parts[i].substr(sign + 1) : parts[i];
     int place = 0;
-    for (const absl::string_view piece : absl::StrSplit(rest, absl::ByAnyChar(is_attribute ? "," : ":x,"))) {
+    for (const absl::string_view piece :
+         absl::StrSplit(rest, absl::ByAnyChar(is_attribute ? "," : ":x,"))) {
       if (double number = 0; absl::SimpleAtod(piece, &number) && std::isfinite(number)) {
         octaves_[absl::StrCat(label, " ", place++)] = std::log2(std::abs(number) + 1);
       } else {

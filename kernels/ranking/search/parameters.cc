@@ -33,7 +33,8 @@ void AddUnnamed(absl::string_view part, Parameters& parameters) {
 
 Parameters ParametersIn(absl::string_view text) {
   Parameters parameters;
-  for (const absl::string_view part : absl::StrSplit(text, absl::ByAnyChar(",; "), absl::SkipEmpty())) {
+  for (const absl::string_view part :
+       absl::StrSplit(text, absl::ByAnyChar(",; "), absl::SkipEmpty())) {
     if (const size_t sign = part.find('='); sign == absl::string_view::npos) {
       AddUnnamed(part, parameters);
     } else {

@@ -80,7 +80,8 @@ void SearchSpace::AddFeaturesOf(const Axis& axis) {
   }
   features_.push_back({places([&](uint32_t level) { return numbers[level]; })});
   if (axis.levels.size() < 3) return;
-  std::vector<float> evenness = places([&](uint32_t level) { return IsPowerOfTwo(numbers[level]); });
+  std::vector<float> evenness =
+      places([&](uint32_t level) { return IsPowerOfTwo(numbers[level]); });
   if (std::ranges::max(evenness) > 0) features_.push_back({std::move(evenness), false, 0.5});
 }
 

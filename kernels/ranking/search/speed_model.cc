@@ -69,11 +69,13 @@ SpeedModel::SpeedModel(std::vector<const Feature*> features, std::vector<Trend> 
   };
   for (const Feature* feature : features_) {
     gather(feature->values);
-    settings_.push_back(std::log(kUsualDistanceAcross * feature->relevance / static_cast<double>(features_.size())));
+    settings_.push_back(std::log(kUsualDistanceAcross * feature->relevance /
+                                 static_cast<double>(features_.size())));
   }
   for (const Trend& trend : trends_) gather(*trend.values);
   for (size_t i = 0; i < tried_.size(); ++i) residuals_.push_back(speeds[i] - Expected(tried_[i]));
-  settings_.insert(settings_.end(), {std::log(kUsualSignalVariance), std::log(kUsualNoiseVariance)});
+  settings_.insert(settings_.end(),
+                   {std::log(kUsualSignalVariance), std::log(kUsualNoiseVariance)});
 
   // It climbs the evidence, with a normal prior around the first settings. Steps go by the slope's
   // sign alone, and are halved when that turns.
@@ -100,7 +102,8 @@ float SpeedModel::Expected(uint32_t variant) const {
 float SpeedModel::Covariance(uint32_t a, uint32_t b) const {
   float distance = 0;
   for (size_t f = 0; f < features_.size(); ++f)
-    distance += weights_[f] * GapOf(RoughnessOf(*features_[f]), features_[f]->values[a], features_[f]->values[b]);
+    distance += weights_[f] *
+                GapOf(RoughnessOf(*features_[f]), features_[f]->values[a], features_[f]->values[b]);
   float sum = kOffsetVariance + (weights_[features_.size()] * NearnessAt(distance));
   for (const Trend& trend : trends_)
     sum += trend.slope_variance * (*trend.values)[a] * (*trend.values)[b];
@@ -190,7 +193,8 @@ std::vector<float> SpeedModel::Means(std::span<const uint32_t> variants) const {
   means.reserve(variants.size());
   for (const uint32_t variant : variants) {
     CovariancesWithTried(variant, covariances);
-    means.push_back(Expected(variant) + InnerProduct(covariances.data(), pull_.data(), pull_.size()));
+    means.push_back(Expected(variant) +
+                    InnerProduct(covariances.data(), pull_.data(), pull_.size()));
   }
   return means;
 }

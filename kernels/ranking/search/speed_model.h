@@ -52,7 +52,7 @@ class SpeedModel {
   std::vector<float> residuals_;
   // The logarithms of each feature's weight, then of the signal's variance and the noise's.
   std::vector<double> settings_;
-  std::vector<float> weights_;  // Those, without the logarithm.
+  std::vector<float> weights_;    // Those, without the logarithm.
   std::vector<float> whitening_;  // The inverse of the covariances' Cholesky factor, by rows.
   std::vector<float> pull_;       // Of each trial on a mean.
   double evidence_ = 0;

@@ -27,7 +27,8 @@ void MoveBestToFront(std::span<uint32_t> items, size_t count, const std::vector<
 // The fastest, and an even spread of the rest.
 std::vector<TrialResult> ResultsToModel(std::span<const TrialResult> all) {
   std::vector<TrialResult> sorted(all.begin(), all.end());
-  std::ranges::sort(sorted, {}, [](const TrialResult& r) { return std::pair(r.nanoseconds, r.variant); });
+  std::ranges::sort(sorted, {},
+                    [](const TrialResult& r) { return std::pair(r.nanoseconds, r.variant); });
   if (sorted.size() <= kMostModelled) return sorted;
   constexpr size_t kHalf = kMostModelled / 2;
   for (size_t i = 0; i < kHalf; ++i)
@@ -120,7 +121,8 @@ std::vector<uint32_t> SearchStrategy::NextBatch(const SearchState& state, size_t
   Random random(seed_ + state.results.size() + (state.pending.size() << 20));
   const auto timed = static_cast<size_t>(std::ranges::count_if(
       state.results, [](const TrialResult& result) { return std::isfinite(result.nanoseconds); }));
-  if (count == 0 || space_.features().empty() || timed < (priors_.empty() ? 6 : 3)) return Opening(state, count, random);
+  if (count == 0 || space_.features().empty() || timed < (priors_.empty() ? 6 : 3))
+    return Opening(state, count, random);
 
   const SpeedModel model = Fit(state.results);
   std::vector<SpeedModel::Outlook> outlooks;
@@ -154,7 +156,8 @@ std::vector<uint32_t> SearchStrategy::Opening(const SearchState& state, size_t c
     if (priors_.empty() || turn % 4 == 3 || turn >= 16) {
       MoveSampleToFront(rest, 1, random);
     } else {
-      MoveBestToFront(rest, 1, turn % 2 == 1 ? consensus_.values : priors_[turn / 2 % priors_.size()].values);
+      MoveBestToFront(
+          rest, 1, turn % 2 == 1 ? consensus_.values : priors_[turn / 2 % priors_.size()].values);
     }
   }
   open.resize(count);
@@ -193,7 +196,8 @@ std::vector<uint32_t> SearchStrategy::Shortlist(const SearchState& state, const 
       return space_.StepsBetween(variant, leader.variant) <= 2;
     });
   };
-  size_t kept = std::min<size_t>(std::ranges::stable_partition(open, is_near_a_leader).begin() - open.begin(), kSampled);
+  size_t kept = std::min<size_t>(
+      std::ranges::stable_partition(open, is_near_a_leader).begin() - open.begin(), kSampled);
   if (!priors_.empty()) {
     MoveBestToFront(std::span(open).subspan(kept), kByMean, consensus_.values);
     kept = std::min(kept + kByMean, open.size());

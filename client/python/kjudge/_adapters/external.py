@@ -48,7 +48,14 @@ class Request:
 class ExternalOp:
     """Keys start with `token`, which keeps them apart from other ops' in the client's cache."""
 
-    def __init__(self, name: str, source: str, client: Client | None, tolerance: Tolerance, limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        source: str,
+        client: Client | None,
+        tolerance: Tolerance,
+        limits: Limits | None = None,
+    ) -> None:
         """Without `limits` it is never searched."""
         if client is not None and not isinstance(client, Client):
             raise InvalidArgument(f"client must be a kjudge.Client, got {client!r}")

@@ -65,7 +65,9 @@ class Op(Generic[P, R]):
     ) -> None:
         if "torch" in sys.modules:
             versions.require("torch")
-        self._op = ExternalOp(name, "python", client, Tolerance(rtol, atol, check), Limits(trials, budget))
+        self._op = ExternalOp(
+            name, "python", client, Tolerance(rtol, atol, check), Limits(trials, budget)
+        )
         self._variants = _checked_variants(name, variants)
         self._owner = _module_owning(self._variants.values())
         # The owner's methods as plain functions, which are the same for all of a model's layers.

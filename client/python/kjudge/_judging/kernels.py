@@ -56,7 +56,9 @@ class Kernels(Subject):
         self.has_own_timing = launch.has_own_clock
         self._takes_blank_inputs = takes_blank_inputs
         if type(launch) is Launch and len(launch.configs) > _MOST_ANALYSED:
-            launch = dataclasses.replace(launch, configs={n: launch.configs[n] for n in lease.names})
+            launch = dataclasses.replace(
+                launch, configs={n: launch.configs[n] for n in lease.names}
+            )
         self._configs = launch.configs
         is_checked = tolerance.check is not False
         self._bench = Bench(launch, is_checked, is_checked and not callable(tolerance.check))

@@ -78,7 +78,9 @@ class Lease:
         self.announced.append(variant)
         self._begun |= {variant} - {""}
         count = max(self._to_try, len(self._begun))
-        place = "in a search" if self.order.is_batch else f"at {len(self._begun)} of {count} variants"
+        place = (
+            "in a search" if self.order.is_batch else f"at {len(self._begun)} of {count} variants"
+        )
         progress.note(f"tuning {self._problem}, {place}")
         try:
             self._renew(variant)

@@ -30,7 +30,9 @@ class Limits:
     def in_effect(self) -> "Limits":
         trials, budget = self.trials, self.budget
         if trials is None and (text := os.environ.get("KJUDGE_TRIALS", "").strip()):
-            trials = _check_trials("KJUDGE_TRIALS", int(text) if text.removeprefix("+").isdecimal() else text)
+            trials = _check_trials(
+                "KJUDGE_TRIALS", int(text) if text.removeprefix("+").isdecimal() else text
+            )
         if budget is None and (text := os.environ.get("KJUDGE_BUDGET", "").strip()):
             budget = _check_budget("KJUDGE_BUDGET", _number_or_text(text))
         return Limits(trials, budget)

@@ -37,7 +37,10 @@ class External:
         return Candidate(name, problem.line(), impl_id, self.device.name)
 
     def declare(self) -> sharing_pb2.ChooseRequest:
-        variants = [sharing_pb2.Variant(name=n, revision=r, parameters=self.parameters.get(n)) for n, r in self.revisions.items()]
+        variants = [
+            sharing_pb2.Variant(name=n, revision=r, parameters=self.parameters.get(n))
+            for n, r in self.revisions.items()
+        ]
         declaration = sharing_pb2.Declaration(
             device_class=self.device.device_class,
             source=self.source,
