@@ -12,8 +12,8 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 # With the backend in a package of its own, one build serves every Python from 3.10 on.
-nanobind_add_module(kjudge_kernels BACKEND_MODULE nanobind_backend NOMINSIZE NB_SUPPRESS_WARNINGS
-  ${sources})
+nanobind_add_module(kjudge_kernels BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
+  NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(kjudge_kernels PRIVATE kjudge_backends kjudge_cpu kjudge_judge ${CMAKE_DL_LIBS})
 target_link_options(kjudge_kernels PRIVATE LINKER:--exclude-libs,ALL)
 # The CUDA backend's module lies beside it.

@@ -26,7 +26,7 @@ import torch  # noqa: E402
 import train_transformer as example  # noqa: E402
 import triton  # noqa: E402
 import triton.language as tl  # noqa: E402
-from harness import Daemon  # noqa: E402
+from harness import BIN, Daemon  # noqa: E402
 
 import kjudge  # noqa: E402
 from kjudge._judging.compare import Tolerance  # noqa: E402
@@ -159,6 +159,22 @@ def warm_rows(address):
         return warm_rows_for(client, narrow_kernel) + warm_rows_for(client, wide_kernel)
 
 
+def local_rows(address):
+    """The whole call, on one element, so the kernel's own time is counted against it too."""
+    os.environ["PATH"] = f"{BIN}:{os.environ['PATH']}"
+    x, y, out = torch.ones(3, 1).clone()
+    with kjudge.Client(address) as client:
+        client.run("add", x, y, out=out, local=True)
+        added = added_ns(
+            {
+                "ours": (lambda: client.run("add", x, y, out=out, local=True), nothing),
+                "torch.add": (lambda: torch.add(x, y, out=out), nothing),
+            }
+        )
+    figures = {"ours_ns": added["ours"], "baseline": "torch.add", "baseline_ns": added["torch.add"]}
+    return [{"name": "warm_local_run"} | figures]
+
+
 def check_rows(_):
     """What checking a family's variants takes, against calling each of them once."""
     lease = types.SimpleNamespace(announce=lambda variant: None)
@@ -209,7 +225,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="kjudge-") as directory:
         daemon = Daemon(Path(directory)).start()
         try:
-            for rows in (warm_rows, check_rows, tuning_rows):
+            for rows in (local_rows, warm_rows, check_rows, tuning_rows):
                 for row in rows(daemon.address):
                     show(row)
         finally:

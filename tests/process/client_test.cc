@@ -200,6 +200,23 @@ TEST_F(ClientTest, BuffersAreCheckedBeforeAnythingRuns) {
   EXPECT_INVALID(kernel.Run(std::array{BytesIn(x)}, BytesOut(x)), "overlaps");
 }
 
+TEST_F(ClientTest, AnImplIdRunsThatKernelHereOrThere) {
+  const Query query = QueryOf("neg f32:3");
+  ImplId last = client_.Pick(query).value()->candidates.back().impl_id;
+  const LocalExecutor executor = LocalExecutor::Create(client_, MakeCpuDevice()).value();
+  const std::vector<float> x = {1, 2, 3};
+  std::vector<float> y(3);
+  EXPECT_EQ(executor.Run(query, std::array{BytesIn(x)}, BytesOut(y), last).value().impl_id, last);
+  EXPECT_THAT(y, testing::ElementsAre(-1, -2, -3));
+  const auto there = [&] {
+    return client_.Run(query, std::array{BytesIn(x)}, BytesOut(y), {.impl_id = last});
+  };
+  EXPECT_EQ(there().value().impl_id, last);
+  ++last.kernel_revision_hash;
+  EXPECT_ERROR(there(), kNotFound, "unknown ImplId");
+  EXPECT_ERROR(executor.Prepare(query, last), kNotFound, "unknown ImplId");
+}
+
 TEST_F(ClientTest, LocalExecutionMovesOnWhenARevisionIsNotLinkedIn) {
   RestartWithTestKernels("good");
   const Query query = QueryOf("neg f32:3");

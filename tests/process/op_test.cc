@@ -69,6 +69,17 @@ TEST_F(OpTest, APredictedVariantIsCheckedOnceAndNotTimed) {
   EXPECT_EQ(daemon_.Connect().Status()->measurements, measurements);
 }
 
+TEST_F(OpTest, NoMoreVariantsAreTimedThanItsTrials) {
+  std::vector<OpVariant> variants;
+  variants.reserve(100);
+  for (int i = 0; i < 100; ++i) variants.push_back(Scaling(absl::StrCat("unroll=", i), 0));
+  const Client client = daemon_.Connect();
+  EXPECT_INVALID(Op::Create(client, "test.double", variants, {.trials = 0}), "must be above 0");
+  const Op op = Op::Create(client, "test.double", variants, {.trials = 14}).value();
+  EXPECT_THAT(Use(op), testing::StartsWith("unroll="));
+  EXPECT_EQ(client.Status()->measurements, 14);
+}
+
 TEST_F(OpTest, ClientsWhoseTimingsDisagreeTuneOnceAndAgree) {
   std::vector<std::future<std::string>> picks;
   for (int rank = 0; rank < 8; ++rank) {

@@ -2,6 +2,9 @@
 
 import pytest
 import torch
+from triton_helpers import blocks, double, grid, normal
+
+from kjudge._judging.graph_timer import GraphTimer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -23,6 +26,16 @@ def test_variants_are_timed_on_the_device(serving, make_op):
     assert (pick.name, pick.device) == ("busy", "cuda:0")
     assert pick.problem.endswith("f32:64@cuda:0 backward=1")
     assert "on cuda/" in serving.json("explain", pick.problem)["decision"]
+
+
+def test_a_short_kernel_is_timed_in_a_graph(tuned, monkeypatch):
+    captured, capture = [], GraphTimer.capture
+    monkeypatch.setattr(GraphTimer, "capture", lambda *a: captured.append(capture(*a)) or captured[-1])
+    x, out = normal(1024), normal(1024)
+    tuned(double, blocks(128, 1024))[grid](x, out, N=1024)
+    torch.testing.assert_close(out, 2 * x)
+    assert len(captured) > 2
+    assert None not in captured
 
 
 def test_the_devices_random_state_is_left_as_one_call_leaves_it(make_op):

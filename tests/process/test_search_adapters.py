@@ -150,8 +150,8 @@ print(len(timed))
 def test_tuning_ahead_leaves_production_nothing_to_tune(daemon, tmp_path):
     env = {"KJUDGE_SERVER": daemon.start("--devices", "none").address, "TRITON_INTERPRET": "1"}
     (script := tmp_path / "train.py").write_text(SCRIPT)
-    assert launch(sys.executable, script, env=env, flags=["--tune-only"]).stdout == "150\n"
-    assert launch(sys.executable, script, env=env).stdout == "0\n"
+    assert launch(sys.executable, script, env=env, flags=["--tune-only"])[0] == "150\n"
+    assert launch(sys.executable, script, env=env)[0] == "0\n"
 
 
 def slow(x):
