@@ -168,8 +168,7 @@ LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
   if (anchor_) order.anchor = NameOf(*anchor_);
   order.reference =
       NameOf(contest().any_reference ? anchor_.value_or(entrants.empty() ? 0 : entrants[0]) : 0);
-  for (const uint32_t variant : std::exchange(doubted_, {}))
-    order.rechecks.push_back(NameOf(variant));
+  for (const uint32_t variant : doubted_) order.rechecks.push_back(NameOf(variant));
   if (contest().any_reference) {
     // A batch's variants are alike, and may be wrong alike. So the witnesses outnumber them, and
     // are the earliest, which are the most diverse.
@@ -185,22 +184,32 @@ LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
   }
   if (const std::optional<int64_t> left = NanosecondsLeft())
     order.seconds_left = static_cast<double>(std::max<int64_t>(*left, 0)) / 1e9;
-  const size_t runs = entrants.size() + (anchor_ ? 1 : 0);
-  batches_[fence] = {std::move(entrants), runs, Clock::now()};
+  batches_[fence] = {std::move(entrants), std::exchange(doubted_, {}), anchor_, Clock::now()};
   ++batches_handed_;
   return order;
 }
 
-Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
-  if (is_over_) return {};
+void Search::Finish(uint64_t fence) {
   const auto reported = batches_.extract(fence);
-  if (!reported.empty()) {
-    const std::chrono::duration<double, std::nano> taken = Clock::now() - reported.mapped().handed;
-    ns_a_run_ = taken.count() / static_cast<double>(reported.mapped().runs);
-  }
   strategy_ ? ReadResults() : Begin();
   NoteGain();
-  if (leads && anchor_ && !reported.empty()) StoreProgress(/*has_ended=*/false);
+  if (reported.empty()) return;
+  const Batch& batch = reported.mapped();
+  const std::chrono::duration<double, std::nano> taken = Clock::now() - batch.handed;
+  ns_a_run_ = taken.count() / static_cast<double>(batch.entrants.size() + (batch.anchor ? 1 : 0));
+  // Another rank's batch may have outvoted its anchor meanwhile.
+  if (!batch.anchor || stages_[*batch.anchor] != Stage::kFailed) return;
+  for (const uint32_t variant : batch.entrants) {
+    if (stages_[variant] == Stage::kPassed && std::ranges::count(doubted_, variant) == 0)
+      doubted_.push_back(variant);
+  }
+}
+
+Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
+  if (is_over_) return {};
+  const bool has_reported = batches_.contains(fence);
+  Finish(fence);
+  if (leads && anchor_ && has_reported) StoreProgress(/*has_ended=*/false);
   // Small batches learn sooner, and large ones spend less on the anchor.
   const size_t room = has_had_final_ ? 0 : Room();
   const auto usual =
@@ -236,6 +245,7 @@ void Search::Leave(uint64_t fence) {
   if (lost.empty()) return;
   has_lost_batch_ = true;
   has_had_final_ = false;
+  doubted_.insert(doubted_.end(), lost.mapped().rechecks.begin(), lost.mapped().rechecks.end());
   for (const uint32_t variant : lost.mapped().entrants) {
     if (stages_[variant] != Stage::kHanded) continue;
     stages_[variant] = Stage::kOpen;

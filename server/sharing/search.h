@@ -25,8 +25,8 @@ class Search {
 
   // For the holder of a lease, which has reported any earlier batch.
   Turn Next(uint64_t fence, bool leads, int parallel_compiles);
-  // It has reported its batch, and takes no other.
-  void Finish(uint64_t fence) { batches_.erase(fence); }
+  // It has reported any batch that it had.
+  void Finish(uint64_t fence);
   // A batch that it still has is open again.
   void Leave(uint64_t fence);
 
@@ -39,7 +39,8 @@ class Search {
 
   struct Batch {
     std::vector<uint32_t> entrants;
-    size_t runs = 0;  // With the anchor and the reference.
+    std::vector<uint32_t> rechecks;
+    std::optional<uint32_t> anchor;
     Clock::time_point handed;
   };
 

@@ -193,7 +193,8 @@ def compiles(_flags):
             )
             return json.loads(done.stdout)["seconds"]
 
-    one, every = seconds(1), seconds(len(os.sched_getaffinity(0)))
+    pairs = [(seconds(1), seconds(len(os.sched_getaffinity(0)))) for _ in range(3)]
+    one, every = map(statistics.median, zip(*pairs, strict=True))
     show("compiling 32 configs", seconds=every, speed=one / every)
 
 

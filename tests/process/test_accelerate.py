@@ -270,6 +270,13 @@ def test_a_new_size_is_predicted_and_timed_only_once_it_is_hot(daemon):
     assert daemon.json("status")["tuning_runs"] == runs
 
 
+@pytest.mark.filterwarnings("error::kjudge.KjudgeWarning")
+def test_a_kernel_that_takes_only_the_rounded_sizes_is_left_out_in_silence(daemon):
+    with kjudge.Client(daemon.start().address) as client, torch.no_grad():
+        x = torch.randn(3136, 64)  # Streaming stores begin at 4096 rows.
+        assert torch.equal(kjudge.torch.accelerate(nn.ReLU(), client=client)(x), x.relu())
+
+
 def test_a_wrong_kernel_is_refused(daemon, monkeypatch):
     daemon.start()
     real = kernels.plan_for

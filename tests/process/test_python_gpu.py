@@ -30,7 +30,9 @@ def test_variants_are_timed_on_the_device(serving, make_op):
 
 def test_a_short_kernel_is_timed_in_a_graph(tuned, monkeypatch):
     captured, capture = [], GraphTimer.capture
-    monkeypatch.setattr(GraphTimer, "capture", lambda *a: captured.append(capture(*a)) or captured[-1])
+    monkeypatch.setattr(
+        GraphTimer, "capture", lambda *a: captured.append(capture(*a)) or captured[-1]
+    )
     x, out = normal(1024), normal(1024)
     tuned(double, blocks(128, 1024))[grid](x, out, N=1024)
     torch.testing.assert_close(out, 2 * x)

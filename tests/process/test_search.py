@@ -13,6 +13,7 @@ from harness import eventually
 from searches import Replay
 
 import kjudge
+from kjudge._picks.choose import Result
 
 SIZES = (1, 2, 4, 8, 16, 32)
 
@@ -129,6 +130,25 @@ def test_a_pin_of_an_untried_variant_has_it_checked(serving, client, op_name):
     serving.cli("pin", problem, untried)
     pick = replay.pick(trials=8)
     assert (pick.name, pick.verified, replay.orders[-1].entrants) == (untried, True, [untried])
+
+
+def test_when_the_anchor_is_outvoted_all_that_agreed_with_it_are_checked_again(client, op_name):
+    class Overturning(Replay):
+        def tune(self, lease):
+            results = super().tune(lease)
+            if len(self.orders) == 3:
+                results[-1] = Result(
+                    variant=lease.order.anchor, failure="FAILURE_WRONG", reason="no"
+                )
+            return results
+
+    replay = Overturning(client, op_name, TIMES)
+    replay.pick(trials=30)
+    first, second, third, fourth = replay.orders[:4]
+    assert len(third.witnesses) > len(third.entrants)
+    passed = {name for name in (*first.entrants, *second.entrants) if TIMES[name] < math.inf}
+    assert passed - {third.anchor} <= set(fourth.rechecks)
+    assert fourth.reference == fourth.anchor in third.entrants
 
 
 def test_new_shapes_of_a_searched_op_come_to_be_predicted(client, op_name):

@@ -51,6 +51,7 @@ class Finding:
     unchecked: bool = False  # It may be used, though a wrong result would not have been seen.
     first_call: Sample | None = None
     may_pass: bool = False  # The failure is not the variant's fault, and is not reported.
+    is_expected: bool = False  # The failure is worth no warning.
 
     @property
     def is_error(self) -> bool:

@@ -82,7 +82,7 @@ class Trial:
         refusals = [
             f"{name} is not used for this problem: {_printable(finding.reason)}"
             for name, finding in findings.items()
-            if finding.failure and finding.failure != expected
+            if finding.failure and finding.failure != expected and not finding.is_expected
         ]
         self.warnings += [*subject.warnings, *refusals[:_MOST_WARNINGS]]
         return [_result(name, finding, timings) for name, finding in findings.items()]

@@ -57,9 +57,10 @@ class Race(Subject):
             return Finding()
         call = self._call
         if (plan := kernels.plan_for(call.recipe.problem, name, call.threads)) is None:
-            # Other sizes of the bucket may suit it, and each is checked at its first run.
-            self._runs[name] = call.pytorchs
-            return Finding(failure=types_pb2.FAILURE_ERROR, reason="it declined these sizes")
+            # It takes the bucket's sizes, which are a little larger than the call's.
+            return Finding(
+                failure=types_pb2.FAILURE_ERROR, reason="it declined these sizes", is_expected=True
+            )
         self._lease.announce(name)
         self._runs[name] = functools.partial(call.run, plan)
         try:
