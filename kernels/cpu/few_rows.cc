@@ -46,9 +46,8 @@ class FewRowPlan {
     const Tile& w = product_.b;
     DType weights = problem.inputs()[1].dtype;
     const bool transposed = w.row_step == 1 && (w.column_step != 1 || w.columns < w.rows);
-    const bool pairs = tiling.pairs && transposed && product_.a.rows > 1 &&
-                       product_.batch.size() == 1 && HasPairsInRows(product_.a) &&
-                       HasPairsInRows(w.Transposed());
+    const bool pairs = tiling.pairs && transposed && product_.batch.size() == 1 &&
+                       HasPairsInRows(product_.a) && HasPairsInRows(w.Transposed());
     if (pairs) {
       product_.a = PairsInRows(product_.a);
       product_.b = PairsInRows(w.Transposed()).Transposed();
@@ -57,6 +56,7 @@ class FewRowPlan {
       copy_x_ = TileMath(compute, compute);
     }
     multiply_ = transposed ? DotMathOf(weights) : SlabMathOf(weights);
+    if (pairs) multiply_ = PairedRowMath();
     if (transposed && tiling.woven && weights == DType::kF32 && product_.a.rows > 1) {
       weave_ = BestWovenMath(pairs).weave;
       multiply_ = BestWovenMath(pairs).multiply;
@@ -274,6 +274,11 @@ void AddFewRowKernels(int threads, Registry& registry) {
         threads);
     paired.info.shape_limits = {AtLeast("m", 2), AtMost("m", 6 * kMostFewRows)};
     registry.Add(std::move(paired));
+    // It weaves a batch that shares its weights, which has several rows in all.
+    Kernel row = FewRowKernel(
+        signature, {.name = "few-pairs-row", .streams = 4, .woven = true, .pairs = true}, threads);
+    row.info.shape_limits = {AtMost("m", 1)};
+    registry.Add(std::move(row));
   }
   for (const DType dtype : kFloatDTypes) registry.Add(ColumnKernel(dtype, threads));
 }

@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd/column_streams-inl.h"
+#include "kernels/cpu/simd/register_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kjudge::HWY_NAMESPACE {
@@ -18,7 +19,7 @@ struct DotPass {
   int64_t fetch_step;  // For each cache line read. 0 fetches nothing.
 };
 
-template <typename T, int kRows, int kColumns>
+template <typename T, int kRows, int kColumns, typename Step>
 struct DotSums {
   // A full tile has no register to spare for the quicker way to widen bf16.
   template <typename S>
@@ -46,7 +47,7 @@ struct DotSums {
 #pragma GCC unroll 8
       for (int h = 0; h < kHeld; ++h) {
         Vec<T>& sum = sums[kHoldsWeights ? (p * kColumns) + h : (h * kColumns) + p];
-        sum = hn::MulAdd(passing, held[h], sum);
+        sum = Step::Apply(passing, held[h], sum);
       }
     }
   }
@@ -54,7 +55,7 @@ struct DotSums {
   std::array<Vec<T>, kRows * kColumns> sums;
 };
 
-template <typename S, int kRows, int kColumns>
+template <typename S, int kRows, int kColumns, typename Step>
 HWY_NOINLINE void DotTile(const FewRowProduct& p, const DotPass& pass) {
   using T = Compute<S>;
   constexpr int64_t kLine = kLineBytes / sizeof(S);
@@ -62,7 +63,7 @@ HWY_NOINLINE void DotTile(const FewRowProduct& p, const DotPass& pass) {
   const int64_t depth = p.w.rows;
   const T* x = static_cast<const T*>(p.x.first) + (pass.top * pitch);
   ColumnStreams<S, kColumns> w(p.w, pass.column);
-  DotSums<T, kRows, kColumns> tile;
+  DotSums<T, kRows, kColumns, Step> tile;
 #pragma GCC unroll 24
   for (int j = 0; j < kRows * kColumns; ++j) tile.sums[j] = Splat<T>(0);
   int64_t i = 0;
@@ -87,7 +88,7 @@ HWY_NOINLINE void DotTile(const FewRowProduct& p, const DotPass& pass) {
 }
 
 // Takes x in passes of kRows rows, or of as few as kLeastRows.
-template <typename S, int kRows, int kColumns, int kLeastRows = kRows>
+template <typename S, int kRows, int kColumns, int kLeastRows = kRows, typename Step = FusedStep>
 void DotProducts(const FewRowProduct& p) {
   const int64_t passes = CeilDivide(p.x.rows, kRows);
   const int64_t column_bytes = p.w.rows * int64_t{sizeof(S)};
@@ -103,7 +104,7 @@ void DotProducts(const FewRowProduct& p) {
       pass.fetch_from = next + (i * share);
       const int64_t rows = fewest + (i < longer_passes ? 1 : 0);
       WithConstant<kRows>(rows, [&](auto count) HWY_ATTR {
-        DotTile<S, std::max<int>(count, kLeastRows), kColumns>(p, pass);
+        DotTile<S, std::max<int>(count, kLeastRows), kColumns, Step>(p, pass);
       });
       pass.top += rows;
     }
@@ -123,6 +124,8 @@ void Dot(const FewRowProduct& p) {
   }
 }
 
+MultiplyFewRows PairedRowTable() { return DotProducts<float, 1, 4, 1, PairStep>; }
+
 MultiplyFewRows DotTable(DType weights) {
   return WithFloatType(weights, []<typename S>(S) -> MultiplyFewRows { return Dot<S>; });
 }
@@ -134,6 +137,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kjudge {
 HWY_EXPORT(DotTable);
+HWY_EXPORT(PairedRowTable);
+MultiplyFewRows PairedRowMath() { return HWY_DYNAMIC_DISPATCH(PairedRowTable)(); }
 MultiplyFewRows DotMathOf(DType weights) { return HWY_DYNAMIC_DISPATCH(DotTable)(weights); }
 }  // namespace kjudge
 #endif

@@ -6,5 +6,7 @@ namespace kjudge {
 
 // For weights with contiguous columns.
 MultiplyFewRows DotMathOf(DType weights);
+// The same for one row, where each element of the factors is a pair: see pair_math.h.
+MultiplyFewRows PairedRowMath();
 
 }  // namespace kjudge
