@@ -121,7 +121,7 @@ def folder():
 @pytest.fixture(scope="module")
 def wheel(folder):
     call(ROOT / "deploy/package", "wheel", timeout=3600)
-    made = ROOT.glob(f"dist/kjudge-{kjudge.__version__}-py3-none-manylinux*.whl")
+    made = ROOT.glob(f"dist/kjudge-{kjudge.__version__}-cp310-abi3-manylinux*.whl")
     copy = Path(shutil.copy(max(made, key=os.path.getmtime), folder))
     copy.chmod(0o644)
     return copy
@@ -157,6 +157,12 @@ def test_python_starts_the_wheels_daemon_when_the_environment_is_not_activated(w
     assert ran.stdout == "[-1. -1.]\n"
     assert "started a daemon" in ran.stderr
     stop_daemons_under(user.home)
+
+
+def test_the_wheels_kernels_run_in_pythons_own_process(without_torch):
+    run = "kjudge.Client().run('matmul', *numpy.ones((2, 2, 2), 'f4'), local=True).sum()"
+    assert without_torch.call("python", "-c", f"import numpy, kjudge; print({run})").stdout == "8.0\n"
+    stop_daemons_under(without_torch.home)
 
 
 def test_a_launched_command_inherits_nothing_from_the_wheels_script(without_torch):
@@ -270,8 +276,26 @@ def check_nvidias_libraries(user):
     )
 
 
+ACCELERATED = """
+import kjudge, torch
+plain, x = torch.nn.Linear(512, 512), torch.randn(8, 512)
+with torch.no_grad():
+    wanted = plain(x)
+    torch.testing.assert_close(kjudge.torch.accelerate(plain)(x), wanted)
+print(kjudge.torch.summary(plain))
+print(len({line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line}), "pools")
+"""
+
+
+def check_accelerated_model(user):
+    said = patiently(user, "python", "-c", ACCELERATED)
+    assert "picks for the problems of Linear" in said
+    assert said.endswith("1 pools\n"), said
+
+
 def check_jobs(user):
     try:
+        check_accelerated_model(user)
         check_libraries_kernels(user)
         check_compiled_model(user)
         assert len(daemons_under(user.home)) == 1
