@@ -161,7 +161,9 @@ def test_python_starts_the_wheels_daemon_when_the_environment_is_not_activated(w
 
 def test_the_wheels_kernels_run_in_pythons_own_process(without_torch):
     run = "kjudge.Client().run('matmul', *numpy.ones((2, 2, 2), 'f4'), local=True).sum()"
-    assert without_torch.call("python", "-c", f"import numpy, kjudge; print({run})").stdout == "8.0\n"
+    assert (
+        without_torch.call("python", "-c", f"import numpy, kjudge; print({run})").stdout == "8.0\n"
+    )
     stop_daemons_under(without_torch.home)
 
 
@@ -278,19 +280,26 @@ def check_nvidias_libraries(user):
 
 ACCELERATED = """
 import kjudge, torch
-plain, x = torch.nn.Linear(512, 512), torch.randn(8, 512)
+torch.set_num_threads(2)
+plain, x = torch.nn.Linear(1024, 1024), torch.randn(8, 1024)
 with torch.no_grad():
     wanted = plain(x)
     torch.testing.assert_close(kjudge.torch.accelerate(plain)(x), wanted)
 print(kjudge.torch.summary(plain))
-print(len({line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line}), "pools")
 """
 
 
 def check_accelerated_model(user):
-    said = patiently(user, "python", "-c", ACCELERATED)
+    said = patiently(
+        user, "python", "-c", ACCELERATED, LD_DEBUG="bindings", LD_DEBUG_OUTPUT="bound"
+    )
     assert "picks for the problems of Linear" in said
-    assert said.endswith("1 pools\n"), said
+    bindings = max(user.home.glob("bound.*"), key=os.path.getsize).read_text()
+    runtimes = re.findall(
+        r"(?:kjudge_kernels|libdnnl|libblis)\S* .* to (\S+) .*`GOMP_parallel'", bindings
+    )
+    assert runtimes
+    assert all("/torch/lib/" in path for path in runtimes), runtimes
 
 
 def check_jobs(user):
