@@ -93,7 +93,7 @@ def thread_budget() -> int:
 
 
 def compile_threads() -> int:
-    """This process's share of the CPUs. torchrun lowers OMP_NUM_THREADS to 1, so that is no guide."""
+    """This process's share of the CPUs. Under torchrun, OMP_NUM_THREADS is no guide to it."""
     ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
     if not (ranks.isdecimal() and int(ranks) > 1):
         return min(thread_budget(), _MOST_COMPILES)

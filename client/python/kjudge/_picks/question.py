@@ -56,7 +56,7 @@ class External:
             context=self.context,
             in_graph=self.in_graph,
             least_confidence=self.least_confidence,
-            search=self.limits and self.limits.message(),
+            search=self.limits.message() if self.limits else None,
         )
 
 
