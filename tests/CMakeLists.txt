@@ -81,6 +81,7 @@ kjudge_test(kjudge-unit-tests
     unit/race_test.cc
     unit/ranking_test.cc
     unit/scheduling_test.cc
+    unit/search_test.cc
     unit/spelling_test.cc
     unit/sqlite_store_test.cc
     unit/store_contract_test.cc

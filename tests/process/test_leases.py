@@ -50,7 +50,7 @@ def test_a_bad_report_changes_nothing_and_keeps_the_lease(serving, op, result, c
         ({"variants": ()}, "at least one variant"),
         ({"variants": ("a", "a")}, "two variants named"),
         ({"variants": ("",)}, "name is empty"),
-        ({"variants": map(str, range(16_385))}, "limit of 16384"),
+        ({"variants": map(str, range(100_001))}, "limit of 100000"),
         ({"excluded": ["c"]}, "does not declare"),
         ({"excluded": ["a", "b"]}, "at least one variant"),
         ({"model": ""}, "model is empty"),

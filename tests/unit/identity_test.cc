@@ -116,13 +116,13 @@ TEST(Catalogue, RefusesWhatRankingCouldNotUse) {
   EXPECT_INVALID(TryCatalogue({stray}), "layout limit");
 }
 
-TEST(Catalogue, HoldsAtMost16384VariantsOfAnOp) {
+TEST(Catalogue, HoldsAtMost100000VariantsOfAnOp) {
   std::vector<KernelInfo> kernels;
   kernels.reserve(kMaxVariantsPerOp + 1);
   for (size_t i = 0; i < kMaxVariantsPerOp; ++i) kernels.push_back(NegKernel(absl::StrCat(i)));
   EXPECT_OK(TryCatalogue(kernels));
   kernels.push_back(NegKernel("one more"));
-  EXPECT_INVALID(TryCatalogue(kernels), "limit of 16384");
+  EXPECT_INVALID(TryCatalogue(kernels), "limit of 100000");
 }
 
 }  // namespace
