@@ -119,7 +119,9 @@ def _time(
 
     share = order.seconds_left / 8 if order.HasField("seconds_left") else math.inf
     schedule = heat.schedule(seconds=min(subject.timing_seconds, share))
-    is_last_hope = list(order.entrants) == [order.reference] and not order.is_batch
+    is_last_hope = list(order.entrants) == [order.reference] and not (
+        order.is_batch or order.anchor
+    )
     for name in list(entrants) if subject.has_own_timing else schedule:
         lease.announce(name)
         try:
