@@ -145,7 +145,7 @@ OpDefinition Conv2dOp() {
           "$0:2x4x13x10:T $1:6x2x3x2:T stride=2,3 padding=2,1 groups=2",
           "$0:1x5x9x37 $1:5x1x3x3 padding=2 dilation=2 groups=5",
           "$0:1x2x17x15:s=0,1,30,2 $1:3x2x5x5 stride=2 dilation=1,3 padding=4",
-          "$0:1x67x5x5 $1:13x67x3x3",
+          "$0:1x67x5x5 $1:13x67x3x3", "$0:2x9x4x5 $1:9x9x3x3 $2:9 padding=1",
           "$0:2x4x6x5:s=120,1,20,4 $1:6x2x3x3 padding=1 groups=2 channels_last=true",
           "$0:2x3x5x4 $1:5x3x2x2 channels_last=true", "$0:1x0x2x2 $1:3x0x1x1 $2:3",
           "$0:2x4x7x9 $1:6x2x3x3 $2:6:s=2 groups=2",

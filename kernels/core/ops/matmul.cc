@@ -141,22 +141,22 @@ OpDefinition MatmulOp() {
 }
 
 OpDefinition LinearOp() {
-  return {
-      .name = "linear",
-      .fuel_name = "FusedLinear",
-      .op_class = OpClass::kMatmul,
-      .arity = 2,
-      .takes_one_more = true,
-      .operand_names = "x, weights and bias",
-      .attributes = {{"act", AttributeType::kWord}},
-      .infer = InferLinear,
-      .edge_cases = {"$0:1x1 $1:1x1 $2:1", "$0:3x0 $1:0x4 $2:4 act=silu", "$0:0x5 $1:5x2 $2:2",
-                     "$0:7 $1:7x3 $2:3:s=0", "$0:7x13:o=1 $1:13x5:o=3 $2:5:o=1 act=relu",
-                     "$0:1x131 $1:131x67:T $2:67 act=gelu",
-                     "$0:31x45:T $1:45x33:T $2:33:s=-1:o=32 act=gelu_tanh",
-                     "$0:2x1x4x6 $1:3x6x5:T $2:5:s=2", "$0:3x9 $1:9x515 $2:515 act=silu",
-                     "$0:19x531 $1:531x35 $2:35 act=relu", "$0:9x32 $1:32x24:T $2:24",
-                     "$0:2x0 $1:0x3 act=gelu", "$0:3x33 $1:33x21:T", "$0:2x19x9 $1:9x35 act=silu"}};
+  return {.name = "linear",
+          .fuel_name = "FusedLinear",
+          .op_class = OpClass::kMatmul,
+          .arity = 2,
+          .takes_one_more = true,
+          .operand_names = "x, weights and bias",
+          .attributes = {{"act", AttributeType::kWord}},
+          .infer = InferLinear,
+          .edge_cases = {"$0:1x1 $1:1x1 $2:1", "$0:3x0 $1:0x4 $2:4 act=silu", "$0:0x5 $1:5x2 $2:2",
+                         "$0:7 $1:7x3 $2:3:s=0", "$0:7x13:o=1 $1:13x5:o=3 $2:5:o=1 act=relu",
+                         "$0:1x131 $1:131x67:T $2:67 act=gelu",
+                         "$0:31x45:T $1:45x33:T $2:33:s=-1:o=32 act=gelu_tanh",
+                         "$0:2x1x4x6 $1:3x6x5:T $2:5:s=2", "$0:3x9 $1:9x515 $2:515 act=silu",
+                         "$0:19x531 $1:531x35 $2:35 act=relu", "$0:9x32 $1:32x24:T $2:24",
+                         "$0:2x0 $1:0x3 act=gelu", "$0:3x33 $1:33x21:T",
+                         "$0:2x19x9 $1:9x35 act=silu", "$0:1x70 $1:70x13:T"}};
 }
 
 absl::string_view NameOf(Activation activation) {
