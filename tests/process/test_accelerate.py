@@ -281,8 +281,12 @@ def test_a_wrong_kernel_is_refused(daemon, monkeypatch):
     daemon.start()
     real = kernels.plan_for
 
-    def gelu_for_silu(problem, *rest):
-        return real(type(problem)("gelu", problem.operands), *rest)
+    def gelu_for_silu(problem, variant, threads):
+        plan = real(
+            type(problem)("gelu", problem.operands), variant.replace("silu", "gelu"), threads
+        )
+        assert plan is not None or variant == kernels.PYTORCH
+        return plan
 
     monkeypatch.setattr(kernels, "plan_for", gelu_for_silu)
     with kjudge.Client(daemon.address) as client, torch.no_grad():
