@@ -100,12 +100,17 @@ LeaseOrder TuningOrder(const std::vector<VariantRecord>& records, const VariantR
   return order.entrants.empty() ? LeaseOrder{} : order;
 }
 
-bool WantsSearch(const Contest& contest, const Index& index,
-                 const std::vector<VariantRecord>& records) {
+std::optional<LeaseOrder> StartOfSearch(const Contest& contest, const Index& index,
+                                        const std::vector<VariantRecord>& records,
+                                        const RankedList& ranked) {
+  if (!contest.search || !contest.search->AppliesTo(records.size())) return std::nullopt;
+  const SearchLimits limits = *contest.search;
   const SearchRecord* record = index.table<SearchRecord>().Find(
       {contest.catalogue->class_name(), contest.problem, contest.catalogue->id()});
-  return record == nullptr || std::ranges::none_of(records, &VariantRecord::HasTime) ||
-         contest.search->GoesBeyond(*record);
+  if (record != nullptr && std::ranges::any_of(records, &VariantRecord::HasTime) &&
+      !limits.GoesBeyond(*record))
+    return std::nullopt;
+  return LeaseOrder{.entrants = {ranked.candidates.at(0).name}, .starts_search = true};
 }
 
 // After a search, only these are still of concern: the reference, the leader, and its near rivals.
@@ -114,13 +119,15 @@ std::vector<VariantRecord> FrontRunners(const Contest& contest, const RankedList
   constexpr size_t kMost = 4;
   const KernelInfo* first = contest.catalogue->kernels().data();
   std::vector<VariantRecord> few;
-  if (!contest.any_reference) few.push_back(records[0]);
+  const bool needs_default =
+      !contest.any_reference || std::ranges::none_of(records, &VariantRecord::HasTime);
+  if (needs_default) few.push_back(records[0]);
   for (const Candidate& candidate : ranked.candidates | std::views::take(kMost)) {
     const ptrdiff_t place = contest.by_name.at(candidate.name) - first;
     const bool counts = records[place].timed || &candidate == ranked.candidates.data();
-    if (counts && (place > 0 || contest.any_reference)) few.push_back(records[place]);
+    if (counts && (place > 0 || !needs_default)) few.push_back(records[place]);
   }
-  if (contest.any_reference) std::ranges::stable_partition(few, &VariantRecord::timed);
+  if (!needs_default) std::ranges::stable_partition(few, &VariantRecord::timed);
   return few;
 }
 
@@ -147,22 +154,17 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
   const Verdicts verdicts = OwnVerdicts(*this, index);
   const bool is_searched = search && search->AppliesTo(known.all().size());
   const bool has_times = std::ranges::any_of(known.all(), &VariantRecord::HasTime);
+  const bool is_narrowed = is_searched && (has_times || errand == Errand::kTryReplacement);
   const std::vector<VariantRecord> records =
-      is_searched && has_times ? FrontRunners(*this, ranked, known.all()) : known.all();
+      is_narrowed ? FrontRunners(*this, ranked, known.all()) : known.all();
   const auto reference = std::ranges::find(records, nullptr, &VariantRecord::unusable);
   if (reference == records.end()) return LeaseOrder{};
   LeaseOrder order;
   if (errand != Errand::kCheckPick) {
-    if (std::optional<LeaseOrder> check = CheckOfPrediction(*this, index, known.all(), ranked)) {
-      order = *std::move(check);
-    } else if (is_searched && errand != Errand::kTryReplacement &&
-               WantsSearch(*this, index, known.all())) {
-      order = {.entrants = {ranked.candidates.at(0).name}, .starts_search = true};
-    } else {
-      order =
-          TuningOrder(is_searched && !has_times ? FrontRunners(*this, ranked, records) : records,
-                      *reference, /*retake=*/false);
-    }
+    std::optional<LeaseOrder> instead = CheckOfPrediction(*this, index, known.all(), ranked);
+    if (!instead && errand != Errand::kTryReplacement)
+      instead = StartOfSearch(*this, index, known.all(), ranked);
+    order = instead ? *std::move(instead) : TuningOrder(records, *reference, /*retake=*/false);
   }
   // A job's pick that was never tried is a default that it took for want of time.
   const Candidate& leader = ranked.candidates.at(0);
@@ -175,7 +177,7 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
     order.incumbent = leader.impl_id;
   }
   PutLikeliestFirst(ranked, order.entrants);
-  if (any_reference) order.witnesses = WitnessesAmong(ranked, is_searched && has_times);
+  if (any_reference) order.witnesses = WitnessesAmong(ranked, is_narrowed);
   if (any_reference && !order.check_only && !is_searched) ReopenVote(records, order);
   const std::string* passed_over = records[0].unusable;
   if (order.empty() || passed_over == nullptr || any_reference) return order;

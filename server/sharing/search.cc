@@ -42,8 +42,9 @@ void Search::Begin() {
     texts.push_back(ParametersOf(variant.name, parameters));
   SearchSpace space(texts);
   std::vector<Prior> priors = GatherPriors(ledger_, contest(), parameters, space);
-  strategy_.emplace(std::move(space), std::move(priors),
-                    StableHash(contest().problem, StableHash(catalogue.class_name())));
+  strategy_ = std::make_unique<SearchStrategy>(
+      std::move(space), std::move(priors),
+      StableHash(contest().problem, StableHash(catalogue.class_name())));
   stages_.assign(texts.size(), Stage::kOpen);
   has_run_.assign(texts.size(), false);
   ReadResults();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -62,7 +63,7 @@ class Search {
   std::string first_variant_;
   Ledger& ledger_;
   SearchLimits limits_;
-  std::optional<SearchStrategy> strategy_;
+  std::unique_ptr<SearchStrategy> strategy_;
   SearchRecord record_;  // As it was when this run began.
   Clock::time_point began_ = Clock::now();
 

@@ -96,8 +96,8 @@ absl::Status ExportTuningLimits(bool tunes_ahead) {
   if (!trials.empty() && NumberIn("KJUDGE_TRIALS", 0) < 1)
     return Invalid("KJUDGE_TRIALS must be a whole number above 0, got ", Quoted(trials));
   double seconds = 0;
-  if (!budget.empty() &&
-      !(absl::SimpleAtod(budget, &seconds) && seconds > 0 && std::isfinite(seconds)))
+  const bool is_number = absl::SimpleAtod(budget, &seconds) && std::isfinite(seconds);
+  if (!budget.empty() && (!is_number || seconds <= 0))
     return Invalid("KJUDGE_BUDGET must be a number of seconds above 0, got ", Quoted(budget));
   if (!tunes_ahead) return absl::OkStatus();
   ExportVariable("KJUDGE_TUNE_ONLY", "1");
