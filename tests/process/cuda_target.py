@@ -58,7 +58,9 @@ def main():
     launch.compile(anchor)  # It loads the compiler.
     threads = []
     triton.knobs.compilation.listener = lambda **_: threads.append(threading.get_ident())
-    lease = types.SimpleNamespace(order=sharing_pb2.Lease(), announce=id, announce_compiles=int)
+    lease = types.SimpleNamespace(
+        order=sharing_pb2.Lease(), seconds_left=60, announce=id, announce_compiles=int
+    )
     start = time.perf_counter()
     compile_ahead(launch, [anchor, *names], HostTimer(), lease)
     for name in names:

@@ -29,6 +29,12 @@ def test_a_loser_is_sampled_until_it_has_a_clean_sample():
     assert [(t.samples, t.contended) for t in timings.values()] == [(15, False), (1, False)]
 
 
+def test_the_first_variant_is_sampled_however_late_it_is():
+    assert list(Heat({"anchor": None, "b": None}).schedule(itertools.count().__next__, 0)) == [
+        "anchor"
+    ]
+
+
 def test_a_first_call_stands_in_when_the_time_runs_out():
     clock = itertools.count(0, 3)
     timings = run(lambda *_: Sample(100), {"a": Sample(150), "b": Sample(70)}, lambda: next(clock))

@@ -29,5 +29,7 @@ def compile_ahead(launch: Launch, names: Sequence[str], timer: HostTimer, lease:
     try:
         for _ in concurrent.futures.as_completed([pool.submit(compile_one, n) for n in names[1:]]):
             lease.announce_compiles()
+            if not lease.seconds_left:
+                break
     finally:
         pool.shutdown(cancel_futures=True)

@@ -66,6 +66,8 @@ class Functions(Subject):
             return expectation.compare(compared, allow_rounding=True)
 
         for name in others:
+            if len(findings) > 1 and self._lease.is_too_late_for(name):
+                continue
             allocations.poison_recycled(expected.results.values())
             try:
                 outcome = self._run(name)

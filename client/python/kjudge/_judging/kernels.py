@@ -253,7 +253,7 @@ class Kernels(Subject):
         """Tries the configs against the first of them that runs."""
         party, judge = vote.Party(), None
         for name in names:
-            if name in self._out:
+            if name in self._out or (len(party.members) > 1 and self._lease.is_too_late_for(name)):
                 continue
             try:
                 self._launch_within_bounds(name)

@@ -148,15 +148,16 @@ class Heat:
         self, clock: Callable[[], float] = time.monotonic, seconds: float = SECONDS
     ) -> Iterator[str]:
         """It goes in rounds, so that drift hits all alike, and leaves out those far behind."""
-        stop = clock() + seconds
+        stop, has_begun = clock() + seconds, False
         for number in range(_ROUNDS):
             names = list(self._samples)
             if number >= _ROUNDS_FOR_ALL and names:
                 lead = min(statistics.median(self._times(name, clean=False)) for name in names)
                 names = [name for name in names if not self._is_distant(name, lead)]
             for name in reversed(names) if number % 2 else names:
-                if clock() > stop:
+                if clock() > stop and has_begun:
                     return
+                has_begun = True
                 yield name
 
     def timing_of(self, name: str) -> Timing | None:

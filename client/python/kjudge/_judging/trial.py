@@ -54,7 +54,7 @@ class Trial:
 
     def _judge_and_time(self, subject: Subject, lease: Lease) -> list[Result]:
         order = lease.order
-        others = [name for name in (*order.entrants, order.anchor, *order.rechecks) if name]
+        others = [name for name in (order.anchor, *order.entrants, *order.rechecks) if name]
         others = [name for name in dict.fromkeys(others) if name != order.reference]
         try:
             findings = subject.judge(order.reference, others)
@@ -68,7 +68,7 @@ class Trial:
         passed = {name: finding for name, finding in findings.items() if not finding.failure}
         timed = [] if order.check_only else [name for name in order.entrants if name in passed]
         if timed and order.anchor in passed:
-            timed.append(order.anchor)
+            timed.insert(0, order.anchor)  # The others are scaled by it, so it must have a sample.
         timings = _time(subject, lease, {name: passed[name] for name in timed}, findings)
         _hand_on_if_cut_short(lease, findings)
         left_out = {name: finding for name, finding in findings.items() if finding.may_pass}
@@ -96,12 +96,12 @@ def _hand_on_if_cut_short(lease: Lease, findings: dict[str, Finding]) -> None:
 def _time(
     subject: Subject, lease: Lease, entrants: dict[str, Finding], findings: dict[str, Finding]
 ) -> Heat:
-    """Notes in `findings` those that raise meanwhile."""
+    """Notes in `findings` those that raise meanwhile, and drops those that it is too late for."""
     heat = Heat({name: finding.first_call for name, finding in entrants.items()})
     batches: dict[str, int] = {}
     timer, order = subject.timer, lease.order
     if entrants and not subject.has_own_timing and subject.may_capture():
-        first = order.anchor if order.anchor in entrants else next(iter(entrants))
+        first = next(iter(entrants))
         lease.announce(first)
         timer = timer_as_deployed(timer, subject.calls(first, 1)[0])
 
@@ -117,12 +117,15 @@ def _time(
                 return single
         return timer.time(subject.calls(name, batches[name]))
 
-    share = order.seconds_left / 8 if order.HasField("seconds_left") else math.inf
-    schedule = heat.schedule(seconds=min(subject.timing_seconds, share))
+    schedule = heat.schedule(seconds=min(subject.timing_seconds, lease.seconds_left / 8))
     is_last_hope = list(order.entrants) == [order.reference] and not (
         order.is_batch or order.anchor
     )
-    for name in list(entrants) if subject.has_own_timing else schedule:
+    for place, name in enumerate(entrants if subject.has_own_timing else schedule):
+        if subject.has_own_timing and place > 1 and not lease.seconds_left:
+            heat.withdraw(name)  # Its first call was timed by another clock.
+            del findings[name]
+            continue
         lease.announce(name)
         try:
             heat.add(name, sample(name))

@@ -57,6 +57,18 @@ class Lease:
         self._begun: set[str] = set()
         self._is_being_stopped = False
         self._renewing = threading.Lock()
+        left = order.seconds_left if order.HasField("seconds_left") else math.inf
+        self._deadline = time.monotonic() + left
+
+    @property
+    def seconds_left(self) -> float:
+        """Of its search's budget."""
+        return max(self._deadline - time.monotonic(), 0)
+
+    def is_too_late_for(self, variant: str) -> bool:
+        """Then it may go untried, once two others have passed."""
+        is_new = variant not in self._begun
+        return not self.seconds_left and is_new and variant in self.order.entrants
 
     @property
     def names(self) -> list[str]:

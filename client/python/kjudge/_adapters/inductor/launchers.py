@@ -158,6 +158,10 @@ class GeneratedKernels(Subject):
         assert self._kernels is not None
         return self._kernels.calls(name, count)
 
+    def may_capture(self) -> bool:
+        assert self._kernels is not None
+        return self._kernels.may_capture()
+
     def close(self) -> None:
         try:
             self._close_kernels()
