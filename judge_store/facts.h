@@ -371,7 +371,7 @@ struct SearchRecord {
   std::string problem;
   uint64_t catalogue = 0;
   int64_t spent_ns = 0;
-  // The largest limits under which it has ended. Both are 0 until it has.
+  // The largest limits that it has ended at, or found no use for. Both are 0 until then.
   int64_t trials = 0;
   int64_t budget_ns = 0;
 

@@ -5,9 +5,11 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
+#include "client/local/hot_predictions.h"
 #include "client/local/op_trial.h"
 #include "client/local/op_values.h"
 #include "client/picks/picker.h"
+#include "client/picks/tuning_limits.h"
 #include "kernels/base/hash.h"
 #include "kernels/base/host.h"
 #include "kernels/base/status.h"
@@ -42,8 +44,12 @@ v1::JobEpisode EpisodeOfGuess(const std::string& variant) {
 
 class Op::State {
  public:
-  State(Client client, std::string name, std::vector<OpVariant> variants, const OpOptions& options)
-      : client_(std::move(client)), variants_(std::move(variants)), options_(options) {
+  State(Client client, std::string name, std::vector<OpVariant> variants, const OpOptions& options,
+        v1::SearchLimits limits)
+      : client_(std::move(client)),
+        variants_(std::move(variants)),
+        options_(options),
+        limits_(std::move(limits)) {
     declaration_ = {
         .device_class = HostCpu().device_class(), .op = std::move(name), .source = "cpp"};
     // A verdict depends on how outputs were compared.
@@ -70,9 +76,11 @@ class Op::State {
     Picker& picker = client_.picker();
     const Query::Key key = picker.KeyOf(query, id_);
     PickCache::List cached = picker.cache().FindFresh(key);
-    if (cached != nullptr && (cached->candidates[0].verified || !IsDue(key, query, inputs)))
-      return cached;
-    if (cached != nullptr) picker.cache().Forget(key);
+    const bool is_hot = cached != nullptr && hot_.CountCall(key, cached->candidates[0]);
+    if (cached != nullptr && !is_hot) {
+      if (cached->candidates[0].verified || !IsDue(key, query, inputs)) return cached;
+      picker.cache().Forget(key);
+    }
     const Guess guess = Recall(guesses_, key);
     const bool in_job = !picker.job().name.empty();
     if (guess.list != nullptr && !in_job) {
@@ -84,7 +92,7 @@ class Op::State {
     }
 
     Tuning tuning{key, query, inputs, output_bytes};
-    Picker::External external = Describe();
+    Picker::External external = Describe(is_hot || TunesAhead());
     if (guess.list != nullptr && in_job) *external.request.mutable_episode() = guess.episode;
     external.request.set_is_repeat(Recall(latest_, query.key()) != nullptr);
     external.on_lease = [&](const v1::Lease& lease, v1::ChooseRequest& request) {
@@ -226,7 +234,8 @@ class Op::State {
            });
   }
 
-  Picker::External Describe() const {
+  Picker::External Describe(bool must_time) const {
+    constexpr double kAboveAnyPrediction = 2;
     Picker::External external{id_, declaration_.device_class.Name(), declaration_.variants};
     v1::Declaration* declared = external.request.mutable_declaration();
     ToProto(declaration_.device_class, declared->mutable_device_class());
@@ -236,9 +245,8 @@ class Op::State {
     external.request.set_device_uuid(HostCpu().uuid());
     external.request.set_context(declaration_.variants[0].revision + kCheckVersion);
     external.request.set_within_lease(lease_in_hand);
-    v1::SearchLimits* search = external.request.mutable_search();
-    if (options_.trials) search->set_trials(*options_.trials);
-    if (options_.budget_seconds) search->set_budget_seconds(*options_.budget_seconds);
+    *external.request.mutable_search() = limits_;
+    if (must_time) external.request.set_least_confidence(kAboveAnyPrediction);
     return external;
   }
 
@@ -268,8 +276,10 @@ class Op::State {
   uint64_t id_ = RandomId();
   std::vector<OpVariant> variants_;
   OpOptions options_;
+  v1::SearchLimits limits_;
   Declaration declaration_;
   absl::flat_hash_map<std::string, const OpVariant*> by_name_;
+  HotPredictions hot_;
   std::mutex mutex_;
   ByKey<Guess> guesses_;
   ByKey<PickCache::List> latest_;  // Of any epoch: a better guess than the default.
@@ -283,15 +293,15 @@ absl::StatusOr<Op> Op::Create(Client client, std::string name, std::vector<OpVar
   }
   KJ_RETURN_IF_ERROR(OwnOpName(name).status());
   KJ_RETURN_IF_ERROR(Validate(Constraints{.requirements = {.max_error = options.max_error}}));
-  if (options.trials.value_or(1) < 1 || !(options.budget_seconds.value_or(1) > 0))
-    return Invalid("an op's trials and budget must be above 0");
+  KJ_ASSIGN_OR_RETURN(const v1::SearchLimits limits,
+                      LimitsInEffect(options.trials, options.budget_seconds));
   for (const OpVariant& variant : variants) {
     if (!variant.run || variant.revision.empty()) {
       return Invalid("the variant ", Quoted(variant.name), " needs a revision and a function");
     }
   }
-  auto state =
-      std::make_shared<State>(std::move(client), std::move(name), std::move(variants), options);
+  auto state = std::make_shared<State>(std::move(client), std::move(name), std::move(variants),
+                                       options, limits);
   KJ_RETURN_IF_ERROR(CatalogueOf(state->declaration()).status());
   return Op(std::move(state));
 }

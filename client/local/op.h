@@ -29,7 +29,8 @@ struct OpOptions {
   // The largest difference from the reference, over its largest magnitude but for masks such as
   // -1e9. By default floats may differ by a few roundings, and integers not at all.
   std::optional<double> max_error;
-  // The most variants to run for one problem, and the most seconds to take. See docs/search.md.
+  // The most variants to run for one problem, and the most seconds to take. By default they are
+  // KJUDGE_TRIALS and KJUDGE_BUDGET. See docs/search.md.
   std::optional<int64_t> trials;
   std::optional<double> budget_seconds;
 };

@@ -1,7 +1,9 @@
 #include "client/local/op_trial.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "absl/container/flat_hash_map.h"
 #include "kernels/base/checked_math.h"
 #include "kernels/base/limits.h"
 #include "kernels/base/status.h"
@@ -37,11 +39,17 @@ absl::Status OpTrial::Judge(const v1::Lease& lease, size_t output_bytes) {
   const auto has = [](const auto& names, const std::string& name) {
     return std::ranges::count(names, name) > 0;
   };
+  const auto began = std::chrono::steady_clock::now();
+  const auto seconds_left = [&] {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - began;
+    return lease.has_seconds_left() ? lease.seconds_left() - spent.count() : HUGE_VAL;
+  };
   std::vector<Contender> contenders;
-  for (const OpVariant& variant : parts_.variants) {
+  for (const OpVariant* named : VariantsOf(lease)) {
+    const OpVariant& variant = *named;
     const bool is_reference = variant.name == lease.reference();
     const bool enters = variant.name == lease.anchor() || has(lease.entrants(), variant.name);
-    if (!is_reference && !enters && !has(lease.rechecks(), variant.name)) continue;
+    if (enters && contenders.size() >= 2 && seconds_left() < 0) continue;
     Verdict verdict;
     if (is_reference) {
       KJ_RETURN_IF_ERROR(check_.Begin(variant, output_bytes));
@@ -63,12 +71,26 @@ absl::Status OpTrial::Judge(const v1::Lease& lease, size_t output_bytes) {
     }
   }
   if (!passing_error_.ok() && !parts_.is_last_try) return absl::OkStatus();
-  std::ranges::stable_sort(contenders, {}, [&lease](const Contender& contender) {
-    return std::ranges::find(lease.entrants(), contender.variant->name) - lease.entrants().begin();
+  // The anchor is sampled first, since the others are scaled by its time.
+  std::ranges::stable_partition(contenders, [&lease](const Contender& contender) {
+    return contender.variant->name == lease.anchor();
   });
   constexpr double kSeconds = 5;
-  return Time(contenders,
-              lease.has_seconds_left() ? std::min(lease.seconds_left() / 8, kSeconds) : kSeconds);
+  return Time(contenders, std::clamp(seconds_left() / 8, 0.0, kSeconds));
+}
+
+std::vector<const OpVariant*> OpTrial::VariantsOf(const v1::Lease& lease) const {
+  absl::flat_hash_map<absl::string_view, const OpVariant*> unused;
+  for (const OpVariant& variant : parts_.variants) unused.emplace(variant.name, &variant);
+  std::vector<const OpVariant*> named;
+  const auto add = [&](absl::string_view name) {
+    if (const auto found = unused.extract(name)) named.push_back(found.mapped());
+  };
+  add(lease.reference());
+  add(lease.anchor());
+  std::ranges::for_each(lease.entrants(), add);
+  std::ranges::for_each(lease.rechecks(), add);
+  return named;
 }
 
 absl::Status OpTrial::Announce(const OpVariant& variant) {
@@ -102,9 +124,10 @@ absl::StatusOr<Sample> OpTrial::TakeSample(Contender& contender) const {
 absl::Status OpTrial::Time(std::vector<Contender>& contenders, double seconds) {
   const auto stop = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
   Race race(contenders.size());
+  bool is_first = true;
   while (const std::optional<size_t> next = race.Next()) {
     Contender& contender = contenders[*next];
-    if (std::chrono::steady_clock::now() > stop) {
+    if (!std::exchange(is_first, false) && std::chrono::steady_clock::now() > stop) {
       if (race.first_round_done()) break;
       race.Record({.kernel_ns = static_cast<double>(contender.check.nanoseconds),
                    .contended = contender.check.contended});

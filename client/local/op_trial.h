@@ -42,6 +42,8 @@ class OpTrial {
   };
 
   absl::Status Judge(const v1::Lease& lease, size_t output_bytes);
+  // In the order of their checks.
+  std::vector<const OpVariant*> VariantsOf(const v1::Lease& lease) const;
   // Renews the lease, naming the variant that is about to run.
   absl::Status Announce(const OpVariant& variant);
   absl::Status Time(std::vector<Contender>& contenders, double seconds);

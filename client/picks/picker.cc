@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "client/picks/tuning_limits.h"
 #include "client/transport/connection.h"
 #include "kernels/base/host.h"
 #include "kernels/base/terminal.h"
@@ -147,7 +148,8 @@ absl::Status Picker::Ask(const Query& query, const JobEpoch& job, External* exte
   request.clear_constraints();
   describe(request);
   request.set_for_run(for_run);
-  KJ_ASSIGN_OR_RETURN(response, Choose(*connection_, request, tuning_timeout_, patience,
+  const std::chrono::milliseconds wait = WaitFor(request.search(), tuning_timeout_);
+  KJ_ASSIGN_OR_RETURN(response, Choose(*connection_, request, wait, patience,
                                        external == nullptr ? LeaseHandler() : external->on_lease));
   return absl::OkStatus();
 }

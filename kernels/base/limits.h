@@ -34,6 +34,7 @@ inline constexpr int kMaxMessageBytes = 64 << 20;
 inline constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
 // An op with more variants is searched, for a client that can search.
 inline constexpr size_t kMaxTimedWhole = 64;
+inline constexpr int64_t kDefaultTrials = 128;  // Of a search.
 // Low enough that the sizes of all of a problem's tensors add up without overflow.
 inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 56;
 

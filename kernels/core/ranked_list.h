@@ -56,6 +56,10 @@ struct Provenance {
   bool operator==(const Provenance&) const = default;
 };
 
+// Of a prediction's calls, times its doubt, times its kernel's time. A wrong pick typically loses a
+// tenth of its time, and tuning takes about half a second.
+inline constexpr double kStakeThatRepaysTuningNs = 5e9;
+
 struct Candidate {
   ImplId impl_id;
   std::string name;

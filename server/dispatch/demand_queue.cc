@@ -1,6 +1,7 @@
 #include "server/dispatch/demand_queue.h"
 
 #include "kernels/base/checked_math.h"
+#include "kernels/core/ranked_list.h"
 
 namespace kjudge {
 
@@ -11,8 +12,6 @@ std::string Demand::Key() const {
 }
 
 void DemandQueue::Note(Demand demand, const Need& need) {
-  // A wrong pick typically loses a tenth of its time, and tuning takes about half a second.
-  constexpr double kStakeThatRepaysTuningNs = 5e9;
   std::string key = demand.Key();
   const std::lock_guard lock(mutex_);
   const auto [at, added] = accounts_.try_emplace(std::move(key));

@@ -7,7 +7,17 @@
 
 namespace kjudge {
 
-absl::StatusOr<Wait::Next> BuiltInWait::Advance(const Standing& standing) {
+void BuiltInWait::Advance() {
+  absl::StatusOr<Standing> standing = choice().Consider();
+  if (!standing.ok()) {
+    End(standing.status());
+    return;
+  }
+  const absl::StatusOr<Next> next = StepFrom(*standing);
+  TakeStep(next, *std::move(standing));
+}
+
+absl::StatusOr<Wait::Next> BuiltInWait::StepFrom(const Standing& standing) {
   if (standing.decided) return Next::kPick;
   KJ_ASSIGN_OR_RETURN(const Targets targets,
                       tuner_.parts().dispatcher.TargetsFor(choice().ask().constraints.placements));

@@ -27,9 +27,10 @@ class BuiltInWait final : public Wait, public TuneWaiter {
   };
 
   bool IsReviewable() const override { return state_ != State::kOver; }
-  absl::StatusOr<Next> Advance(const Standing& standing) override;
+  void Advance() override;
   bool Close() override { return std::exchange(state_, State::kOver) != State::kOver; }
 
+  absl::StatusOr<Next> StepFrom(const Standing& standing);
   absl::Status StartTuning(const Targets& targets, const RankedList& list);
   absl::StatusOr<Next> CheckIfUnverified(const Targets& targets, const Candidate& best);
   void OnChecked(const absl::Status& checked);

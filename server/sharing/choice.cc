@@ -100,6 +100,14 @@ absl::StatusOr<Choice::Standing> Choice::Consider() const {
   return standing;
 }
 
+std::optional<ImplId> Choice::JobsPickAt(const std::optional<JobPickKey>& key) const {
+  const Ledger::View view = ledger_->Read();
+  const JobEntry* job = view.index.sharing().FindJob(ask_.job.name);
+  if (job == nullptr || !key) return std::nullopt;
+  const auto pick = job->picks.find(*key);
+  return pick == job->picks.end() ? std::nullopt : std::optional(pick->second.kernel);
+}
+
 void Choice::KeepGraphsVariant(Answer& answer) const {
   if (!contest_ || ask_.in_graph.empty()) return;
   if (ledger_->Read().index.standings().pins.contains(answer.problem_key)) return;
@@ -169,7 +177,7 @@ bool Choice::HasPickToStore(const Standing& settled) const {
   return !IsNothing(ChangesToStore(settled));
 }
 
-absl::StatusOr<Chosen> Choice::StoreAndAnswer(Standing settled) const {
+absl::Status Choice::StorePick(Standing& settled) const {
   KJ_RETURN_IF_ERROR(RetryConflicts([&]() -> absl::Status {
     KJ_RETURN_IF_ERROR(Settle(settled));
     const absl::Status stored = Store(settled);
@@ -180,14 +188,13 @@ absl::StatusOr<Chosen> Choice::StoreAndAnswer(Standing settled) const {
     const bool can_wait = HasJobsPickFirst(settled.answer) && !ask_.episode;
     return can_wait && !absl::IsAborted(stored) ? absl::OkStatus() : stored;
   }));
-  const bool was_first = settled.answer.job_pick == nullptr && BindsJob(settled);
-  KJ_ASSIGN_OR_RETURN(Chosen chosen, AnswerFrom(std::move(settled)));
-  chosen.made_jobs_pick = was_first;
-  return chosen;
+  settled.made_jobs_pick = settled.answer.job_pick == nullptr && BindsJob(settled);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Chosen> Choice::AnswerFrom(Standing settled) const {
   Answer& answer = settled.answer;
+  const bool made_jobs_pick = settled.made_jobs_pick;
   if (BindsJob(settled)) KJ_RETURN_IF_ERROR(CheckThreadBudget(answer.list.candidates[0]));
   if (answer.job_key && !dispatcher_->IsCurrent(answer)) {
     // So that the pick's own write does not outdate the answer. If a ban has come meanwhile, the
@@ -197,7 +204,8 @@ absl::StatusOr<Chosen> Choice::AnswerFrom(Standing settled) const {
   }
   const bool is_jobs_pick = HasJobsPickFirst(answer);
   const std::optional<Candidate>& next = settled.replacement;
-  return Chosen{std::move(answer), is_jobs_pick, next && next->cleared() ? next->name : ""};
+  return Chosen{std::move(answer), is_jobs_pick, next && next->cleared() ? next->name : "",
+                made_jobs_pick};
 }
 
 void Choice::Shorten(RankedList& list) const {

@@ -8,6 +8,9 @@
 
 namespace kjudge {
 
+// Ranking more variants takes over a millisecond, for which other callers are not made to wait.
+inline constexpr size_t kMostRankedAtOnce = 1000;
+
 // A request for a pick. sharing.proto's ChooseRequest says what each field means.
 struct Ask {
   CheckedProblem problem;
@@ -37,6 +40,8 @@ struct Ask {
   uint64_t outlived_lease = 0;
   uint64_t outlived_store_fence = 0;
   std::vector<std::string> outlived_variants;
+
+  bool IsLarge() const { return declaration && declaration->variants.size() > kMostRankedAtOnce; }
 };
 
 // The pick is first.
@@ -55,6 +60,7 @@ class Choice {
     Answer answer;         // With Detail::kAll.
     bool decided = false;  // The job's pick stands, or its ranks have agreed on one. It is first.
     std::optional<Candidate> replacement;  // What an operator wants in place of that.
+    bool made_jobs_pick = false;           // As in Chosen.
   };
 
   // These read memory only. An error refuses the ask.
@@ -62,6 +68,8 @@ class Choice {
   // Whether the store has its job and its declaration.
   bool IsEnrolled() const;
   absl::StatusOr<Standing> Consider() const;
+  // Without ranking. The key is from an earlier standing.
+  std::optional<ImplId> JobsPickAt(const std::optional<JobPickKey>& key) const;
   // Puts first the best candidate that can be trusted.
   absl::Status Settle(Standing& standing) const;
   bool HasPickToStore(const Standing& settled) const;
@@ -72,9 +80,10 @@ class Choice {
 
   // These wait for the store.
   absl::Status Enrol();
-  absl::StatusOr<Chosen> StoreAndAnswer(Standing settled) const;
+  absl::Status StorePick(Standing& settled) const;
 
   const Ask& ask() const { return ask_; }
+  bool IsLarge() const { return contest_ && contest_->by_name.size() > kMostRankedAtOnce; }
   // Null for a built-in op.
   const Contest* contest() const { return contest_ ? &*contest_ : nullptr; }
   // The ask's, under the job's thread budget.

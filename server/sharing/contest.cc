@@ -30,12 +30,12 @@ std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index&
   if (first.cleared() && (first.confidence > 0 || contest.least_confidence == 0))
     return LeaseOrder{};
   if (!IsConfident(first, contest.least_confidence)) return std::nullopt;
+  absl::flat_hash_set<absl::string_view> run_nearby;
+  for (const Candidate& candidate : ranked.candidates) {
+    if (candidate.evidence == Evidence::kPredicted) run_nearby.insert(candidate.name);
+  }
   for (const VariantRecord& record : records) {
-    const auto runs_nearby = [&](const Candidate& candidate) {
-      return candidate.name == *record.name && candidate.evidence == Evidence::kPredicted;
-    };
-    if (record.unusable == nullptr &&
-        (!contest.any_reference || std::ranges::any_of(ranked.candidates, runs_nearby)))
+    if (record.unusable == nullptr && (!contest.any_reference || run_nearby.contains(*record.name)))
       return LeaseOrder{.reference = *record.name, .entrants = {first.name}, .check_only = true};
     if (!contest.any_reference) break;
   }
@@ -107,9 +107,8 @@ std::optional<LeaseOrder> StartOfSearch(const Contest& contest, const Index& ind
   const SearchLimits limits = *contest.search;
   const SearchRecord* record = index.table<SearchRecord>().Find(
       {contest.catalogue->class_name(), contest.problem, contest.catalogue->id()});
-  if (record != nullptr && std::ranges::any_of(records, &VariantRecord::HasTime) &&
-      !limits.GoesBeyond(*record))
-    return std::nullopt;
+  const int64_t timed = std::ranges::count_if(records, &VariantRecord::HasTime);
+  if (record != nullptr && timed > 0 && !limits.GoesBeyond(*record, timed)) return std::nullopt;
   return LeaseOrder{.entrants = {ranked.candidates.at(0).name}, .starts_search = true};
 }
 

@@ -15,21 +15,23 @@ Coordinator::Coordinator(const Parts& parts)
     : parts_(parts),
       jobs_(parts.ledger, parts.job_time_to_live),
       meter_(parts.ledger),
-      leases_(parts.ledger, clerk_, planner_, parts.lease_timeout),
+      leases_(parts.ledger, {clerk_, planner_, ranker_}, parts.lease_timeout),
       clerk_(loop_, [this] { return jobs_.SweepIfDue(); }),
-      planner_(loop_, [] { return Clock::time_point::max(); }),
+      planner_(loop_, Clock::time_point::max),
+      ranker_(loop_, Clock::time_point::max),
       loop_([this] { return OnTimer(); }) {}
 
 // The threads post to each other, so all are stopped before any is destroyed.
 Coordinator::~Coordinator() {
   Stop();
   loop_.Finish();
+  ranker_.Finish();
   planner_.Finish();
   clerk_.Finish();
 }
 
 void Coordinator::Request(std::function<absl::Status()> work, Done done) {
-  if (loop_.backlog() + clerk_.backlog() >= kMaxWaiters) {
+  if (loop_.backlog() + clerk_.backlog() + ranker_.backlog() >= kMaxWaiters) {
     done(Error(absl::StatusCode::kResourceExhausted, "the daemon is at its limit of ", kMaxWaiters,
                " waiting calls; try again"));
     return;
@@ -52,9 +54,26 @@ absl::Status Coordinator::Admit(Ask ask, const std::shared_ptr<Chooser>& chooser
                  kMaxWaiters, " callers waiting for a pick; try again");
   }
   if (chooser->abandoned()) return CallerGoneError();
-  KJ_ASSIGN_OR_RETURN(Choice choice,
-                      Choice::Open(std::move(ask), parts_.dispatcher, parts_.ledger));
-  const auto asker = std::make_shared<Asker>(Asker{std::move(choice), chooser});
+  const bool is_large = ask.IsLarge();
+  ranker_.DoIf(
+      is_large,
+      [this, ask = std::move(ask)]() mutable {
+        return Choice::Open(std::move(ask), parts_.dispatcher, parts_.ledger);
+      },
+      [this, chooser](absl::StatusOr<Choice> choice) {
+        if (MayGoOn(*chooser, choice.status()))
+          Enrol(std::make_shared<Asker>(Asker{*std::move(choice), chooser}));
+      });
+  return absl::OkStatus();
+}
+
+bool Coordinator::MayGoOn(Chooser& chooser, const absl::Status& so_far) const {
+  if (!stopping_ && so_far.ok()) return true;
+  chooser.OnChosen(stopping_ ? StoppingError() : so_far);
+  return false;
+}
+
+void Coordinator::Enrol(const std::shared_ptr<Asker>& asker) {
   asker->attendance = jobs_.Attend(asker->choice.ask().job.name);
   asker->deadline = Clock::now() + asker->choice.ask().wait;
   const uint64_t outlived = asker->choice.ask().outlived_lease;
@@ -65,16 +84,20 @@ absl::Status Coordinator::Admit(Ask ask, const std::shared_ptr<Chooser>& chooser
   if (outlived == 0 && !jobs_.IsExpiring(asker->choice.ask().job.name) &&
       asker->choice.IsEnrolled()) {
     BeginWait(asker);
-    return absl::OkStatus();
+    return;
   }
-  KJ_RETURN_IF_ERROR(asker->choice.Consider().status());  // One that is refused stores nothing.
-  clerk_.Do(
-      [asker] { return asker->chooser->abandoned() ? CallerGoneError() : asker->choice.Enrol(); },
-      [this, asker](absl::Status enrolled) {
-        if (stopping_) enrolled = StoppingError();
-        enrolled.ok() ? BeginWait(asker) : asker->chooser->OnChosen(enrolled);
+  const auto enrol = [asker] {
+    return asker->chooser->abandoned() ? CallerGoneError() : asker->choice.Enrol();
+  };
+  const auto begin = [this, asker](const absl::Status& enrolled) {
+    if (MayGoOn(*asker->chooser, enrolled)) BeginWait(asker);
+  };
+  // One that is refused stores nothing.
+  ranker_.DoIf(
+      asker->choice.IsLarge(), [asker] { return asker->choice.Consider().status(); },
+      [this, asker, enrol, begin](const absl::Status& considered) {
+        if (MayGoOn(*asker->chooser, considered)) clerk_.Do(enrol, begin);
       });
-  return absl::OkStatus();
 }
 
 void Coordinator::BeginWait(const AskerPtr& asker) {
@@ -93,6 +116,14 @@ void Coordinator::BeginWait(const AskerPtr& asker) {
 void Coordinator::Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing,
                            const Effort& effort) {
   waits_.erase(by_chooser_.extract(asker->chooser.get()).mapped());
+  ranker_.PostIf(asker->choice.IsLarge(),
+                 [this, asker, effort, standing = std::move(standing)]() mutable {
+                   Settle(asker, std::move(standing), effort);
+                 });
+}
+
+void Coordinator::Settle(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing,
+                         const Effort& effort) {
   const absl::Status settled = standing.ok() ? asker->choice.Settle(*standing) : standing.status();
   if (!settled.ok()) {
     Reply(*asker, settled, effort);
@@ -100,12 +131,18 @@ void Coordinator::Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standin
     Reply(*asker, asker->choice.AnswerFrom(*std::move(standing)), effort);
   } else {
     clerk_.Post([this, asker, effort, standing = *std::move(standing)]() mutable {
-      Reply(*asker,
-            asker->chooser->abandoned() ? CallerGoneError()
-                                        : asker->choice.StoreAndAnswer(std::move(standing)),
-            effort);
+      StorePick(asker, std::move(standing), effort);
     });
   }
+}
+
+void Coordinator::StorePick(const AskerPtr& asker, Choice::Standing settled, const Effort& effort) {
+  const absl::Status stored =
+      asker->chooser->abandoned() ? CallerGoneError() : asker->choice.StorePick(settled);
+  ranker_.PostIf(asker->choice.IsLarge(), [this, asker, effort, stored,
+                                           settled = std::move(settled)]() mutable {
+    Reply(*asker, stored.ok() ? asker->choice.AnswerFrom(std::move(settled)) : stored, effort);
+  });
 }
 
 void Coordinator::Reply(const Asker& asker, absl::StatusOr<Chosen> chosen, const Effort& effort) {

@@ -17,7 +17,8 @@ namespace kjudge {
 // Has each problem tuned once, by a device of the daemon's or by a client under a lease, and gives
 // everyone who waited the same pick. A call is enrolled, waits, and has its pick stored. The first
 // and the last are the clerk's work, and are skipped when the store has it all already, so the
-// coordinator's own thread never waits for the store. Callers that wait hold no thread.
+// coordinator's own thread never waits for the store. Nor does it rank a large op's variants, or
+// choose batches. Callers that wait hold no thread.
 // Thread-safe; every method returns at once. The devices must be stopped before it is destroyed.
 class Coordinator final : private Wait::Host {
  public:
@@ -62,10 +63,17 @@ class Coordinator final : private Wait::Host {
   // `work` calls `done`, unless it returns an error.
   void Request(std::function<absl::Status()> work, Done done);
   absl::Status Admit(Ask ask, const std::shared_ptr<Chooser>& chooser);
+  void Enrol(const std::shared_ptr<Asker>& asker);
+  // Answers the chooser if it may not.
+  bool MayGoOn(Chooser& chooser, const absl::Status& so_far) const;
   void BeginWait(const AskerPtr& asker);
   void WakeBy(Clock::time_point time) override { next_review_ = std::min(next_review_, time); }
   void Conclude(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing,
                 const Effort& effort) override;
+  // These three are for any thread.
+  void Settle(const AskerPtr& asker, absl::StatusOr<Choice::Standing> standing,
+              const Effort& effort);
+  void StorePick(const AskerPtr& asker, Choice::Standing settled, const Effort& effort);
   void Reply(const Asker& asker, absl::StatusOr<Chosen> chosen, const Effort& effort);
 
   Clock::time_point OnTimer();
@@ -86,6 +94,7 @@ class Coordinator final : private Wait::Host {
 
   Clerk clerk_;
   Clerk planner_;
+  Clerk ranker_;
   TaskLoop loop_;
 };
 

@@ -4,11 +4,9 @@
 
 namespace kjudge {
 
-LeaseOffice::LeaseOffice(Ledger& ledger, Clerk& clerk, Clerk& planner,
-                         std::chrono::milliseconds term)
+LeaseOffice::LeaseOffice(Ledger& ledger, const Staff& staff, std::chrono::milliseconds term)
     : ledger_(ledger),
-      clerk_(clerk),
-      planner_(planner),
+      staff_(staff),
       term_(term),
       // From the clock, so that a restarted daemon's fences are above its earlier ones.
       table_(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
@@ -23,7 +21,7 @@ uint64_t LeaseOffice::Reserve(const LeaseTable::Claim& claim, LeaseWait& holder)
 void LeaseOffice::Release(uint64_t fence) {
   if (holders_.erase(fence) == 0) return;
   table_.Release(fence);
-  clerk_.Post([this, fence] { records_.Release(fence); });
+  clerk().Post([this, fence] { records_.Release(fence); });
   has_news_ = true;
 }
 
@@ -45,7 +43,8 @@ std::shared_ptr<Search> LeaseOffice::SearchOf(const std::string& contest) const 
 
 std::shared_ptr<Search> LeaseOffice::JoinSearch(const std::string& contest, const AskerPtr& asker,
                                                 const std::string& first_variant) {
-  if (std::shared_ptr<Search> running = SearchOf(contest)) return running;
+  std::shared_ptr<Search> running = SearchOf(contest);
+  if (running != nullptr && running->Suits(*asker->choice.contest())) return running;
   std::erase_if(searches_, [](const auto& entry) { return entry.second.expired(); });
   auto search = std::make_shared<Search>(asker, first_variant, ledger_);
   searches_[contest] = search;

@@ -16,7 +16,13 @@ class LeaseWait;
 // Only the coordinator's thread may use it.
 class LeaseOffice {
  public:
-  LeaseOffice(Ledger& ledger, Clerk& clerk, Clerk& planner, std::chrono::milliseconds term);
+  struct Staff {
+    Clerk& clerk;    // Waits for the store.
+    Clerk& planner;  // Chooses batches. Searches belong to it.
+    Clerk& ranker;   // Ranks the variants of large ops.
+  };
+
+  LeaseOffice(Ledger& ledger, const Staff& staff, std::chrono::milliseconds term);
 
   // Returns a fence. Others are kept off from now on, while the store is still to be asked.
   uint64_t Reserve(const LeaseTable::Claim& claim, LeaseWait& holder);
@@ -30,6 +36,7 @@ class LeaseOffice {
 
   // A search lasts while someone takes part in it. Null if there is none.
   std::shared_ptr<Search> SearchOf(const std::string& contest) const;
+  // It begins another if the one that runs has other limits.
   std::shared_ptr<Search> JoinSearch(const std::string& contest, const AskerPtr& asker,
                                      const std::string& first_variant);
   std::vector<LeaseWait*> holders() const;
@@ -42,9 +49,9 @@ class LeaseOffice {
 
   LeaseTable& table() { return table_; }
   const Ledger& ledger() const { return ledger_; }
-  Clerk& clerk() { return clerk_; }
-  // The thread that chooses batches. Searches belong to it.
-  Clerk& planner() { return planner_; }
+  Clerk& clerk() const { return staff_.clerk; }
+  Clerk& planner() const { return staff_.planner; }
+  Clerk& ranker() const { return staff_.ranker; }
   // For work that is given to the clerk.
   LeaseRecords& records() { return records_; }
   std::chrono::milliseconds term() const { return term_; }
@@ -54,8 +61,7 @@ class LeaseOffice {
   using Clock = std::chrono::steady_clock;
 
   Ledger& ledger_;
-  Clerk& clerk_;
-  Clerk& planner_;
+  Staff staff_;
   std::chrono::milliseconds term_;
   LeaseTable table_;
   LeaseRecords records_;

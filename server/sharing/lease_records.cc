@@ -18,10 +18,12 @@ LeaseRecords::Acquired LeaseRecords::Acquire(uint64_t fence, const std::string& 
   if (const std::optional<std::string>& running = lease->lapsed_note()) {
     losses_.NoteLapse(key);
     const bool outlived = std::ranges::count(holder->choice.ask().outlived_variants, *running) > 0;
-    if (const auto variant = contest.Variant(*running); variant.ok() && !outlived) {
+    // A search's helpers go down with its leader, whose lease answers for them all.
+    const bool is_excused = outlived || key == contest.HelpersKey(holder->choice.ask().device_uuid);
+    if (const auto variant = contest.Variant(*running); variant.ok() && !is_excused) {
       LogWarning(absl::StrCat("a client of another daemon lost its lease on ", contest.problem,
                               " while running ", *running));
-      Blame(holder->choice, **variant, Failure::kHang, Clock::time_point());
+      Blame(holder->choice, {*variant, Failure::kHang, Clock::now()});
     }
   }
   held_.emplace(fence, Held{*std::move(lease), key, holder, Clock::now()});
@@ -41,15 +43,17 @@ absl::StatusOr<std::string> LeaseRecords::Report(uint64_t fence, const LeaseOrde
   const Held& held = held_.at(fence);
   const Contest& contest = *held.holder->choice.contest();
   const std::string& host = held.holder->choice.ask().host;
+  bool any_ran = false;
   bool timed = false;
   std::vector<const KernelInfo*> reported;
   for (const VariantResult& result : results) {
     KJ_ASSIGN_OR_RETURN(const KernelInfo* variant, contest.Variant(result.name));
     reported.push_back(variant);
+    any_ran |= result.found.failure != Failure::kError;
     timed |= result.found.samples > 0;
   }
   // Until some variant has run, the fault may be the call's.
-  if (order.is_opening && !timed) return std::string();
+  if (order.is_opening && !any_ran) return std::string();
   KJ_ASSIGN_OR_RETURN(std::vector<Change> changes, ResultChanges(contest, ledger_.Read().index,
                                                                  order, host, std::move(results)));
   if (timed) changes.push_back({CostOf(held)});
@@ -76,17 +80,16 @@ TuningCost LeaseRecords::CostOf(const Held& held) const {
   return cost;
 }
 
-void LeaseRecords::Lose(uint64_t fence, const KernelInfo* running, Failure how,
-                        std::chrono::milliseconds rest) {
+void LeaseRecords::Lose(uint64_t fence, const Loss& loss, std::chrono::milliseconds rest) {
   Held& held = held_.at(fence);
   const Choice& choice = held.holder->choice;
-  if (how == Failure::kHang) losses_.NoteLapse(held.key);
+  if (loss.how == Failure::kHang) losses_.NoteLapse(held.key);
   // A daemon that has taken it over has blamed the variant already.
-  const bool blamed = running != nullptr && held.lease.Renew(term_);
-  if (blamed) Blame(choice, *running, how, held.granted);
+  const bool blamed = loss.running != nullptr && held.lease.Renew(term_);
+  if (blamed) Blame(choice, loss);
   LogWarning(absl::StrCat("a client on ", choice.ask().host, " lost its lease on ",
                           choice.contest()->problem,
-                          blamed ? " while running " + running->name : ""));
+                          blamed ? " while running " + loss.running->name : ""));
   if (blamed && rest.count() > 0 && held.lease.Renew(rest)) held.lease.Abandon();
 }
 
@@ -110,8 +113,10 @@ void LeaseRecords::Forgive(const Choice& choice) {
   }
 }
 
-void LeaseRecords::Blame(const Choice& choice, const KernelInfo& variant, Failure how,
-                         Clock::time_point granted) {
+void LeaseRecords::Blame(const Choice& choice, const Loss& loss) {
+  const auto& [running, how, granted] = loss;
+  const KernelInfo& variant = *running;
+  if (!losses_.NoteLossOn(choice.contest()->problem, variant.id, granted, Clock::now())) return;
   // What looks like a hang may be a compile, of which each new problem may need one.
   const bool lost_before =
       how == Failure::kCrash && losses_.NoteLoss(variant.id, granted, Clock::now());

@@ -21,6 +21,12 @@ class LeaseRecords {
     uint64_t store_fence = 0;
   };
 
+  struct Loss {
+    const KernelInfo* running = nullptr;
+    Failure how = Failure::kHang;
+    std::chrono::steady_clock::time_point granted;  // The holder's latest order.
+  };
+
   LeaseRecords(Ledger& ledger, std::chrono::milliseconds term) : ledger_(ledger), term_(term) {}
 
   // Once it is ours, the index has what the last holder stored.
@@ -30,8 +36,8 @@ class LeaseRecords {
   // Returns why the results are only in memory; empty if they are on a disk.
   absl::StatusOr<std::string> Report(uint64_t fence, const LeaseOrder& order,
                                      std::vector<VariantResult> results);
-  // `running` may be null. With a `rest`, the lease is kept from other daemons for so long.
-  void Lose(uint64_t fence, const KernelInfo* running, Failure how, std::chrono::milliseconds rest);
+  // With a `rest`, the lease is kept from other daemons for so long.
+  void Lose(uint64_t fence, const Loss& loss, std::chrono::milliseconds rest);
   // Frees a lease that the ask has outlived, and takes back what was held against its variants.
   void Forgive(const Choice& choice);
   void Release(uint64_t fence) { held_.erase(fence); }
@@ -49,8 +55,7 @@ class LeaseRecords {
   };
 
   TuningCost CostOf(const Held& held) const;
-  void Blame(const Choice& choice, const KernelInfo& variant, Failure how,
-             Clock::time_point granted);
+  void Blame(const Choice& choice, const Loss& loss);
 
   Ledger& ledger_;
   std::chrono::milliseconds term_;

@@ -36,6 +36,7 @@ class LeaseReport {
     new_verdicts_.push_back(
         {id.kernel_revision_hash, failed ? Ruling::kFailed : allowed, found.reason});
     any_failed_ |= failed;
+    is_overturned_ |= found.failure == Failure::kWrong && HasVouchedForOthers(id);
     if (IsBarePass(found)) return AddBarePass(*variant);
     if (failed && IsClearedElsewhere(id)) return absl::OkStatus();  // Its timing still holds there.
     if (found.contended && order_.retake) found.retakes = RetakesSoFar(id) + 1;
@@ -72,6 +73,13 @@ class LeaseReport {
     const uint64_t reference = contest_.catalogue->kernels()[0].id.kernel_revision_hash;
     checked_ = {witness_.device_class, contest_.problem, variant.id, reference, witness_.host};
     return absl::OkStatus();
+  }
+
+  // In a search among configs, each batch is checked against those that passed before it.
+  bool HasVouchedForOthers(const ImplId& kernel) const {
+    const VariantVerdict* verdict = verdicts_.On(kernel);
+    return order_.is_batch && contest_.any_reference && verdict != nullptr &&
+           verdict->ruling != Ruling::kFailed;
   }
 
   // A batch says nothing of the variants of other batches.
@@ -124,6 +132,10 @@ class LeaseReport {
 
   void MergeVerdicts() {
     std::ranges::sort(new_verdicts_, {}, &VariantVerdict::variant);
+    if (is_overturned_) {
+      std::erase_if(verdicts_.by_variant,
+                    [](const VariantVerdict& old) { return old.ruling != Ruling::kFailed; });
+    }
     std::vector<VariantVerdict> merged;
     std::ranges::set_union(new_verdicts_, verdicts_.by_variant, std::back_inserter(merged), {},
                            &VariantVerdict::variant, &VariantVerdict::variant);
@@ -178,6 +190,7 @@ class LeaseReport {
   std::optional<Finding> anchor_;
   std::optional<UntimedPick> checked_;
   bool any_failed_ = false;
+  bool is_overturned_ = false;
   std::vector<Change> changes_;
 };
 

@@ -17,17 +17,58 @@ LeaseWait::LeaseWait(AskerPtr asker, Host& host, LeaseOffice& office)
       claim_{.device = choice().ask().device_uuid, .within = choice().ask().within_lease},
       can_tune_(choice().ask().can_tune) {}
 
-absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
-  const bool must_try_replacement = standing.replacement && !standing.replacement->cleared();
-  const bool is_cleared = standing.answer.list.candidates[0].cleared() && !must_try_replacement;
-  const bool is_settled = standing.decided && !TimesAfterAll(standing);
-  const bool has_good_pick = is_settled && (!can_tune_ || is_cleared);
-  if (has_good_pick || !IsInTime()) return Next::kPick;
-  // Only a newcomer retakes: those that waited for a timing are what disturbed it.
-  errand_ = state_ == State::kArrived && can_tune_ ? Errand::kRetakeAsWell : Errand::kFillGaps;
-  if (is_settled) errand_ = must_try_replacement ? Errand::kTryReplacement : Errand::kCheckPick;
-  claim_.contest = contest().Key(errand_);
+void LeaseWait::Advance() {
+  if (state_ == State::kParked) {
+    WatchHelpers();
+    return;
+  }
+  if (state_ == State::kAssessing) {
+    missed_news_ = true;
+    Pause(Next::kReviewLater);
+    return;
+  }
+  const bool may_skip = claim_.within == 0 && IsInTime() && Clock::now() < next_assessment_;
+  if (const std::optional<Next> next = may_skip ? WaitBehindOthers() : std::nullopt) {
+    TakeStep(*next, {});
+    return;
+  }
+  if (choice().IsLarge()) Pause(pause_);  // The caller needs signs of life meanwhile.
+  AssessThen(State::kAssessing, std::nullopt, &LeaseWait::OnAssessed);
+}
+
+void LeaseWait::AssessThen(State meanwhile, std::optional<Errand> leased_for, Assessed then) {
+  // So that all who wait take a small share of the ranker's time.
+  constexpr int kRestPerAssessment = 20;
+  const Readiness caller{can_tune_, IsInTime(), state_ == State::kArrived, has_led_search_,
+                         leased_for};
+  state_ = meanwhile;
+  missed_news_ = false;
+  office_.ranker().DoIf(
+      choice().IsLarge(),
+      [asker = asker(), &ledger = office_.ledger(), caller] {
+        return Assess(asker->choice, ledger, caller);
+      },
+      [=, self = Share(this), asked = Clock::now()](absl::StatusOr<Assessment> found) {
+        if (self->state_ != meanwhile) return;
+        const Clock::time_point now = Clock::now();
+        if (self->choice().IsLarge() || self->office_.SearchOf(self->claim_.contest) != nullptr)
+          self->next_assessment_ = now + (kRestPerAssessment * (now - asked));
+        found.ok() ? std::invoke(then, *self, *std::move(found)) : self->End(found.status());
+      });
+}
+
+void LeaseWait::OnAssessed(Assessment found) {
   state_ = State::kWaiting;
+  const absl::StatusOr<Next> next = StepFrom(found);
+  TakeStep(next, std::move(found.standing));
+  if (missed_news_) Review();
+}
+
+absl::StatusOr<Wait::Next> LeaseWait::StepFrom(const Assessment& found) {
+  KJ_RETURN_IF_ERROR(found.order.status());
+  if (found.order->empty()) return Next::kPick;
+  errand_ = found.errand;
+  claim_.contest = contest().Key(errand_);
   if (const absl::StatusOr<LeaseWait*> outer = Holding(office_, claim_.within); outer.ok()) {
     // Waiting here is not its holder's fault.
     office_.table().Renew(claim_.within, Clock::now());
@@ -35,36 +76,19 @@ absl::StatusOr<Wait::Next> LeaseWait::Advance(const Standing& standing) {
   } else {
     claim_.within = 0;  // A fence that is yet to come would make a cycle.
   }
-  KJ_ASSIGN_OR_RETURN(const LeaseOrder order, Plan(standing));
-  if (order.empty()) return Next::kPick;
-  if (const uint64_t fence = LeaseInTheWay(); fence != 0) {
-    if (OfferHelp()) return Next::kAwaitReply;
-    const LeaseWait* ahead = office_.HolderOf(fence);
-    return ahead != nullptr && ahead->IsStuckAcquiring() ? Next::kReviewSilently
-                                                         : Next::kReviewLater;
-  }
-  if (office_.WasJustElsewhere(claim_.contest)) return Next::kReviewLater;
+  if (const std::optional<Next> next = WaitBehindOthers()) return *next;
   Acquire(claim_);
   return Next::kAwaitReply;
 }
 
-bool LeaseWait::TimesAfterAll(const Standing& standing) const {
-  return can_tune_ && contest().least_confidence > 1 && !standing.replacement &&
-         standing.answer.list.candidates[0].evidence == Evidence::kPredicted;
-}
-
-absl::StatusOr<LeaseOrder> LeaseWait::Plan(const Standing& standing) const {
-  const Ledger::View view = office_.ledger().Read();
-  if (errand_ != Errand::kTryReplacement) {
-    absl::StatusOr<LeaseOrder> order = contest().Plan(view.index, standing.answer.list, errand_);
-    return order.ok() && order->starts_search && has_led_search_ ? LeaseOrder{} : std::move(order);
-  }
-  if (!standing.replacement) return LeaseOrder{};
-  RankedList after = standing.answer.list;
-  const auto next =
-      std::ranges::find(after.candidates, standing.replacement->name, &Candidate::name);
-  std::iter_swap(after.candidates.begin(), next);
-  return contest().Plan(view.index, after, errand_);
+std::optional<Wait::Next> LeaseWait::WaitBehindOthers() {
+  const uint64_t fence = LeaseInTheWay();
+  if (fence == 0 && !office_.WasJustElsewhere(claim_.contest)) return std::nullopt;
+  if (OfferHelp()) return Next::kAwaitReply;
+  const LeaseWait* ahead = office_.HolderOf(fence);
+  pause_ =
+      ahead != nullptr && ahead->IsStuckAcquiring() ? Next::kReviewSilently : Next::kReviewLater;
+  return pause_;
 }
 
 uint64_t LeaseWait::LeaseInTheWay() {
@@ -93,13 +117,14 @@ bool LeaseWait::IsStuckAcquiring() const {
 }
 
 void LeaseWait::OnLeaseEnded() {
-  tenure_.missed_news = true;
+  if (state_ == State::kPlanning) missed_news_ = true;
   const bool is_searched = office_.SearchOf(claim_.contest) != nullptr;
   if (is_searched || office_.table().HolderOf(claim_.contest) == 0) Review();
 }
 
 void LeaseWait::Acquire(const LeaseTable::Claim& claim) {
   state_ = State::kAcquiring;
+  missed_news_ = false;
   tenure_ = {
       .fence = office_.Reserve(claim, *this), .claim = claim.contest, .reserved = Clock::now()};
   office_.clerk().Do(
@@ -123,20 +148,25 @@ void LeaseWait::OnAcquired(LeaseRecords::Acquired acquired) {
     return;
   }
   // The last holder's results, and a pick that it stored, have only now been read.
-  absl::StatusOr<Standing> standing = choice().Consider();
-  absl::StatusOr<LeaseOrder> order = standing.ok() ? Plan(*standing) : standing.status();
+  AssessThen(State::kPlanning, errand_, &LeaseWait::OnAssessedUnderLease);
+}
+
+void LeaseWait::OnAssessedUnderLease(Assessment found) {
   const bool was_undecided = errand_ == Errand::kFillGaps || errand_ == Errand::kRetakeAsWell;
-  if (standing.ok() && standing->decided && was_undecided && !TimesAfterAll(*standing)) {
+  const Answer& answer = found.standing.answer;
+  if (found.is_settled && was_undecided) {
     StepDown();
-  } else if (!order.ok()) {
-    End(order.status());
-  } else if (order->empty() || !can_tune_) {
-    End(std::move(standing));
-  } else if (order->starts_search) {
-    tenure_.search = office_.JoinSearch(claim_.contest, asker(), order->entrants[0]);
+  } else if (!found.order.ok()) {
+    End(found.order.status());
+  } else if (found.order->empty() || !can_tune_) {
+    End(std::move(found.standing));
+  } else if (found.order->starts_search) {
+    tenure_.search = office_.JoinSearch(claim_.contest, asker(), found.order->entrants[0]);
+    tenure_.job_key = answer.job_key;
+    if (answer.job_pick != nullptr) tenure_.jobs_pick = answer.job_pick->kernel;
     AskForBatch();
   } else {
-    Grant(*std::move(order));
+    Grant(*std::move(found.order));
   }
 }
 
@@ -146,6 +176,7 @@ void LeaseWait::Grant(LeaseOrder order) {
   const bool after_loss = tenure_.acquired.turn == LeaseRecords::Turn::kOursAfterALoss;
   state_ = State::kHolding;
   TurnTo(Effort::Activity::kTuning);
+  tenure_.granted = Clock::now();
   tenure_.order = std::move(order);
   tenure_.order.fence = tenure_.fence;
   tenure_.order.store_fence = tenure_.acquired.store_fence;
@@ -260,29 +291,33 @@ void LeaseWait::Lose(Failure how) {
     rest = std::min(kRestAfterACrash, office_.term());
     office_.table().Rest({tenure_.claim, claim_.device}, Clock::now(), rest);
   }
-  office_.clerk().Post([=, &records = office_.records(), fence = tenure_.fence] {
-    records.Lose(fence, suspect, how, rest);
-  });
+  tenure_.is_lost = true;
+  office_.clerk().Post(
+      [=, &records = office_.records(), fence = tenure_.fence, granted = tenure_.granted] {
+        records.Lose(fence, {suspect, how, granted}, rest);
+      });
 }
 
 void LeaseWait::Release() {
   Tenure ended = std::exchange(tenure_, {});
   if (ended.search != nullptr) {
     // The search may end with it, which for a large one takes a while.
-    office_.planner().Post(
-        [search = std::move(ended.search), fence = ended.fence] { search->Leave(fence); });
+    office_.planner().Post([search = std::move(ended.search), fence = ended.fence,
+                            is_lost = ended.is_lost] { search->Leave(fence, is_lost); });
   }
   office_.Release(ended.fence);
 }
 
 void LeaseWait::StepDown() {
   Release();
+  next_assessment_ = {};
   state_ = State::kWaiting;
   Review();
 }
 
 bool LeaseWait::Close() {
   Release();
+  if (helped_ != nullptr) office_.planner().Post([last = std::move(helped_)] {});
   return std::exchange(state_, State::kOver) != State::kOver;
 }
 

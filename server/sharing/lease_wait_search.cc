@@ -4,42 +4,38 @@
 // daemons off. Each helper holds a lease of its own, on its device.
 namespace kjudge {
 
-std::optional<Wait::Next> LeaseWait::AdvanceUnranked() {
-  if (state_ == State::kParked) {
-    office_.table().Renew(tenure_.fence, Clock::now());
-    office_.clerk().Post(Renewal());
-    DropLapsedHelpers();
-    AskForBatch();
-    return Next::kAwaitReply;
-  }
-  if (state_ != State::kWaiting || claim_.within != 0 || !IsInTime() ||
-      office_.SearchOf(claim_.contest) == nullptr)
-    return std::nullopt;
-  if (LeaseInTheWay() == 0 || office_.table().HolderOf(claim_.contest) == 0) return std::nullopt;
-  return OfferHelp() ? Next::kAwaitReply : Next::kReviewLater;
+bool LeaseWait::HasLeader(const Search& search) const {
+  const LeaseWait* holder = office_.HolderOf(office_.table().HolderOf(claim_.contest));
+  return holder != nullptr && holder->tenure_.search.get() == &search;
 }
 
 bool LeaseWait::OfferHelp() {
   std::shared_ptr<Search> search = office_.SearchOf(claim_.contest);
-  if (search == nullptr || !search->takes_helpers() || !can_tune_ || !contest().search ||
-      claim_.within != 0 || office_.table().HolderOf(claim_.contest) == 0)
+  if (search == nullptr || !search->takes_helpers() || !search->Suits(contest()) || !can_tune_ ||
+      claim_.within != 0 || !IsInTime() || !HasLeader(*search))
     return false;
   const LeaseTable::Claim own{contest().HelpersKey(claim_.device), claim_.device};
   if (office_.table().InTheWayOf(own) != 0 || office_.WasJustElsewhere(own.contest)) return false;
   Acquire(own);
-  tenure_.search = std::move(search);
+  helped_ = tenure_.search = std::move(search);
   return true;
 }
 
+// A rank that would wait no longer may have made the job's pick, and be waiting for the leader.
+bool LeaseWait::IsDoneWithSearch() const {
+  if (!Leads()) return !IsInTime() || !HasLeader(*tenure_.search);
+  return choice().JobsPickAt(tenure_.job_key) != tenure_.jobs_pick;
+}
+
 void LeaseWait::AskForBatch() {
-  if (!Leads() && !IsInTime()) {
+  if (IsDoneWithSearch()) {
     office_.planner().Post(
         [search = tenure_.search, fence = tenure_.fence] { search->Finish(fence); });
     StepDown();
     return;
   }
   state_ = State::kPlanning;
-  tenure_.missed_news = false;
+  missed_news_ = false;
   office_.planner().Do(
       [search = tenure_.search, fence = tenure_.fence, leads = Leads(),
        compiles = contest().search.value_or(SearchLimits()).parallel_compiles] {
@@ -56,12 +52,19 @@ void LeaseWait::OnTurn(Search::Turn turn) {
   } else if (!turn.is_parked) {
     has_led_search_ |= Leads();
     StepDown();
-  } else if (tenure_.missed_news) {
+  } else if (missed_news_) {
     AskForBatch();
   } else {
     state_ = State::kParked;
     Pause(Next::kReviewLater);
   }
+}
+
+void LeaseWait::WatchHelpers() {
+  office_.table().Renew(tenure_.fence, Clock::now());
+  office_.clerk().Post(Renewal());
+  DropLapsedHelpers();
+  AskForBatch();
 }
 
 void LeaseWait::DropLapsedHelpers() {

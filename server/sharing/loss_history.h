@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "kernels/core/impl_id.h"
 #include "server/sharing/lease_table.h"
@@ -26,6 +27,14 @@ class LossHistory {
     return first_losses_.try_emplace(variant, now).first->second < granted;
   }
 
+  // Returns whether it is a loss of its own. A search's ranks all run its anchor, and may all be
+  // killed at once.
+  bool NoteLossOn(const std::string& problem, const ImplId& variant, LeaseTable::Time granted,
+                  LeaseTable::Time now) {
+    if (last_losses_.size() >= kCapacity) last_losses_.clear();
+    return std::exchange(last_losses_[{problem, variant}], now) < granted;
+  }
+
   void Forget(const std::string& contest) { lapsed_.erase(contest); }
   void Forget(const ImplId& variant) { first_losses_.erase(variant); }
 
@@ -34,6 +43,7 @@ class LossHistory {
 
   std::set<std::string> lapsed_;
   std::map<ImplId, LeaseTable::Time> first_losses_;
+  std::map<std::pair<std::string, ImplId>, LeaseTable::Time> last_losses_;
 };
 
 }  // namespace kjudge

@@ -14,6 +14,8 @@ namespace kjudge {
 namespace {
 
 constexpr size_t kOpeningBatch = 8;
+// By default a search has so many more after an edit, or after its first variant that runs.
+constexpr int64_t kLeastTrials = 32;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 const TrialResult* Fastest(const std::vector<TrialResult>& results) {
@@ -29,12 +31,16 @@ Search::Search(AskerPtr opener, std::string first_variant, Ledger& ledger)
       ledger_(ledger),
       limits_(contest().search.value_or(SearchLimits())) {}
 
+bool Search::Suits(const Contest& callers) const {
+  return callers.search && callers.search->trials == limits_.trials &&
+         callers.search->budget_ns == limits_.budget_ns;
+}
+
 const std::string& Search::NameOf(uint32_t variant) const {
   return contest().catalogue->kernels()[variant].name;
 }
 
 void Search::Begin() {
-  constexpr int64_t kTrialsAfterAnEdit = 32;
   const Catalogue& catalogue = *contest().catalogue;
   const ParametersByName& parameters = opener_->choice.ask().parameters;
   std::vector<std::string> texts;
@@ -49,14 +55,46 @@ void Search::Begin() {
   has_run_.assign(texts.size(), false);
   ReadResults();
   record_ = {catalogue.class_name(), contest().problem, catalogue.id()};
-  const Ledger::View view = ledger_.Read();
-  const SearchRecord* stored = view.index.table<SearchRecord>().Find(record_);
-  if (stored != nullptr && !passed_.empty()) record_ = *stored;
-  most_trials_ = limits_.trials > 0 ? limits_.trials : kUnbounded;
-  if (limits_.is_default())
-    most_trials_ = std::max(SearchLimits::kDefaultTrials,
-                            stored == nullptr ? trials_ + kTrialsAfterAnEdit : 0);
+  most_trials_ = limits_.is_default() ? std::max(kDefaultTrials, trials_ + kLeastTrials)
+                 : limits_.trials > 0 ? limits_.trials
+                                      : kUnbounded;
   trials_at_last_gain_ = trials_;
+  if (passed_.empty()) {  // Whatever was tried has been ruled out, so it starts afresh.
+    most_trials_ = SaturatingAdd(most_trials_, limits_.is_default() ? 0 : trials_);
+  } else {
+    Resume();
+  }
+}
+
+void Search::Resume() {
+  const Ledger::View view = ledger_.Read();
+  if (const SearchRecord* stored = view.index.table<SearchRecord>().Find(record_)) {
+    record_ = *stored;
+    if (limits_.is_default()) most_trials_ = kDefaultTrials;
+  }
+  const VariantRecords records(contest(), view.index);
+  // The first anchor's own timing is all that ties its batch to the others, so it stays the anchor.
+  absl::flat_hash_map<ImplId, int> anchored;
+  for (const Observation& seen : view.index.Observations(record_.device_class, record_.problem)) {
+    if (seen.anchor != nullptr) ++anchored[*seen.anchor];
+  }
+  const bool was_overturned =
+      contest().any_reference && std::ranges::any_of(records.all(), &VariantRecord::wrong);
+  int most = 0;
+  for (const uint32_t variant : passed_) {
+    if (was_overturned && !records.all()[variant].judged) {
+      doubted_.push_back(variant);
+    } else if (const int count = anchored[contest().catalogue->kernels()[variant].id];
+               count > most) {
+      most = count;
+      anchor_ = variant;
+    }
+  }
+  // Verdicts from after the vote was overturned are the ones to judge the rest by.
+  const auto is_judged = [&](uint32_t variant) { return records.all()[variant].judged; };
+  if (doubted_.empty()) return;
+  std::ranges::stable_partition(passed_, is_judged);
+  if (most == 0) anchor_ = passed_.front();
 }
 
 void Search::ReadResults() {
@@ -111,19 +149,32 @@ std::optional<int64_t> Search::NanosecondsLeft() const {
          std::chrono::nanoseconds(Clock::now() - began_).count();
 }
 
-size_t Search::Room() const {
+bool Search::HasStoppedGaining() const {
   // One who sets a limit means to spend it, so it takes longer to give up.
   const int64_t patience = limits_.is_default() ? 64 : std::max<int64_t>(128, trials_ / 2);
   const bool wants_all = std::cmp_greater_equal(limits_.trials, stages_.size());
-  if (anchor_ && !wants_all && trials_ - trials_at_last_gain_ >= patience) return 0;
+  return anchor_ && !wants_all && trials_ - trials_at_last_gain_ >= patience;
+}
+
+size_t Search::Room() const {
+  if (HasStoppedGaining()) return 0;
   int64_t room = std::min(most_trials_ - trials_, std::ssize(state_.open));
   if (const std::optional<int64_t> left = NanosecondsLeft()) {
     // Half of what would fit, since the next variants may be slower. The first two set the pace.
     const double fits = ns_a_run_ ? (static_cast<double>(*left) / *ns_a_run_ / 2) - 1 : 2;
-    room = *left > 0 || batches_handed_ == 0 ? std::min(room, SaturatingRound(std::max(fits, 0.0)))
-                                             : 0;
+    const bool may_start = *left > 0 || (batches_handed_ == 0 && !anchor_);
+    room = may_start ? std::min(room, SaturatingRound(std::max(fits, 0.0))) : 0;
   }
   return static_cast<size_t>(std::max<int64_t>(room, 0));
+}
+
+// Small batches learn sooner. Large ones spend less on the anchor, and on reading the results.
+size_t Search::BatchSize(size_t room, int parallel_compiles) const {
+  const auto usual =
+      std::max<int64_t>({std::clamp<int64_t>(trials_ / 12, 4, 16),
+                         std::min<int64_t>(trials_ / 64, 128), std::min(parallel_compiles, 32)});
+  const size_t share = std::max<size_t>(room / (batches_.size() + 1), std::min<size_t>(room, 2));
+  return std::min(std::max<size_t>(usual, anchor_ ? 0 : kOpeningBatch), share);
 }
 
 std::vector<uint32_t> Search::ChooseBatch(size_t size) {
@@ -211,26 +262,33 @@ Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
   const bool has_reported = batches_.contains(fence);
   Finish(fence);
   if (leads && anchor_ && has_reported) StoreProgress(/*has_ended=*/false);
-  // Small batches learn sooner, and large ones spend less on the anchor.
+  // Without kjudge, a job would have found the few configs that run.
+  if (!anchor_ && limits_.is_default())
+    most_trials_ = std::max(most_trials_, trials_ + kLeastTrials);
   const size_t room = has_had_final_ ? 0 : Room();
-  const auto usual =
-      std::max<int64_t>(std::clamp<int64_t>(trials_ / 12, 4, 16), std::min(parallel_compiles, 32));
-  const size_t share = std::max<size_t>(room / (batches_.size() + 1), std::min<size_t>(room, 2));
-  const size_t size = std::min(std::max<size_t>(usual, anchor_ ? 0 : kOpeningBatch), share);
+  const size_t size = BatchSize(room, parallel_compiles);
   takes_helpers_ = anchor_ && room > size;
   if (size > 0 && (anchor_ || batches_.empty())) return {Hand(fence, ChooseBatch(size))};
   if (!leads) return {};
   return batches_.empty() ? Conclude(fence) : Turn{.is_parked = true};
 }
 
+// For when the limits are reached and nothing has a time.
+LeaseOrder Search::LastHope(uint64_t fence) {
+  const auto witness =
+      std::ranges::find_if(state_.open, [this](uint32_t variant) { return has_run_[variant]; });
+  if (witness != state_.open.end()) return Hand(fence, {*witness});
+  const auto first = std::ranges::find(stages_, Stage::kHanded);
+  if (first == stages_.end() || !contest().any_reference) return {};
+  // On its own, its holder raises its error.
+  const std::string& name = NameOf(static_cast<uint32_t>(first - stages_.begin()));
+  return {.reference = name, .entrants = {name}};
+}
+
 Search::Turn Search::Conclude(uint64_t fence) {
   const bool is_first_time = !std::exchange(has_had_final_, true);
-  if (!anchor_ && is_first_time) {  // On its own, its holder raises its error.
-    const auto first = std::ranges::find(stages_, Stage::kHanded);
-    if (first != stages_.end()) {
-      const std::string& name = NameOf(static_cast<uint32_t>(first - stages_.begin()));
-      return {{.reference = name, .entrants = {name}}};
-    }
+  if (!anchor_ && is_first_time) {
+    if (LeaseOrder order = LastHope(fence); !order.empty()) return {std::move(order)};
   }
   std::vector<uint32_t> finalists =
       anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
@@ -241,10 +299,10 @@ Search::Turn Search::Conclude(uint64_t fence) {
   return {};
 }
 
-void Search::Leave(uint64_t fence) {
+void Search::Leave(uint64_t fence, bool is_lost) {
   const auto lost = batches_.extract(fence);
   if (lost.empty()) return;
-  has_lost_batch_ = true;
+  has_lost_batch_ |= is_lost;
   has_had_final_ = false;
   doubted_.insert(doubted_.end(), lost.mapped().rechecks.begin(), lost.mapped().rechecks.end());
   for (const uint32_t variant : lost.mapped().entrants) {
@@ -257,11 +315,17 @@ void Search::Leave(uint64_t fence) {
 void Search::StoreProgress(bool has_ended) {
   SearchRecord record = record_;
   record.spent_ns += std::chrono::nanoseconds(Clock::now() - began_).count();
-  if (has_ended) {
-    record.trials = std::max(record.trials,
-                             limits_.is_default() ? SearchLimits::kDefaultTrials : limits_.trials);
-    record.budget_ns = std::max(record.budget_ns, limits_.budget_ns);
+  if (!has_ended) {
+    ledger_.WriteAsync({{std::move(record)}}, [](const absl::Status&) {});
+    return;
   }
+  // A limit that it did not reach may be of use to a later launch.
+  const bool is_exhausted = state_.open.empty() || HasStoppedGaining();
+  const bool is_out_of_trials = trials_ >= most_trials_;
+  if (is_exhausted || is_out_of_trials)
+    record.trials = std::max(record.trials, limits_.is_default() ? kDefaultTrials : limits_.trials);
+  if (is_exhausted || !is_out_of_trials)
+    record.budget_ns = std::max(record.budget_ns, limits_.budget_ns);
   ledger_.WriteOrHold({{std::move(record)}}).IgnoreError();  // The timings' write has said why.
 }
 

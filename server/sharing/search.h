@@ -12,7 +12,7 @@
 namespace kjudge {
 
 // One run of the search of one problem. It hands out batches, and reads their results from the
-// store. Only the planner's thread may use it, but for the two flags.
+// store. Only the planner's thread may use it, but for the last three methods.
 class Search {
  public:
   // With no order: a leader is to wait for the others' batches, or else its part is over.
@@ -29,8 +29,10 @@ class Search {
   // It has reported any batch that it had.
   void Finish(uint64_t fence);
   // A batch that it still has is open again.
-  void Leave(uint64_t fence);
+  void Leave(uint64_t fence, bool is_lost);
 
+  // Whether a caller has the limits that it has.
+  bool Suits(const Contest& callers) const;
   bool takes_helpers() const { return takes_helpers_; }
   bool is_over() const { return is_over_; }
 
@@ -48,14 +50,18 @@ class Search {
   const Contest& contest() const { return *opener_->choice.contest(); }
   const std::string& NameOf(uint32_t variant) const;
   void Begin();
+  void Resume();
   void ReadResults();
   void NoteGain();
   std::optional<int64_t> NanosecondsLeft() const;
+  bool HasStoppedGaining() const;
   // How many more variants the limits allow in one batch. 0 when the search should end.
   size_t Room() const;
+  size_t BatchSize(size_t room, int parallel_compiles) const;
   std::vector<uint32_t> ChooseBatch(size_t size);
   std::vector<uint32_t> Finalists() const;
   LeaseOrder Hand(uint64_t fence, std::vector<uint32_t> entrants);
+  LeaseOrder LastHope(uint64_t fence);
   Turn Conclude(uint64_t fence);
   void StoreProgress(bool has_ended);
 

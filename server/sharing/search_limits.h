@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -10,8 +11,6 @@ namespace kjudge {
 
 // As in sharing.proto, with 0 for a limit that is not given.
 struct SearchLimits {
-  static constexpr int64_t kDefaultTrials = 128;
-
   int64_t trials = 0;
   int64_t budget_ns = 0;
   int parallel_compiles = 0;
@@ -24,10 +23,14 @@ struct SearchLimits {
            (budget_ns > 0 && variants > 2);
   }
 
-  // Whether a search that came so far is to go on. One that had a budget is enough by default.
-  bool GoesBeyond(const SearchRecord& record) const {
-    if (is_default()) return record.budget_ns == 0 && record.trials < kDefaultTrials;
-    return trials > record.trials || budget_ns > record.budget_ns;
+  // Whether a search that came so far is to go on. One that its budget ended is enough by default.
+  // One that is past these limits, under larger ones, need not be waited for.
+  bool GoesBeyond(const SearchRecord& record, int64_t tried) const {
+    if (is_default())
+      return record.budget_ns == 0 && record.trials < kDefaultTrials && tried < 2 * kDefaultTrials;
+    const bool has_trials = trials == 0 || (trials > record.trials && trials >= tried);
+    const bool has_time = budget_ns == 0 || budget_ns > std::max(record.budget_ns, record.spent_ns);
+    return has_trials && has_time;
   }
 };
 

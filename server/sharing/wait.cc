@@ -5,13 +5,10 @@
 namespace kjudge {
 
 void Wait::Review() {
-  if (!IsReviewable() || asker_->chooser->abandoned()) return;
-  if (const std::optional<Next> next = AdvanceUnranked()) {
-    if (*next != Next::kAwaitReply) Pause(*next);
-    return;
-  }
-  absl::StatusOr<Standing> standing = choice().Consider();
-  const absl::StatusOr<Next> next = standing.ok() ? Advance(*standing) : standing.status();
+  if (IsReviewable() && !asker_->chooser->abandoned()) Advance();
+}
+
+void Wait::TakeStep(const absl::StatusOr<Next>& next, Standing&& standing) {
   if (!next.ok()) {
     End(next.status());
   } else if (*next == Next::kPick) {

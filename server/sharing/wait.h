@@ -60,17 +60,17 @@ class Wait : public std::enable_shared_from_this<Wait> {
   enum class Next : uint8_t {
     kReviewLater,     // Meanwhile the caller is told that it is waiting.
     kReviewSilently,  // It is behind a store that hangs, so its own timeout is to apply.
-    kAwaitReply,      // Of the store.
+    kAwaitReply,      // Of another thread.
     kPick,
   };
 
   virtual bool IsReviewable() const = 0;
-  // Where the next step needs no ranking, which for a large op takes long.
-  virtual std::optional<Next> AdvanceUnranked() { return std::nullopt; }
-  virtual absl::StatusOr<Next> Advance(const Standing& standing) = 0;
+  virtual void Advance() = 0;
   // Enters the last state. False if it was there already.
   virtual bool Close() = 0;
 
+  // A pick is from that ranking.
+  void TakeStep(const absl::StatusOr<Next>& next, Standing&& standing);
   // Has it reviewed again within a second.
   void Pause(Next how);
 

@@ -9,6 +9,7 @@ import concurrent.futures
 import csv
 import gzip
 import json
+import multiprocessing
 import os
 import random
 import statistics
@@ -113,43 +114,64 @@ def kernel_tuner(flags):
             show(f"{name} 100 trials, {strategy}", kernel_tuner=statistics.mean(found))
 
 
+def pick_until_stopped(address, pipe):
+    """In a process of its own, so that it shares no interpreter lock with the search."""
+    with kjudge.Client(address) as client:
+        small, seconds = Replay(client, "bench.other", {"a": 1, "b": 2}), []
+        small.pick()
+        pipe.send("ready")
+        while not pipe.poll(0.002):
+            start = time.perf_counter()
+            small.pick()
+            seconds.append(time.perf_counter() - start)
+    pipe.send(seconds)
+
+
+class Watched(Replay):
+    """It notes the time from the end of each batch to the next."""
+
+    ended = None
+
+    def tune(self, lease):
+        if self.ended is not None:
+            self.gaps.append(time.perf_counter() - self.ended)
+        results = super().tune(lease)
+        self.ended = time.perf_counter()
+        return results
+
+
 def latency(_flags):
-    """From the end of a batch to the next, and what a pick for another op takes meanwhile."""
+    """Each search has those before it as priors."""
     draws = random.Random(0)
     times = {
         ",".join(f"p{i}={2 ** (n // 3**i % 3)}" for i in range(9)): 1 + draws.random() + n % 7
         for n in range(18_000)
     }
-    gaps, others = [], []
-    with new_daemon() as (_, client), concurrent.futures.ThreadPoolExecutor(1) as pool:
-        small = Replay(client, "bench.other", {"a": 1, "b": 2})
-        small.pick()
-
-        class Watched(Replay):
-            ended = None
-
-            def tune(self, lease):
-                if self.ended is not None:
-                    gaps.append(time.perf_counter() - self.ended)
-                results = super().tune(lease)
-                self.ended = time.perf_counter()
-                return results
-
-        searching = pool.submit((large := Watched(client, "bench.op", times)).pick, trials=128)
-        while not searching.done():
-            start, batches = time.perf_counter(), len(large.orders)
-            small.pick()
-            others.append((batches, time.perf_counter() - start))
-            time.sleep(0.002)
-        searching.result()
-    between = [seconds for batches, seconds in others if 0 < batches < len(large.orders)]
+    gaps, wholes = [], []
+    with new_daemon() as (daemon, client):
+        context = multiprocessing.get_context("spawn")
+        pipe, its_end = context.Pipe()
+        other = context.Process(target=pick_until_stopped, args=(daemon.address, its_end))
+        other.start()
+        pipe.recv()
+        try:
+            for card in range(5):
+                large = Watched(client, "bench.op", times, model=f"Card {card}")
+                large.gaps, start = gaps, time.perf_counter()
+                large.pick(trials=128)
+                wholes.append(time.perf_counter() - start)
+        finally:
+            pipe.send("stop")
+        others = pipe.recv()
+        other.join()
     show("a batch of 18,000, ms", median=statistics.median(gaps) * 1e3, most=max(gaps) * 1e3)
+    show("a search of 128 trials, seconds", first=wholes[0], last=wholes[-1])
     show(
-        "another op between batches, ms",
-        median=statistics.median(between) * 1e3,
-        most=max(between) * 1e3,
+        "another op meanwhile, ms",
+        median=statistics.median(others) * 1e3,
+        p99=statistics.quantiles(others, n=100)[-1] * 1e3,
+        most=max(others) * 1e3,
     )
-    show("another op at any time, ms", most=max(seconds for _, seconds in others) * 1e3)
 
 
 def ranks(_flags):

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "absl/strings/str_replace.h"
+#include "client/local/hot_predictions.h"
 #include "client/transport/connection.h"
 #include "client/transport/job_reader.h"
 #include "tests/support/allocation_count.h"
@@ -69,13 +70,41 @@ TEST_F(OpTest, APredictedVariantIsCheckedOnceAndNotTimed) {
   EXPECT_EQ(daemon_.Connect().Status()->measurements, measurements);
 }
 
+TEST_F(OpTest, TuningAheadTakesNoPrediction) {
+  const Op op = OpOf({Scaling("slow", 5), Scaling("fast", 0)});
+  for (size_t size = 32; size <= 160; size += 16) ASSERT_EQ(Use(op, size), "fast");
+  const int64_t measurements = daemon_.Connect().Status()->measurements;
+  setenv("KJUDGE_TUNE_ONLY", "1", 1);
+  EXPECT_EQ(Use(op, 176), "fast");
+  unsetenv("KJUDGE_TUNE_ONLY");
+  EXPECT_EQ(daemon_.Connect().Status()->measurements, measurements + 2);
+}
+
+TEST(HotPredictions, APickIsDueWhenItsDoubtfulTimeRepaysTuningAndThenAtTwiceThat) {
+  HotPredictions hot;
+  const auto due_calls = [&hot](Evidence evidence) {
+    const Candidate pick{.evidence = evidence, .kernel_ns = 1'000'000'000, .confidence = 0.875};
+    std::vector<int> calls;
+    for (int call = 1; call <= 100; ++call) {
+      if (hot.CountCall({1, 2}, pick)) calls.push_back(call);
+    }
+    return calls;
+  };
+  EXPECT_THAT(due_calls(Evidence::kMeasured), testing::IsEmpty());
+  EXPECT_THAT(due_calls(Evidence::kPredicted), testing::ElementsAre(40, 80));
+}
+
 TEST_F(OpTest, NoMoreVariantsAreTimedThanItsTrials) {
   std::vector<OpVariant> variants;
   variants.reserve(100);
   for (int i = 0; i < 100; ++i) variants.push_back(Scaling(absl::StrCat("unroll=", i), 0));
   const Client client = daemon_.Connect();
-  EXPECT_INVALID(Op::Create(client, "test.double", variants, {.trials = 0}), "must be above 0");
-  const Op op = Op::Create(client, "test.double", variants, {.trials = 14}).value();
+  EXPECT_INVALID(Op::Create(client, "test.double", variants, {.trials = 0}), "above 0, got 0");
+  setenv("KJUDGE_TRIALS", "few", 1);
+  EXPECT_INVALID(Op::Create(client, "test.double", variants), "KJUDGE_TRIALS must be");
+  setenv("KJUDGE_TRIALS", "14", 1);
+  const Op op = Op::Create(client, "test.double", variants).value();
+  unsetenv("KJUDGE_TRIALS");
   EXPECT_THAT(Use(op), testing::StartsWith("unroll="));
   EXPECT_EQ(client.Status()->measurements, 14);
 }

@@ -7,6 +7,7 @@ import math
 import random
 import threading
 
+import grpc
 import pytest
 from callers import Asker, refusal
 from harness import eventually
@@ -87,6 +88,42 @@ def test_a_budget_ends_a_search_and_a_default_launch_adds_nothing(client, op_nam
     assert len({*first.tried, *larger.tried}) == 30
 
 
+def test_a_limit_that_a_search_did_not_reach_is_still_of_use(client, op_name):
+    def tried(**limits):
+        replay = Replay(client, op_name, TIMES)
+        replay.pick(**limits)
+        return set(replay.tried)
+
+    first = tried(trials=600, budget=1e-9)
+    assert (len(first), tried(budget=1e-9), tried()) == (2, set(), set())
+    second = tried(trials=10, budget=600)
+    assert len(first | second) == 10
+    assert tried(budget=1e-6) == set()
+    assert len(tried(budget=600) - first - second) >= 128
+
+
+def test_a_resumed_search_keeps_its_anchor(client, op_name):
+    first, second = Replay(client, op_name, TIMES), Replay(client, op_name, TIMES)
+    assert first.pick(trials=30).name != first.orders[-1].anchor
+    second.pick(trials=60)
+    assert {order.anchor for order in second.orders} == {first.orders[-1].anchor}
+
+
+def test_a_search_starts_afresh_when_all_that_it_tried_is_banned(serving, client, op_name):
+    first = Replay(client, op_name, TIMES)
+    first.pick(trials=3)
+    for name in first.tried:
+        serving.cli("ban", op_name, name)
+    pick = Replay(client, op_name, TIMES).pick(trials=3)
+    assert (pick.verified, pick.evidence) == (True, "measured")
+
+
+def test_by_default_a_search_goes_on_until_some_variant_runs(client, op_name):
+    names = [f"v{n}" for n in range(2000)]
+    times = dict.fromkeys(names, math.inf) | {"v1234": 1}
+    assert Replay(client, op_name, times).pick().name == "v1234"
+
+
 @pytest.mark.parametrize("other", [{"model": "Other"}, {"size": 16}, {"revision": 2}], ids=str)
 def test_a_prior_orders_the_trials_and_is_no_evidence(client, op_name, other):
     Replay(client, op_name, TIMES, **other).pick()
@@ -132,16 +169,33 @@ def test_a_pin_of_an_untried_variant_has_it_checked(serving, client, op_name):
     assert (pick.name, pick.verified, replay.orders[-1].entrants) == (untried, True, [untried])
 
 
-def test_when_the_anchor_is_outvoted_all_that_agreed_with_it_are_checked_again(client, op_name):
-    class Overturning(Replay):
-        def tune(self, lease):
-            results = super().tune(lease)
-            if len(self.orders) == 3:
-                results[-1] = Result(
-                    variant=lease.order.anchor, failure="FAILURE_WRONG", reason="no"
-                )
-            return results
+class Overturning(Replay):
+    """Its third batch outvotes the anchor, and it may be killed before its fourth."""
 
+    is_killed = False
+
+    def tune(self, lease):
+        if self.is_killed and len(self.orders) == 3:
+            raise KeyboardInterrupt
+        results = super().tune(lease)
+        if len(self.orders) == 3:
+            results[-1] = Result(variant=lease.order.anchor, failure="FAILURE_WRONG", reason="no")
+        return results
+
+
+def test_doubts_outlast_the_launch_that_raised_them(serving, client, op_name):
+    first, second = Overturning(client, op_name, TIMES), Replay(client, op_name, TIMES)
+    first.is_killed = True
+    with pytest.raises(KeyboardInterrupt):
+        first.pick(trials=16)
+    earlier = {name for order in first.orders[:2] for name in order.entrants}
+    doubted = {name for name in earlier if TIMES[name] < math.inf} - {first.orders[2].anchor}
+    assert second.pick(trials=16).verified
+    assert set(second.orders[0].rechecks) == doubted
+    assert second.orders[0].reference in first.orders[2].entrants
+
+
+def test_when_the_anchor_is_outvoted_all_that_agreed_with_it_are_checked_again(client, op_name):
     replay = Overturning(client, op_name, TIMES)
     replay.pick(trials=30)
     first, second, third, fourth = replay.orders[:4]
@@ -184,9 +238,25 @@ def test_waiting_ranks_take_batches_and_a_slow_card_changes_no_order(serving, op
     assert sum(len(rank.tried) for rank in ranks) <= 204  # With the final.
 
 
-def searcher(daemon, **fields):
+def test_ranks_share_an_op_that_is_ranked_on_another_thread(serving, op_name):
+    times = {f"a={n // 50},b={n % 50}": 1 + abs(n - 1025) / 1e3 for n in range(3000)}
+    with kjudge.Client(serving.address, job=op_name) as client:
+        ranks = [Replay(client, op_name, times, size=8 + n % 2) for n in range(8)]
+        for rank in ranks[4:]:
+            rank.device = ranks[0].device
+        with concurrent.futures.ThreadPoolExecutor(8) as pool:
+            picks = list(pool.map(lambda rank: rank.pick(trials=40), ranks))
+    shown = serving.json("job show", op_name)["picks"]
+    assert {(p.problem, p.name) for p in picks} == {
+        (f"{p['problem']}@cuda:0", p["name"]) for p in shown
+    }
+    assert (len(shown), {pick.verified for pick in picks}) == (2, {True})
+    assert all(len({name for rank in ranks[n::2] for name in rank.tried}) <= 40 for n in (0, 1))
+
+
+def searcher(daemon, trials=39, **fields):
     names = [f"size={n}" for n in range(1, 41)]
-    return Asker(daemon, "team.op", names, search={"trials": 39}, **fields)
+    return Asker(daemon, "team.op", names, search={"trials": trials}, **fields)
 
 
 def work(asker, lease):
@@ -216,6 +286,53 @@ def test_a_rank_that_is_lost_loses_only_its_batch(daemon, victim, fate):
             batches.append(work(survivor, event.lease))
     assert event.chosen.list.candidates[0].name == "size=1"
     assert sum(map(len, batches)) == len(set().union(*batches)) == 39
+
+
+def team(daemon):
+    """A leader and a helper, each with a batch."""
+    leader = searcher(daemon)
+    work(leader, leader.until("lease"))
+    held = leader.until("lease")
+    helper = searcher(daemon)
+    return (leader, held), (helper, helper.until("lease"))
+
+
+def test_ranks_that_are_killed_together_count_once_against_their_anchor(daemon):
+    ranks = team(daemon.start("--devices", "none"))
+    for rank, lease in ranks:
+        rank.api.RenewLease(fence=lease.fence, variant=lease.anchor)
+    for rank, _ in ranks:
+        rank.events.cancel()
+    eventually(lambda: daemon.log().count("lost its lease") == 2)
+    assert not any(row["quarantine"] for row in daemon.rows("kernels", "team.op"))
+    assert searcher(daemon).until("lease").anchor == lease.anchor
+
+
+def test_a_batch_that_is_handed_back_is_no_loss(daemon):
+    (leader, held), (helper, helped) = team(daemon.start("--devices", "none"))
+    helper.report(helped.fence)
+    refusal(lambda: helper.until("chosen"), grpc.StatusCode.ABORTED)
+    work(leader, held)
+    assert not leader.until("lease").after_loss
+
+
+def test_a_caller_with_smaller_limits_neither_helps_nor_waits_past_them(daemon):
+    leader = searcher(daemon.start("--devices", "none"))
+    work(leader, leader.until("lease"))
+    leader.until("lease")
+    events = list(searcher(daemon, trials=4).events)
+    assert not any(event.HasField("lease") for event in events)
+    assert events[-1].chosen.list.candidates[0].name == "size=1"
+
+
+def test_a_leader_stops_when_another_rank_has_made_its_jobs_pick(daemon):
+    leader = searcher(daemon.start("--devices", "none"), constraints={"job": "j"})
+    work(leader, leader.until("lease"))
+    held = leader.until("lease")
+    hurried = searcher(daemon, constraints={"job": "j"}, wait_seconds=0).until("chosen")
+    work(leader, held)
+    (last,) = (event for event in leader.events if not event.HasField("waiting"))
+    assert last.chosen.list.candidates[0].name == hurried.list.candidates[0].name
 
 
 def test_a_rank_on_the_same_device_only_waits(daemon):

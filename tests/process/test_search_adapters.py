@@ -7,6 +7,7 @@ import math
 import os
 import pickle
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,42 @@ def test_an_op_runs_no_more_variants_than_its_trials(make_op, monkeypatch):
     monkeypatch.setenv("KJUDGE_BUDGET", "soon")
     with pytest.raises(kjudge.InvalidArgument, match=r"KJUDGE_BUDGET must be .* got 'soon'"):
         op(x)
+
+
+def test_a_wrong_variant_is_never_the_last_hope(serving, make_op, op_name):
+    variants = {f"v{n}": functools.partial(doubled, number=n) for n in (0, 4, 9, 14, 19)}
+    op, x = make_op({"trials": 2, "revision": "1"}, **variants), np.random.rand(8)
+    op(x[:4])
+    serving.cli("ban", op_name, "v0")
+    with pytest.raises(kjudge.Error, match="default is ruled out"):
+        op(x)
+
+
+def stalls_later(x, number):
+    """Past the first batch, it uses up the budget."""
+    if number not in ran and len(ran) >= 2:
+        time.sleep(2)
+    ran.add(number)
+    return x * 2
+
+
+def test_a_budget_cuts_a_batch_short(make_op):
+    ran.clear()
+    variants = {f"v{n}": functools.partial(stalls_later, number=n) for n in range(100)}
+    assert make_op({"budget": 2, "revision": "1"}, **variants).pick(np.random.rand(8)).verified
+    assert len(ran) <= 3
+
+
+def test_a_budget_cuts_a_clock_of_the_callers_short(tuned):
+    timed = set()
+
+    def do_bench(call, quantiles):
+        timed.add(call.args[0])
+        time.sleep(3 if len(timed) > 2 else 0)
+        return [1.0] * len(quantiles)
+
+    call(tuned(scale, configs(b_values=range(7)), do_bench=do_bench, budget=3))
+    assert len(timed) <= 3
 
 
 @pytest.mark.parametrize("name", ["trials", "budget"])

@@ -1,6 +1,5 @@
 #include "client/cli/launch/environment.h"
 
-#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <random>
@@ -9,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "client/picks/tuning_limits.h"
 #include "kernels/base/host.h"
 #include "kernels/base/status.h"
 #include "kernels/base/text.h"
@@ -91,17 +91,10 @@ LaunchJob LaunchJob::Named(const std::string& given) {
 }
 
 absl::Status ExportTuningLimits(bool tunes_ahead) {
-  const std::string trials = Environment("KJUDGE_TRIALS");
-  const std::string budget = Environment("KJUDGE_BUDGET");
-  if (!trials.empty() && NumberIn("KJUDGE_TRIALS", 0) < 1)
-    return Invalid("KJUDGE_TRIALS must be a whole number above 0, got ", Quoted(trials));
-  double seconds = 0;
-  const bool is_number = absl::SimpleAtod(budget, &seconds) && std::isfinite(seconds);
-  if (!budget.empty() && (!is_number || seconds <= 0))
-    return Invalid("KJUDGE_BUDGET must be a number of seconds above 0, got ", Quoted(budget));
+  KJ_ASSIGN_OR_RETURN(const v1::SearchLimits limits, LimitsInEffect(std::nullopt, std::nullopt));
   if (!tunes_ahead) return absl::OkStatus();
   ExportVariable("KJUDGE_TUNE_ONLY", "1");
-  if (trials.empty() && budget.empty()) ExportVariable("KJUDGE_TRIALS", "1024");
+  if (!limits.has_trials() && !limits.has_budget_seconds()) ExportVariable("KJUDGE_TRIALS", "1024");
   return absl::OkStatus();
 }
 
