@@ -13,7 +13,6 @@
 namespace kjudge {
 namespace {
 
-constexpr size_t kOpeningBatch = 8;
 // By default a search has so many more after an edit, or after its first variant that runs.
 constexpr int64_t kLeastTrials = 32;
 constexpr double kNever = std::numeric_limits<double>::infinity();
@@ -174,7 +173,7 @@ size_t Search::BatchSize(size_t room, int parallel_compiles) const {
       std::max<int64_t>({std::clamp<int64_t>(trials_ / 12, 4, 16),
                          std::min<int64_t>(trials_ / 64, 128), std::min(parallel_compiles, 32)});
   const size_t share = std::max<size_t>(room / (batches_.size() + 1), std::min<size_t>(room, 2));
-  return std::min(std::max<size_t>(usual, anchor_ ? 0 : kOpeningBatch), share);
+  return std::min(std::max<size_t>(usual, anchor_ ? 0 : strategy_->opening_size()), share);
 }
 
 std::vector<uint32_t> Search::ChooseBatch(size_t size) {

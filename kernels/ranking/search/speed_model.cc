@@ -10,6 +10,7 @@ namespace {
 constexpr float kUsualSpeed = 0.4F;
 constexpr float kOffsetVariance = 0.25F;
 constexpr double kUsualSignalVariance = 0.05;
+constexpr double kUsualVarianceBesideTrends = 0.02;
 constexpr double kUsualNoiseVariance = 0.001;
 constexpr double kUsualDistanceAcross = 3;  // Between variants that differ wholly.
 constexpr int kFittingRounds = 6;
@@ -74,8 +75,8 @@ SpeedModel::SpeedModel(std::vector<const Feature*> features, std::vector<Trend> 
   }
   for (const Trend& trend : trends_) gather(*trend.values);
   for (size_t i = 0; i < tried_.size(); ++i) residuals_.push_back(speeds[i] - Expected(tried_[i]));
-  settings_.insert(settings_.end(),
-                   {std::log(kUsualSignalVariance), std::log(kUsualNoiseVariance)});
+  settings_.push_back(std::log(is_aided() ? kUsualVarianceBesideTrends : kUsualSignalVariance));
+  settings_.push_back(std::log(kUsualNoiseVariance));
 
   // It climbs the evidence, with a normal prior around the first settings. Steps go by the slope's
   // sign alone, and are halved when that turns.

@@ -25,6 +25,7 @@ class SpeedModel {
 
   // The logarithm of how likely it made those speeds.
   double evidence() const { return evidence_; }
+  bool is_aided() const { return !trends_.empty(); }
 
   struct Outlook {
     uint32_t variant = 0;

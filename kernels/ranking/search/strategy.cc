@@ -37,18 +37,21 @@ std::vector<TrialResult> ResultsToModel(std::span<const TrialResult> all) {
   return sorted;
 }
 
-// Squared, since differences among the slow ones matter little.
+// On its own a model is to tell the fast ones apart, and differences among the slow matter little.
 float Emphasised(double speed) { return static_cast<float>(speed * speed); }
+
+// Beside a prior it is to see by what factor that is off, which the slow ones show as well.
+float Flattened(double speed) { return static_cast<float>(std::sqrt(speed)); }
 
 // Results in order of speed, as a model takes them.
 struct Lesson {
-  explicit Lesson(std::span<const TrialResult> results) {
+  Lesson(std::span<const TrialResult> results, float (*scale)(double)) {
     const std::vector<TrialResult> modelled = ResultsToModel(results);
     float speed = 1;
     for (const TrialResult& result : modelled) {
       // A failure counts as the slowest, since its neighbours are often among the best.
       if (std::isfinite(result.nanoseconds))
-        speed = Emphasised(modelled[0].nanoseconds / result.nanoseconds);
+        speed = scale(modelled[0].nanoseconds / result.nanoseconds);
       tried.push_back(result.variant);
       speeds.push_back(speed);
     }
@@ -65,7 +68,8 @@ std::vector<const Feature*> FeaturesOf(const SearchSpace& space) {
 }
 
 // The slowest are levelled, so that it spends nothing on telling them apart.
-SpeedModel UnaidedModel(const SearchSpace& space, Lesson lesson) {
+SpeedModel UnaidedModel(const SearchSpace& space, std::span<const TrialResult> results) {
+  Lesson lesson(results, Emphasised);
   const float floor = lesson.speeds[(lesson.speeds.size() - 1) * 7 / 10];
   for (float& speed : lesson.speeds) speed = std::max(speed, floor);
   return {FeaturesOf(space), {}, std::move(lesson.tried), lesson.speeds};
@@ -102,16 +106,16 @@ void SearchStrategy::AddPrior(Prior prior) {
       unknown.push_back(i);
     } else {
       known.push_back({i, 1.0 / prior[i]});
-      prior[i] = Emphasised(prior[i]);
+      prior[i] = Flattened(prior[i]);
     }
   }
   if (known.empty()) return;
   if (!unknown.empty()) {
-    const Lesson lesson(known);
+    const Lesson lesson(known, Flattened);
     const std::vector<float> means =
         SpeedModel(FeaturesOf(space_), {}, lesson.tried, lesson.speeds).Means(unknown);
     for (size_t i = 0; i < unknown.size(); ++i)
-      prior[unknown[i]] = std::clamp(0.9F * means[i], 0.0F, 0.9F);
+      prior[unknown[i]] = std::clamp(0.9F * means[i], 0.1F, 0.9F);
   }
   priors_.push_back({std::move(prior), false, 0.5});
 }
@@ -137,15 +141,30 @@ std::vector<uint32_t> SearchStrategy::NextBatch(const SearchState& state, size_t
     return chosen.variant;
   };
   for (size_t i = 0; i < std::min(state.pending.size(), kMostModelled); ++i) take_last();
+  // Priors favour many variants that are alike, so every other choice is to be of new ground.
+  std::vector<bool> is_beside_tried(space_.size());
+  const auto mark_neighbours = [&](uint32_t tried) {
+    for (const SpeedModel::Outlook& outlook : outlooks) {
+      if (space_.StepsBetween(outlook.variant, tried) < 2) is_beside_tried[outlook.variant] = true;
+    }
+  };
+  if (model.is_aided()) {
+    for (const TrialResult& result : ResultsToModel(state.results)) mark_neighbours(result.variant);
+  }
   std::vector<uint32_t> batch;
   while (batch.size() < count && !outlooks.empty()) {
-    std::swap(*std::ranges::max_element(outlooks, {}, ExpectedGain), outlooks.back());
+    const bool ventures = model.is_aided() && (state.results.size() + batch.size()) % 2 == 1;
+    const auto worth = [&](const SpeedModel::Outlook& outlook) {
+      return std::pair(ventures && !is_beside_tried[outlook.variant], ExpectedGain(outlook));
+    };
+    std::swap(*std::ranges::max_element(outlooks, {}, worth), outlooks.back());
     batch.push_back(take_last());
+    mark_neighbours(batch.back());
   }
   return batch;
 }
 
-// The priors' favourites, with some at random, which show whether the priors hold here at all.
+// The priors' favourites, with some at random, which show where the priors do not hold.
 std::vector<uint32_t> SearchStrategy::Opening(const SearchState& state, size_t count,
                                               Random& random) const {
   std::vector<uint32_t> open = state.open;
@@ -153,11 +172,11 @@ std::vector<uint32_t> SearchStrategy::Opening(const SearchState& state, size_t c
   for (size_t i = 0; i < count; ++i) {
     const std::span<uint32_t> rest = std::span(open).subspan(i);
     const size_t turn = done + i;
-    if (priors_.empty() || turn % 4 == 3 || turn >= 16) {
+    if (priors_.empty() || turn >= 16 || (turn > 2 && (turn + 1) % 4 < 2)) {
       MoveSampleToFront(rest, 1, random);
     } else {
       MoveBestToFront(
-          rest, 1, turn % 2 == 1 ? consensus_.values : priors_[turn / 2 % priors_.size()].values);
+          rest, 1, turn % 2 == 1 ? consensus_.values : priors_[turn / 4 % priors_.size()].values);
     }
   }
   open.resize(count);
@@ -166,9 +185,9 @@ std::vector<uint32_t> SearchStrategy::Opening(const SearchState& state, size_t c
 
 // Priors are dropped for as long as the results are likelier without them.
 SpeedModel SearchStrategy::Fit(std::span<const TrialResult> results) const {
-  constexpr double kTrustInPriors = 3;  // In evidence.
-  const Lesson lesson(results);
-  if (priors_.empty()) return UnaidedModel(space_, lesson);
+  constexpr double kTrustInPriors = 10;  // In evidence.
+  if (priors_.empty()) return UnaidedModel(space_, results);
+  const Lesson lesson(results, Flattened);
   std::vector<const Feature*> features = FeaturesOf(space_);
   const double without_priors = SpeedModel(features, {}, lesson.tried, lesson.speeds).evidence();
   std::vector<SpeedModel::Trend> trends = {{&consensus_.values, 1, 0.1F}};
@@ -176,11 +195,11 @@ SpeedModel SearchStrategy::Fit(std::span<const TrialResult> results) const {
   for (const Feature& prior : priors_) {
     if (priors_.size() == 1) break;
     features.push_back(&prior);
-    trends.push_back({&prior.values, 0, 0.5F / static_cast<float>(priors_.size())});
+    trends.push_back({&prior.values, 0, 0.15F / static_cast<float>(priors_.size())});
   }
   SpeedModel aided(std::move(features), std::move(trends), lesson.tried, lesson.speeds);
   if (aided.evidence() + kTrustInPriors > without_priors) return aided;
-  return UnaidedModel(space_, lesson);
+  return UnaidedModel(space_, results);
 }
 
 // A variance costs far more than a mean, and a mean more than a glance, so each is for fewer.

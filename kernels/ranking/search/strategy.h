@@ -28,6 +28,9 @@ class SearchStrategy {
   // The likeliest priors first.
   SearchStrategy(SearchSpace space, std::vector<Prior> priors, uint64_t seed);
 
+  // How many to try before a model is of use.
+  size_t opening_size() const { return priors_.empty() ? 8 : 6; }
+
   // At most `count` of the open variants, the most promising first.
   std::vector<uint32_t> NextBatch(const SearchState& state, size_t count) const;
 
