@@ -335,6 +335,14 @@ def test_a_leader_stops_when_another_rank_has_made_its_jobs_pick(daemon):
     assert last.chosen.list.candidates[0].name == hurried.list.candidates[0].name
 
 
+@pytest.mark.parametrize(("trials", "size"), [(24, 8), (120, 10), (999, 16)])
+def test_a_batch_fills_a_ranks_compilers_only_where_enough_batches_remain(
+    serving, op_name, trials, size
+):
+    limits = {"trials": trials, "parallel_compiles": 16}
+    assert len(Asker(serving, op_name, TIMES, search=limits).until("lease").entrants) == size
+
+
 def test_a_rank_on_the_same_device_only_waits(daemon):
     daemon.start("--devices", "none")
     leader = searcher(daemon, device="card")

@@ -11,6 +11,10 @@ namespace {
 
 TEST(SearchParameters, MatchInAnyOrderCaseOrSpelling) {
   EXPECT_EQ(ParametersIn("BLOCK=64,even=True,scale=2.0"), ParametersIn("scale=2 EVEN=1; block=64"));
+  for (const char* printed :
+       {"M: 64, order: rows", "M = 64, order = rows", "{'M': 64, 'order': 'rows'}",
+        R"({"M": 64, "order": "rows"})", R"({"M":64,"order":"rows"})"})
+    EXPECT_EQ(ParametersIn(printed), ParametersIn("m=64,order=rows")) << printed;
   EXPECT_EQ(ParametersIn("tile-64x128"),
             (Parameters{{"#0", "64"}, {"#1", "128"}, {"#text2", "tile-x"}}));
 }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 
 namespace kjudge {
@@ -32,9 +33,17 @@ void AddUnnamed(absl::string_view part, Parameters& parameters) {
 }  // namespace
 
 Parameters ParametersIn(absl::string_view text) {
+  const std::string plain = absl::StrReplaceAll(text, {{": ", "="},
+                                                       {"\":", "="},
+                                                       {"\": ", "="},
+                                                       {" = ", "="},
+                                                       {"{", ""},
+                                                       {"}", ""},
+                                                       {"\"", ""},
+                                                       {"'", ""}});
   Parameters parameters;
   for (const absl::string_view part :
-       absl::StrSplit(text, absl::ByAnyChar(",; "), absl::SkipEmpty())) {
+       absl::StrSplit(plain, absl::ByAnyChar(",; "), absl::SkipEmpty())) {
     if (const size_t sign = part.find('='); sign == absl::string_view::npos) {
       AddUnnamed(part, parameters);
     } else {

@@ -43,6 +43,7 @@ class Request:
     in_graph: str = ""  # These two are as in ChooseRequest.
     least_confidence: float | None = None
     parameters: Mapping[str, str] = field(default_factory=dict)  # As in Variant, by name.
+    compiles_ahead: bool = False  # Then larger batches take no longer.
 
 
 class ExternalOp:
@@ -107,7 +108,7 @@ class ExternalOp:
             may_tune_later=capturing,
             in_graph=request.in_graph,
             least_confidence=_TIMED if tunes_ahead() else request.least_confidence,
-            limits=self.limits and self.limits.in_effect(),
+            limits=self.limits and self.limits.in_effect(request.compiles_ahead),
             parameters=request.parameters,
         )
         problem = request.builder.build()

@@ -20,6 +20,7 @@ class Limits:
 
     trials: int | None = None
     budget: float | None = None
+    parallel_compiles: int = 1
 
     def __post_init__(self) -> None:
         if self.trials is not None:
@@ -27,7 +28,7 @@ class Limits:
         if self.budget is not None:
             _check_budget("budget", self.budget)
 
-    def in_effect(self) -> "Limits":
+    def in_effect(self, compiles_ahead: bool = False) -> "Limits":
         trials, budget = self.trials, self.budget
         if trials is None and (text := os.environ.get("KJUDGE_TRIALS", "").strip()):
             trials = _check_trials(
@@ -35,13 +36,13 @@ class Limits:
             )
         if budget is None and (text := os.environ.get("KJUDGE_BUDGET", "").strip()):
             budget = _check_budget("KJUDGE_BUDGET", _number_or_text(text))
-        return Limits(trials, budget)
+        return Limits(trials, budget, hardware.compile_threads() if compiles_ahead else 1)
 
     def message(self) -> sharing_pb2.SearchLimits:
         return sharing_pb2.SearchLimits(
             trials=self.trials and min(int(self.trials), _MOST_TRIALS),
             budget_seconds=self.budget and float(self.budget),
-            parallel_compiles=hardware.compile_threads(),
+            parallel_compiles=self.parallel_compiles,
         )
 
 

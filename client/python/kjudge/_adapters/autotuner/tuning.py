@@ -231,6 +231,7 @@ class SharedTuning:
             functools.partial(self._revisions, launch.tuner, whole),
             functools.partial(self._subject, launch),
             excluded=frozenset(whole.configs.keys() - offer.configs.keys()),
+            compiles_ahead=not triton.knobs.runtime.interpret,
         )
         return self._op.fetch(key, request)
 
