@@ -201,7 +201,9 @@ std::vector<Rejection> Rejections(const RankInput& input, const RankEntries& ent
 
 // They are too many to list, so it says how many there are.
 void SumUpUntried(const RankEntries& entries, RankOrder& order, std::string& decision) {
-  const auto is_tried = [](const RankEntry& entry) { return entry.timing != nullptr; };
+  const auto is_tried = [](const RankEntry& entry) {
+    return entry.timing != nullptr || entry.verdict != nullptr;
+  };
   const ptrdiff_t tried = std::ranges::count_if(entries, is_tried);
   if (tried == 0) return;
   absl::StrAppend(&decision, "; a search tried ", tried, " of its ", entries.size(), " variants");

@@ -176,7 +176,11 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
     order.incumbent = leader.impl_id;
   }
   PutLikeliestFirst(ranked, order.entrants);
-  if (any_reference) order.witnesses = WitnessesAmong(ranked, is_narrowed);
+  // Of thousands, the few that are predicted to be fastest may all be wrong, and get no vote.
+  const bool needs_second = order.check_only && order.reference == leader.name;
+  if (any_reference) order.witnesses = WitnessesAmong(ranked, is_searched && !needs_second);
+  if (is_searched && needs_second)
+    order.witnesses.resize(std::min<size_t>(order.witnesses.size(), 2));
   if (any_reference && !order.check_only && !is_searched) ReopenVote(records, order);
   const std::string* passed_over = records[0].unusable;
   if (order.empty() || passed_over == nullptr || any_reference) return order;

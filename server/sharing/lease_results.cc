@@ -37,6 +37,9 @@ class LeaseReport {
         {id.kernel_revision_hash, failed ? Ruling::kFailed : allowed, found.reason});
     any_failed_ |= failed;
     is_overturned_ |= found.failure == Failure::kWrong && HasVouchedForOthers(id);
+    any_wrong_ |= found.failure == Failure::kWrong;
+    if (result.name == order_.reference) reference_ruling_ = new_verdicts_.back().ruling;
+    if (!failed && IsVote()) cleared_.insert(id.kernel_revision_hash);
     if (IsBarePass(found)) return AddBarePass(*variant);
     if (failed && IsClearedElsewhere(id)) return absl::OkStatus();  // Its timing still holds there.
     if (found.contended && order_.retake) found.retakes = RetakesSoFar(id) + 1;
@@ -47,6 +50,7 @@ class LeaseReport {
 
   std::vector<Change> Changes() && {
     SortFindings();
+    RevisitVerdicts();
     MergeVerdicts();
     EraseOutdated();
     ForgetLosses();
@@ -76,10 +80,29 @@ class LeaseReport {
   }
 
   // In a search among configs, each batch is checked against those that passed before it.
+  bool IsVote() const { return order_.is_batch && contest_.any_reference; }
+
   bool HasVouchedForOthers(const ImplId& kernel) const {
     const VariantVerdict* verdict = verdicts_.On(kernel);
-    return order_.is_batch && contest_.any_reference && verdict != nullptr &&
-           verdict->ruling != Ruling::kFailed;
+    return IsVote() && verdict != nullptr && verdict->ruling != Ruling::kFailed;
+  }
+
+  // Earlier verdicts are only as good as the vote that they rest on.
+  void RevisitVerdicts() {
+    std::vector<VariantVerdict>& earlier = verdicts_.by_variant;
+    if (is_overturned_ && reference_ruling_ == Ruling::kFailed) {
+      for (const Observation& seen : history_) {
+        if (seen.value.failure == Failure::kWrong)
+          cleared_.insert(seen.kernel->kernel_revision_hash);
+      }
+    }
+    std::erase_if(earlier, [this](const VariantVerdict& old) {
+      return old.ruling == Ruling::kFailed ? cleared_.contains(old.variant) : is_overturned_;
+    });
+    if (!IsVote() || !any_wrong_ || reference_ruling_ != Ruling::kUnchecked) return;
+    for (VariantVerdict& old : earlier) {
+      if (old.ruling == Ruling::kPassed) old.ruling = Ruling::kUnchecked;
+    }
   }
 
   // A batch says nothing of the variants of other batches.
@@ -132,10 +155,6 @@ class LeaseReport {
 
   void MergeVerdicts() {
     std::ranges::sort(new_verdicts_, {}, &VariantVerdict::variant);
-    if (is_overturned_) {
-      std::erase_if(verdicts_.by_variant,
-                    [](const VariantVerdict& old) { return old.ruling != Ruling::kFailed; });
-    }
     std::vector<VariantVerdict> merged;
     std::ranges::set_union(new_verdicts_, verdicts_.by_variant, std::back_inserter(merged), {},
                            &VariantVerdict::variant, &VariantVerdict::variant);
@@ -157,8 +176,9 @@ class LeaseReport {
                  (now->failure == Failure::kWrong) != (earlier.value.failure == Failure::kWrong);
         });
     for (const Observation& earlier : history_) {
+      const bool is_cleared = cleared_.contains(earlier.kernel->kernel_revision_hash);
       const bool outdated = IsVerdict(earlier.value)
-                                ? finding_on(earlier) != nullptr
+                                ? is_cleared || finding_on(earlier) != nullptr
                                 : overturned && earlier.value.failure == Failure::kNone &&
                                       !IsDeclared(*earlier.kernel);
       if (outdated) changes_.push_back(Erasure(witness_.device_class, contest_.problem, earlier));
@@ -190,7 +210,10 @@ class LeaseReport {
   std::optional<Finding> anchor_;
   std::optional<UntimedPick> checked_;
   bool any_failed_ = false;
+  bool any_wrong_ = false;
   bool is_overturned_ = false;
+  Ruling reference_ruling_ = Ruling::kPassed;
+  absl::flat_hash_set<uint64_t> cleared_;  // Revisions whose stored failures no longer hold.
   std::vector<Change> changes_;
 };
 

@@ -128,8 +128,13 @@ void Search::ReadResults() {
   for (const Batch& batch : std::views::values(batches_))
     state_.pending.insert(state_.pending.end(), batch.entrants.begin(), batch.entrants.end());
   trials_ = std::ranges::count(has_run_, true);
+  ChooseAnchor(is_overturned);
+  if (contest().any_reference) jury_ = Jury(strategy_->sample(), records.all(), anchor_);
+}
+
+void Search::ChooseAnchor(bool is_overturned) {
   if (is_overturned && !passed_.empty()) anchor_ = passed_.back();
-  if (anchor_ && !is_out(*anchor_)) return;
+  if (anchor_ && stages_[*anchor_] == Stage::kPassed) return;
   const TrialResult* best = Fastest(state_.results);
   anchor_ = best == nullptr ? std::nullopt : std::optional(best->variant);
 }
@@ -155,14 +160,21 @@ bool Search::HasStoppedGaining() const {
   return anchor_ && !wants_all && trials_ - trials_at_last_gain_ >= patience;
 }
 
+bool Search::AwaitsVote() const {
+  return jury_.appellant() && jury_.Summon(has_run_, 1).newcomers > 0;
+}
+
 size_t Search::Room() const {
-  if (HasStoppedGaining()) return 0;
-  int64_t room = std::min(most_trials_ - trials_, std::ssize(state_.open));
+  // Configs whose results are erratic could be outvoted and let back in for ever.
+  if (HasStoppedGaining() || batches_handed_ > (2 * trials_) + kLeastTrials) return 0;
+  int64_t room = most_trials_ - trials_;
+  for (const Batch& batch : std::views::values(batches_)) room -= batch.reserved;
+  room = std::min(room, std::ssize(state_.open));
   if (const std::optional<int64_t> left = NanosecondsLeft()) {
     // Half of what would fit, since the next variants may be slower. The first two set the pace.
     const double fits = ns_a_run_ ? (static_cast<double>(*left) / *ns_a_run_ / 2) - 1 : 2;
-    const bool may_start = *left > 0 || (batches_handed_ == 0 && !anchor_);
-    room = may_start ? std::min(room, SaturatingRound(std::max(fits, 0.0))) : 0;
+    const double least = anchor_ ? 0 : 2;  // Without a variant that runs, the caller would fail.
+    room = std::min(room, SaturatingRound(std::max(*left > 0 ? fits : 0, least)));
   }
   return static_cast<size_t>(std::max<int64_t>(room, 0));
 }
@@ -202,11 +214,36 @@ std::vector<uint32_t> Search::Finalists() const {
   for (const TrialResult& result : results | std::views::take(kMost)) {
     if (result.nanoseconds <= 1.1 * results[0].nanoseconds) finalists.push_back(result.variant);
   }
-  const double cost = ns_a_run_.value_or(0) * static_cast<double>(finalists.size() + 1);
-  const bool has_time = static_cast<double>(NanosecondsLeft().value_or(kUnbounded)) > cost;
-  if (finalists.size() < 2 || batches_handed_ < 2 || !has_time) return {};
+  if (finalists.size() < 2 || batches_handed_ < 2 || !HasTimeFor(finalists.size())) return {};
   std::erase(finalists, anchor_);
   return finalists;
+}
+
+// They have had their trial, so timing them is within the limit.
+std::vector<uint32_t> Search::UntimedJurors() const {
+  constexpr size_t kMost = 16;
+  std::vector<uint32_t> jurors;
+  for (const uint32_t variant : state_.open) {
+    if (has_run_[variant] && jurors.size() < kMost) jurors.push_back(variant);
+  }
+  return jurors;
+}
+
+bool Search::HasTimeFor(size_t runs) const {
+  return static_cast<double>(NanosecondsLeft().value_or(kUnbounded)) >
+         ns_a_run_.value_or(0) * static_cast<double>(runs + 1);
+}
+
+int64_t Search::AddJury(LeaseOrder& order) const {
+  const std::optional<uint32_t> appellant = jury_.appellant();
+  // Most batches need no vote, so half is left for other ranks. No default limit cuts a vote short.
+  const int64_t left = limits_.trials > 0 ? most_trials_ - trials_ : kUnbounded;
+  const int64_t allowed = appellant || !anchor_ ? left : left / 2;
+  const Jury::Panel panel =
+      jury_.Summon(has_run_, batches_.empty() || limits_.trials == 0 ? allowed : 0);
+  for (const uint32_t variant : panel.members) order.witnesses.push_back(NameOf(variant));
+  if (appellant) order.rechecks.push_back(NameOf(*appellant));
+  return limits_.trials > 0 ? panel.newcomers : 0;
 }
 
 LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
@@ -221,22 +258,11 @@ LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
   order.reference =
       NameOf(contest().any_reference ? anchor_.value_or(entrants.empty() ? 0 : entrants[0]) : 0);
   for (const uint32_t variant : doubted_) order.rechecks.push_back(NameOf(variant));
-  if (contest().any_reference) {
-    // A batch's variants are alike, and may be wrong alike. So the witnesses outnumber them, and
-    // are the earliest, which are the most diverse.
-    const size_t wanted = entrants.size() + 2;
-    for (const uint32_t variant : passed_ | std::views::take(wanted))
-      order.witnesses.push_back(NameOf(variant));
-    const auto spare =
-        std::min<size_t>({wanted - order.witnesses.size(), state_.open.size(),
-                          static_cast<size_t>(std::max<int64_t>(most_trials_ - trials_, 0))});
-    for (size_t i = 0; batches_.empty() && i < spare; ++i)
-      order.witnesses.push_back(
-          NameOf(state_.open[((2 * i) + 1) * state_.open.size() / (2 * spare)]));
-  }
+  const int64_t reserved = AddJury(order);
   if (const std::optional<int64_t> left = NanosecondsLeft())
     order.seconds_left = static_cast<double>(std::max<int64_t>(*left, 0)) / 1e9;
-  batches_[fence] = {std::move(entrants), std::exchange(doubted_, {}), anchor_, Clock::now()};
+  batches_[fence] = {std::move(entrants), std::exchange(doubted_, {}), anchor_, Clock::now(),
+                     reserved};
   ++batches_handed_;
   return order;
 }
@@ -267,17 +293,19 @@ Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
     most_trials_ = std::max(most_trials_, trials_ + kLeastTrials);
   const size_t room = has_had_final_ ? 0 : Room();
   const size_t size = BatchSize(room, parallel_compiles);
-  takes_helpers_ = anchor_ && room > size;
-  if (size > 0 && (anchor_ || batches_.empty())) return {Hand(fence, ChooseBatch(size))};
+  const bool may_share = anchor_ && !AwaitsVote();
+  takes_helpers_ = false;
+  if (size > 0 && (may_share || batches_.empty())) {
+    LeaseOrder order = Hand(fence, ChooseBatch(size));
+    takes_helpers_ = may_share && Room() > 0;
+    return {std::move(order)};
+  }
   if (!leads) return {};
   return batches_.empty() ? Conclude(fence) : Turn{.is_parked = true};
 }
 
-// For when the limits are reached and nothing has a time.
-LeaseOrder Search::LastHope(uint64_t fence) {
-  const auto witness =
-      std::ranges::find_if(state_.open, [this](uint32_t variant) { return has_run_[variant]; });
-  if (witness != state_.open.end()) return Hand(fence, {*witness});
+// For when the limit is reached and nothing has run.
+LeaseOrder Search::LastHope() const {
   const auto first = std::ranges::find(stages_, Stage::kHanded);
   if (first == stages_.end() || !contest().any_reference) return {};
   // On its own, its holder raises its error.
@@ -287,13 +315,15 @@ LeaseOrder Search::LastHope(uint64_t fence) {
 
 Search::Turn Search::Conclude(uint64_t fence) {
   const bool is_first_time = !std::exchange(has_had_final_, true);
+  std::vector<uint32_t> last = anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
+  const std::vector<uint32_t> jurors = UntimedJurors();
+  const bool is_sound = batches_handed_ <= (2 * trials_) + (2 * kLeastTrials);
+  if (anchor_ ? is_first_time && HasTimeFor(last.size() + jurors.size()) : is_sound)
+    last.insert(last.end(), jurors.begin(), jurors.end());
+  if (!last.empty() || (anchor_ && !doubted_.empty())) return {Hand(fence, std::move(last))};
   if (!anchor_ && is_first_time) {
-    if (LeaseOrder order = LastHope(fence); !order.empty()) return {std::move(order)};
+    if (LeaseOrder order = LastHope(); !order.empty()) return {std::move(order)};
   }
-  std::vector<uint32_t> finalists =
-      anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
-  if (anchor_ && !(finalists.empty() && doubted_.empty()))
-    return {Hand(fence, std::move(finalists))};
   if (anchor_) StoreProgress(/*has_ended=*/true);
   is_over_ = true;
   return {};
@@ -326,6 +356,8 @@ void Search::StoreProgress(bool has_ended) {
     record.trials = std::max(record.trials, limits_.is_default() ? kDefaultTrials : limits_.trials);
   if (is_exhausted || !is_out_of_trials)
     record.budget_ns = std::max(record.budget_ns, limits_.budget_ns);
+  // It had all the time that it could use.
+  if (is_exhausted && limits_.trials > 0 && limits_.budget_ns == 0) record.budget_ns = kUnbounded;
   ledger_.WriteOrHold({{std::move(record)}}).IgnoreError();  // The timings' write has said why.
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/ranking/search/strategy.h"
+#include "server/sharing/jury.h"
 #include "server/sharing/wait.h"
 
 namespace kjudge {
@@ -45,6 +46,7 @@ class Search {
     std::vector<uint32_t> rechecks;
     std::optional<uint32_t> anchor;
     Clock::time_point handed;
+    int64_t reserved = 0;  // Trials, for jurors.
   };
 
   const Contest& contest() const { return *opener_->choice.contest(); }
@@ -54,14 +56,21 @@ class Search {
   void ReadResults();
   void NoteGain();
   std::optional<int64_t> NanosecondsLeft() const;
+  void ChooseAnchor(bool is_overturned);
   bool HasStoppedGaining() const;
+  // Only one batch at a time may bring in new jurors, so that the limit holds.
+  bool AwaitsVote() const;
   // How many more variants the limits allow in one batch. 0 when the search should end.
   size_t Room() const;
   size_t BatchSize(size_t room, int parallel_compiles) const;
   std::vector<uint32_t> ChooseBatch(size_t size);
   std::vector<uint32_t> Finalists() const;
+  std::vector<uint32_t> UntimedJurors() const;
+  bool HasTimeFor(size_t runs) const;
+  // Returns how many trials that may take.
+  int64_t AddJury(LeaseOrder& order) const;
   LeaseOrder Hand(uint64_t fence, std::vector<uint32_t> entrants);
-  LeaseOrder LastHope(uint64_t fence);
+  LeaseOrder LastHope() const;
   Turn Conclude(uint64_t fence);
   void StoreProgress(bool has_ended);
 
@@ -80,6 +89,7 @@ class Search {
   std::vector<uint32_t> doubted_;      // They agreed with a variant that has since been outvoted.
   std::map<uint64_t, Batch> batches_;  // By fence.
   std::optional<uint32_t> anchor_;
+  Jury jury_;
   int64_t trials_ = 0;  // Variants that have run or been handed out, in any launch.
   int64_t most_trials_ = 0;
   int64_t trials_at_last_gain_ = 0;

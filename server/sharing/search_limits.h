@@ -1,10 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <utility>
 
 #include "judge_store/facts.h"
+#include "kernels/base/checked_math.h"
 #include "kernels/base/limits.h"
 
 namespace kjudge {
@@ -29,8 +29,9 @@ struct SearchLimits {
     if (is_default())
       return record.budget_ns == 0 && record.trials < kDefaultTrials && tried < 2 * kDefaultTrials;
     const bool has_trials = trials == 0 || (trials > record.trials && trials >= tried);
-    const bool has_time = budget_ns == 0 || budget_ns > std::max(record.budget_ns, record.spent_ns);
-    return has_trials && has_time;
+    const bool wants_time =
+        budget_ns > record.budget_ns || (trials > 0 && record.budget_ns == kUnbounded);
+    return has_trials && (budget_ns == 0 || (wants_time && budget_ns > record.spent_ns));
   }
 };
 

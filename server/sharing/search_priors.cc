@@ -7,6 +7,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "kernels/ranking/combine.h"
 #include "kernels/ranking/search/likeness.h"
+#include "server/base/log.h"
+#include "server/records/imported_class.h"
 
 namespace kjudge {
 namespace {
@@ -113,9 +115,17 @@ std::vector<Prior> GatherPriors(const Ledger& ledger, const Contest& contest,
     if (priors.size() == kMostPriors || source.distance > reach) break;
     if (++looked_at[source.device_class] > kMostOfOneClass) continue;
     Prior prior = space.PriorFrom(NamedTimesOf(ledger, source, contest, parameters));
-    if (prior.empty()) continue;
+    if (prior.empty()) {
+      if (IsImportedClass(source.device_class)) {
+        LogInfo(absl::StrCat("the search of ", contest.problem, " has no use for ", source.problem,
+                             " on ", source.device_class, ", whose parameters do not match"));
+      }
+      continue;
+    }
     reach = std::min(reach, source.distance + kMostBeyondTheNearest);
     priors.push_back(std::move(prior));
+    LogInfo(absl::StrCat("the search of ", contest.problem, " has a prior: ", source.problem,
+                         " on ", source.device_class));
   }
   return priors;
 }

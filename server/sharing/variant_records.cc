@@ -14,6 +14,7 @@ VariantRecord::VariantRecord(const KernelInfo& variant, const CombinedTimings& t
   const VariantVerdict* verdict = verdicts.On(variant.id);
   judged = verdict != nullptr || verdicts.context == 0;
   if (verdict != nullptr && verdict->ruling == Ruling::kFailed) unusable = &verdict->reason;
+  unchecked = verdict != nullptr && verdict->ruling == Ruling::kUnchecked;
   if (timing == nullptr || !timing->failed) return;
   for (const Observation& observation : timing->observations) {
     const Measurement& value = observation.value;

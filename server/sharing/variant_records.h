@@ -23,6 +23,7 @@ struct VariantRecord {
   const std::string* unusable;  // Why.
   bool judged = false;
   bool wrong = false;
+  bool unchecked = false;
 };
 
 // One for each variant of a contest, in order. They refer to the index.

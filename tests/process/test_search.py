@@ -102,6 +102,18 @@ def test_a_limit_that_a_search_did_not_reach_is_still_of_use(client, op_name):
     assert len(tried(budget=600) - first - second) >= 128
 
 
+def test_a_search_that_had_no_more_to_gain_is_enough_for_any_budget(client, op_name):
+    first, second = Replay(client, op_name, TIMES), Replay(client, op_name, TIMES)
+    first.pick(trials=600)
+    second.pick(budget=600)
+    assert (len(first.tried) < 600, second.orders) == (True, [])
+
+
+def test_a_budget_ends_no_search_before_some_variant_runs(client, op_name):
+    times = {f"v{n}": 1 if n == 77 else math.inf for n in range(200)}
+    assert Replay(client, op_name, times).pick(budget=1e-9).name == "v77"
+
+
 def test_a_resumed_search_keeps_its_anchor(client, op_name):
     first, second = Replay(client, op_name, TIMES), Replay(client, op_name, TIMES)
     assert first.pick(trials=30).name != first.orders[-1].anchor
@@ -199,7 +211,8 @@ def test_when_the_anchor_is_outvoted_all_that_agreed_with_it_are_checked_again(c
     replay = Overturning(client, op_name, TIMES)
     replay.pick(trials=30)
     first, second, third, fourth = replay.orders[:4]
-    assert len(third.witnesses) > len(third.entrants)
+    jurors = [name for name in first.entrants if TIMES[name] < math.inf]
+    assert third.witnesses[: len(jurors)] == jurors
     passed = {name for name in (*first.entrants, *second.entrants) if TIMES[name] < math.inf}
     assert passed - {third.anchor} <= set(fourth.rechecks)
     assert fourth.reference == fourth.anchor in third.entrants

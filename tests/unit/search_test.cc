@@ -15,6 +15,7 @@ TEST(SearchParameters, MatchInAnyOrderCaseOrSpelling) {
        {"M: 64, order: rows", "M = 64, order = rows", "{'M': 64, 'order': 'rows'}",
         R"({"M": 64, "order": "rows"})", R"({"M":64,"order":"rows"})"})
     EXPECT_EQ(ParametersIn(printed), ParametersIn("m=64,order=rows")) << printed;
+  EXPECT_EQ(ParametersIn("M64_num_warps_4"), ParametersIn("m=64,num_warps=4"));
   EXPECT_EQ(ParametersIn("tile-64x128"),
             (Parameters{{"#0", "64"}, {"#1", "128"}, {"#text2", "tile-x"}}));
 }
@@ -42,6 +43,16 @@ TEST(SearchPrior, IsNearerWhereSizesAre) {
   const auto distance = [&own](const char* line) { return own.DistanceTo(ProblemSketch(line)); };
   EXPECT_EQ(distance("lib.moe f16:scalar M=2047 N=64"), 2);
   EXPECT_LT(distance("moe.experts n=64 tokens=512"), distance("moe.experts n=64 tokens=8"));
+}
+
+TEST(SearchPrior, FindsTheTokensOfAnMoeKernelUnderOtherNames) {
+  for (const char* line :
+       {"lib.moe f16:scalar num_valid_tokens=512 top_k=8", "lib.moe f16:64x4096 f16:8x512"}) {
+    const auto distance = [own = ProblemSketch(line)](int tokens) {
+      return own.DistanceTo(ProblemSketch("moe.experts n=64 tokens=" + std::to_string(tokens)));
+    };
+    EXPECT_LT(distance(64), std::min(distance(48), distance(96))) << line;
+  }
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -24,6 +25,8 @@ class ProblemSketch {
  private:
   std::map<std::string, double> octaves_;  // By attribute, or by the place of an extent.
   std::set<std::string> words_;
+  std::optional<double> tokens_;  // In octaves, were it an MoE layer's.
+  bool is_moe_config_ = false;
 };
 
 }  // namespace kjudge

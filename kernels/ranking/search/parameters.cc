@@ -16,6 +16,23 @@ std::string PlainValue(absl::string_view spelled) {
   return value.ends_with(".0") ? value.substr(0, value.size() - 2) : value;
 }
 
+// Of "m16_block_n32". False for anything else.
+bool AddRunTogether(absl::string_view part, Parameters& parameters) {
+  Parameters found;
+  std::string name;
+  for (const absl::string_view word : absl::StrSplit(part, '_')) {
+    const size_t letters = word.find_last_not_of("0123456789") + 1;
+    if (!std::ranges::all_of(word.substr(0, letters), absl::ascii_isalpha)) return false;
+    if (letters > 0) absl::StrAppend(&name, name.empty() ? "" : "_", word.substr(0, letters));
+    if (letters == word.size()) continue;
+    if (name.empty()) return false;
+    found.emplace_back(absl::AsciiStrToLower(std::exchange(name, "")), word.substr(letters));
+  }
+  if (found.size() < 2 || !name.empty()) return false;
+  parameters.insert(parameters.end(), found.begin(), found.end());
+  return true;
+}
+
 void AddUnnamed(absl::string_view part, Parameters& parameters) {
   std::string around;
   while (!part.empty()) {
@@ -45,7 +62,7 @@ Parameters ParametersIn(absl::string_view text) {
   for (const absl::string_view part :
        absl::StrSplit(plain, absl::ByAnyChar(",; "), absl::SkipEmpty())) {
     if (const size_t sign = part.find('='); sign == absl::string_view::npos) {
-      AddUnnamed(part, parameters);
+      if (!AddRunTogether(part, parameters)) AddUnnamed(part, parameters);
     } else {
       parameters.emplace_back(absl::AsciiStrToLower(part.substr(0, sign)),
                               PlainValue(part.substr(sign + 1)));

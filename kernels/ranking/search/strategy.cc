@@ -88,6 +88,12 @@ float ExpectedGain(const SpeedModel::Outlook& outlook) {
 
 SearchStrategy::SearchStrategy(SearchSpace space, std::vector<Prior> priors, uint64_t seed)
     : space_(std::move(space)), seed_(seed) {
+  constexpr size_t kSampleSize = 48;
+  sample_.resize(space_.size() - 1);
+  std::iota(sample_.begin(), sample_.end(), 1);
+  Random random(seed_);
+  MoveSampleToFront(sample_, kSampleSize, random);
+  sample_.resize(std::min(sample_.size(), kSampleSize));
   for (Prior& prior : priors) AddPrior(std::move(prior));
   if (priors_.empty()) return;
   consensus_ = {std::vector<float>(space_.size()), false, 2};
@@ -173,7 +179,12 @@ std::vector<uint32_t> SearchStrategy::Opening(const SearchState& state, size_t c
     const std::span<uint32_t> rest = std::span(open).subspan(i);
     const size_t turn = done + i;
     if (priors_.empty() || turn >= 16 || (turn > 2 && (turn + 1) % 4 < 2)) {
-      MoveSampleToFront(rest, 1, random);
+      const auto is_open = [&](uint32_t variant) { return std::ranges::count(rest, variant) > 0; };
+      if (const auto next = std::ranges::find_if(sample_, is_open); next != sample_.end()) {
+        std::iter_swap(rest.begin(), std::ranges::find(rest, *next));
+      } else {
+        MoveSampleToFront(rest, 1, random);
+      }
     } else {
       MoveBestToFront(
           rest, 1, turn % 2 == 1 ? consensus_.values : priors_[turn / 4 % priors_.size()].values);

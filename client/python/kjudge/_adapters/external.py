@@ -1,7 +1,8 @@
 """What kjudge.Op and the Triton autotuner share: a named set of variants, and its picks."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +21,7 @@ from kjudge._picks.choose import Lease, Result
 from kjudge._picks.limits import Limits, tunes_ahead
 from kjudge._picks.lock import CHECK_VERSION
 from kjudge._picks.question import External
-from kjudge.errors import InvalidArgument
+from kjudge.errors import Error, InvalidArgument
 
 MOST_VARIANTS = 100_000
 _WORTH_TIMING_NS = 5e9  # Calls, times doubt, times kernel time. The daemon's own ops have the same.
@@ -140,7 +141,8 @@ class ExternalOp:
             if any(values.is_blank(request.tensors.get(path)) for path in waiting.blank):
                 return _postponed(pick, waiting, problem)
             picker.cache.forget(key)
-        pick = picker.fetch(key, problem, Requirements(), external, calls=calls)
+        with _naming_the_limit(external, trials):
+            pick = picker.fetch(key, problem, Requirements(), external, calls=calls)
         is_only_ours = picker.settings.job and trials and not (pick.is_jobs or pick.guessed)
         if request.is_compiled_in and is_only_ours:
             # It could not tune, so the other ranks have to keep its default too.
@@ -155,6 +157,22 @@ class ExternalOp:
         if request.least_confidence is None and not request.is_compiled_in:
             _plan_to_time(pick, 2 * calls if is_hot else 0)
         return pick
+
+
+@contextlib.contextmanager
+def _naming_the_limit(external: External, trials: list[Trial]) -> Iterator[None]:
+    """In the error of a search that has found no config that runs."""
+    try:
+        yield
+    except Exception as error:
+        limit = external.limits and external.limits.trials
+        offered = len(external.revisions) - len(external.excluded)
+        if limit and limit < offered and len(trials) > 1 and not isinstance(error, Error):
+            note = (
+                f"kjudge tried {limit} of the {offered} configs; more trials may find one that runs"
+            )
+            vars(error).setdefault("__notes__", []).append(note)
+        raise
 
 
 def _plan_to_time(pick: Pick, least_calls: int) -> None:
@@ -173,7 +191,7 @@ def _as_traced(problem: Problem) -> Problem:
 
 def _postponed(pick: Pick, waiting: Postponement, problem: Problem) -> Pick:
     """Looks again ever more seldom, since a look costs a pass over the inputs, or a whole trial."""
-    patience = _PATIENT_CALLS if waiting.blank else 0
+    patience = _PATIENT_CALLS if waiting.blank and not tunes_ahead() else 0
     step = max(waiting.calls // 16 if waiting.blank else waiting.calls, 1)
     is_news = waiting.calls <= patience < waiting.calls + step
     waiting.calls += step

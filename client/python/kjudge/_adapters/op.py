@@ -1,6 +1,7 @@
 """kjudge.Op: the caller's own variants of one computation."""
 
 import copy
+import dataclasses
 import functools
 import inspect
 import sys
@@ -195,7 +196,10 @@ class Op(Generic[P, R]):
 
         def make_subject(device: str, lease: Lease) -> Functions:
             fill()
-            return Functions(call, self._op.tolerance, device, lease)
+            # Looking for the state that thousands of variants hold would take longer than a batch.
+            named = {name: reached_from[name] for name in lease.names}
+            own = dataclasses.replace(call, reached_from=named) if lease.order.is_batch else call
+            return Functions(own, self._op.tolerance, device, lease)
 
         request = Request(
             builder,

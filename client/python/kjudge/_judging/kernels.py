@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -55,12 +56,16 @@ class Kernels(Subject):
         super().__init__(tolerance, device, lease)
         self.has_own_timing = launch.has_own_clock
         self._takes_blank_inputs = takes_blank_inputs
+        is_checked = tolerance.check is not False
+        self._jury = vote.Jury()
+        if lease.order.is_batch and is_checked:
+            is_sample = len(lease.names) < len(launch.configs)
+            self._jury = vote.Jury(lease.order.witnesses, next(iter(launch.configs)), is_sample)
         if type(launch) is Launch and len(launch.configs) > _MOST_ANALYSED:
             launch = dataclasses.replace(
                 launch, configs={n: launch.configs[n] for n in lease.names}
             )
         self._configs = launch.configs
-        is_checked = tolerance.check is not False
         self._bench = Bench(launch, is_checked, is_checked and not callable(tolerance.check))
         self._bounds = _Bounds.VIEWS if is_checked else _Bounds.ANYWHERE
         self._out: dict[str, Finding] = {}
@@ -75,11 +80,12 @@ class Kernels(Subject):
             compile_ahead(self._bench.launch, names, self.timer, self._lease)
         self._choose_values(names)
         first = self._gather_within_bounds(names)
-        spare = [name for name in self._lease.order.witnesses if name not in names]
+        order = self._lease.order
+        spare = [] if order.is_batch else [name for name in order.witnesses if name not in names]
         is_checked = self.tolerance.check is not False
         if is_checked and spare and len(first.members) <= max(len(first.dissents), 1):
             first = self._gather_within_bounds(names + spare)
-        decision = vote.decide(first, self._gather, self._design_of)
+        decision = vote.decide(first, self._gather, self._design_of, self._jury)
         if not decision.has_majority and not callable(self.tolerance.check):
             decision = self._decide_without_workspaces(decision)
         winner = decision.winner
@@ -87,7 +93,10 @@ class Kernels(Subject):
             raise Unjudgeable(NOTHING_OBSERVED)
         if decision.is_tied:
             self.warnings.append(
-                f"its configs disagree and none has a majority, so {winner.leader} is used but "
+                f"its configs disagree, and too few could be tried to be sure which are right, so "
+                f"its pick is not verified; raise its trials or budget, or {_IF_RIGHT}"
+                if order.is_batch
+                else f"its configs disagree and none has a majority, so {winner.leader} is used but "
                 f"not verified; {_IF_RIGHT}"
             )
         alone = len(winner.members) == 1 and not decision.refusals
@@ -139,7 +148,7 @@ class Kernels(Subject):
             self._workspaces = find_workspaces(bench.written, bench.access, launch)
             self._in_memory = None
             if (first := self._gather([*strict.winner.members, *strict.refusals])).members:
-                lenient = vote.decide(first, self._gather, self._design_of)
+                lenient = vote.decide(first, self._gather, self._design_of, self._jury)
                 grew = len(lenient.winner.members) > len(strict.winner.members)
                 if grew and lenient.has_majority and lenient.winner.shows_something:
                     return lenient
@@ -236,7 +245,7 @@ class Kernels(Subject):
         return any(values.has_overflowed(view) for view in views if elements.is_float(view))
 
     def _gather_within_bounds(self, names: Sequence[str]) -> vote.Party:
-        while not (party := self._gather(names)).members:
+        while not (party := self._gather(names, asks_jury=True)).members:
             strays = [name for name in names if not self._out[name].is_error]
             if not strays:
                 self._launch_any(names)
@@ -249,10 +258,11 @@ class Kernels(Subject):
             self.warnings.append("every config writes past the end of a tensor's storage")
         return party
 
-    def _gather(self, names: Sequence[str]) -> vote.Party:
+    def _gather(self, names: Sequence[str], asks_jury: bool = False) -> vote.Party:
         """Tries the configs against the first of them that runs."""
         party, judge = vote.Party(), None
-        for name in names:
+        jurors = self._jury.to_ask(party, lambda: self._lease.seconds_left > 0) if asks_jury else ()
+        for name in itertools.chain(names, jurors):
             if name in self._out or (len(party.members) > 1 and self._lease.is_too_late_for(name)):
                 continue
             try:

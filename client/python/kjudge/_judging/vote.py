@@ -1,6 +1,6 @@
 """Which of a kernel's configs to believe when they disagree. The first is no oracle."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kjudge._judging.footprints import Footprint
@@ -28,6 +28,45 @@ class Party:
         return next(iter(self.members))
 
 
+class Jury:
+    """In a search, the default and a random sample vote for all the configs.
+
+    A batch's own have no say, since they were chosen to be fast, and may be fast by being wrong.
+    """
+
+    _DEFAULTS_VOTES = 2.5
+    _DECISIVE = 9  # A lead at which no more are asked.
+    _CONVINCING = 4
+    _MOST_IN_A_HURRY = 8
+
+    def __init__(self, jurors: Sequence[str] = (), default: str = "", is_sample: bool = False):
+        """If they are no sample, they are all the configs, and vote as in any other trial."""
+        self._jurors = jurors
+        self._votes = dict.fromkeys(jurors if is_sample else (), 1.0)
+        if default in self._votes:
+            self._votes[default] = self._DEFAULTS_VOTES
+        self._is_sample = is_sample
+
+    def votes(self, names: Iterable[str]) -> float:
+        return sum(self._votes.get(name, 0) for name in names)
+
+    def doubts(self, winners: Iterable[str], rivals: Sequence[str]) -> bool:
+        lead = self.votes(winners) - self.votes(rivals)
+        return self._is_sample and bool(rivals) and lead < self._CONVINCING
+
+    def to_ask(self, party: Party, has_time: Callable[[], bool]) -> Iterator[str]:
+        """For as long as they are needed. Each is to be tried before the next is taken."""
+        for place, name in enumerate(self._jurors):
+            lead = abs(self.votes(party.members) - self.votes(party.dissents))
+            is_enough = lead >= self._DECISIVE or (
+                not has_time() and (lead >= self._CONVINCING or place >= self._MOST_IN_A_HURRY)
+            )
+            if is_enough or (len(party.members) != 1 and not party.dissents):
+                return
+            if name not in party.members and name not in party.dissents:
+                yield name
+
+
 @dataclass(frozen=True)
 class Decision:
     winner: Party
@@ -37,24 +76,29 @@ class Decision:
 
 
 def decide(
-    first: Party, gather: Callable[[Sequence[str]], Party], design_of: Callable[[str], Hashable]
+    first: Party,
+    gather: Callable[[Sequence[str]], Party],
+    design_of: Callable[[str], Hashable],
+    jury: Jury,
 ) -> Decision:
     """`gather` tries configs against the first of them.
 
     Configs of one design differ only in warps or stages, so they count for less than others.
     """
 
-    def votes(names: Sequence[str]) -> tuple[int, int]:
-        return len(set(map(design_of, names))), len(names)
+    def votes(names: Sequence[str]) -> tuple[float, int, int]:
+        return jury.votes(names), len(set(map(design_of, names))), len(names)
 
-    def standing(party: Party) -> tuple[bool, int, tuple[int, int]]:
-        coverage = 0 if party is first else _coverage(first.dissents[party.leader])
-        return party.shows_something, coverage, votes(list(party.members))
+    def coverage(name: str) -> int:
+        return _coverage(first.dissents[name]) if name in first.dissents else 0
+
+    def standing(party: Party) -> tuple[bool, int, tuple[float, int, int]]:
+        return party.shows_something, coverage(party.leader), votes(list(party.members))
 
     parties = [first]
-    rest = sorted(first.dissents, key=lambda name: -_coverage(first.dissents[name]))
+    rest = sorted(first.dissents, key=lambda name: -coverage(name))
     while rest and len(parties) < _MOST_PARTIES:
-        best_case = (True, _coverage(first.dissents[rest[0]]), votes(rest))
+        best_case = (True, coverage(rest[0]), votes(rest))
         if best_case < max(map(standing, parties)) or not (party := gather(rest)).members:
             break
         parties.append(party)
@@ -69,7 +113,10 @@ def decide(
         )
         refusals = dict.fromkeys((*first.members, *refusals), outvoted)
     refusals = {name: reason for name, reason in refusals.items() if name not in winner.members}
-    has_majority = votes(list(winner.members))[0] > votes(list(refusals))[0]
+    has_majority = votes(list(winner.members))[:2] > votes(list(refusals))[:2]
+    # Only a vote tells those apart from the winner.
+    rivals = [name for name in refusals if coverage(name) == coverage(winner.leader)]
+    is_tied |= jury.doubts(winner.members, rivals)
     return Decision(winner, refusals, is_tied, has_majority)
 
 
