@@ -10,7 +10,6 @@ namespace {
 constexpr float kUsualSpeed = 0.4F;
 constexpr float kOffsetVariance = 0.25F;
 constexpr double kUsualSignalVariance = 0.05;
-constexpr double kUsualVarianceBesideTrends = 0.02;
 constexpr double kUsualNoiseVariance = 0.001;
 constexpr double kUsualDistanceAcross = 3;  // Between variants that differ wholly.
 constexpr int kFittingRounds = 6;
@@ -75,18 +74,19 @@ SpeedModel::SpeedModel(std::vector<const Feature*> features, std::vector<Trend> 
   }
   for (const Trend& trend : trends_) gather(*trend.values);
   for (size_t i = 0; i < tried_.size(); ++i) residuals_.push_back(speeds[i] - Expected(tried_[i]));
-  settings_.push_back(std::log(is_aided() ? kUsualVarianceBesideTrends : kUsualSignalVariance));
+  settings_.push_back(std::log(kUsualSignalVariance));
   settings_.push_back(std::log(kUsualNoiseVariance));
 
   // It climbs the evidence, with a normal prior around the first settings. Steps go by the slope's
   // sign alone, and are halved when that turns.
   const std::vector<double> usual = settings_;
+  const double firmness = is_aided() ? 0.4 : 1;  // Less is known of how far trends are off.
   std::vector<double> steps(settings_.size(), 0.5);
   for (int round = 0; round < kFittingRounds; ++round) {
     Factor();
     const std::vector<double> slopes = Slopes();
     for (size_t i = 0; i < settings_.size(); ++i) {
-      const double slope = slopes[i] - (settings_[i] - usual[i]);
+      const double slope = slopes[i] - (firmness * (settings_[i] - usual[i]));
       if (slope * steps[i] < 0) steps[i] *= round == 0 ? -1 : -0.5;
       settings_[i] += steps[i];
     }

@@ -147,7 +147,7 @@ std::vector<uint32_t> SearchStrategy::NextBatch(const SearchState& state, size_t
     return chosen.variant;
   };
   for (size_t i = 0; i < std::min(state.pending.size(), kMostModelled); ++i) take_last();
-  // Priors favour many variants that are alike, so every other choice is to be of new ground.
+  // Priors favour many variants that are alike, so two choices in three are of new ground.
   std::vector<bool> is_beside_tried(space_.size());
   const auto mark_neighbours = [&](uint32_t tried) {
     for (const SpeedModel::Outlook& outlook : outlooks) {
@@ -159,7 +159,7 @@ std::vector<uint32_t> SearchStrategy::NextBatch(const SearchState& state, size_t
   }
   std::vector<uint32_t> batch;
   while (batch.size() < count && !outlooks.empty()) {
-    const bool ventures = model.is_aided() && (state.results.size() + batch.size()) % 2 == 1;
+    const bool ventures = model.is_aided() && (state.results.size() + batch.size()) % 3 != 0;
     const auto worth = [&](const SpeedModel::Outlook& outlook) {
       return std::pair(ventures && !is_beside_tried[outlook.variant], ExpectedGain(outlook));
     };
@@ -196,7 +196,7 @@ std::vector<uint32_t> SearchStrategy::Opening(const SearchState& state, size_t c
 
 // Priors are dropped for as long as the results are likelier without them.
 SpeedModel SearchStrategy::Fit(std::span<const TrialResult> results) const {
-  constexpr double kTrustInPriors = 10;  // In evidence.
+  constexpr double kTrustInPriors = 5;  // In evidence.
   if (priors_.empty()) return UnaidedModel(space_, results);
   const Lesson lesson(results, Flattened);
   std::vector<const Feature*> features = FeaturesOf(space_);
