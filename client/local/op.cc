@@ -99,6 +99,7 @@ class Op::State {
       return Tune(tuning, lease, request);
     };
     const absl::StatusOr<PickCache::List> fetched = picker.Fetch(query, &external);
+    if (is_hot && !fetched.ok()) return cached;  // It serves as well as it did.
     KJ_RETURN_IF_ERROR(tuning.reference_error);
     if (!fetched.ok()) return FallBack(key, query, fetched.status());
     if (guess.list != nullptr && *fetched != guess.list) Remember(guesses_, key, {});

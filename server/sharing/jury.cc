@@ -15,9 +15,14 @@ Jury::Jury(std::span<const uint32_t> sample, const std::vector<VariantRecord>& r
     const VariantRecord& record = records[variant];
     return record.banned || (record.unusable != nullptr && !record.wrong);
   });
-  if (anchor && !records[*anchor].unchecked) return;
+  if (anchor && records[*anchor].judged && !records[*anchor].unchecked) return;
   const auto outvoted = std::ranges::find_if(records, is_outvoted);
-  if (outvoted != records.end()) appellant_ = static_cast<uint32_t>(outvoted - records.begin());
+  if (outvoted == records.end()) return;
+  opponents_ = {static_cast<uint32_t>(outvoted - records.begin())};
+  const auto upheld = std::ranges::find_if(members_, [&](uint32_t variant) {
+    return records[variant].judged && !records[variant].wrong;
+  });
+  if (upheld != members_.end()) opponents_.push_back(*upheld);
 }
 
 Jury::Panel Jury::Summon(const std::vector<bool>& has_run, int64_t most_newcomers) const {

@@ -24,12 +24,12 @@ class Jury {
        std::optional<uint32_t> anchor);
 
   Panel Summon(const std::vector<bool>& has_run, int64_t most_newcomers) const;
-  // A config that lost a vote which settled nothing. Checking it again has the vote taken again.
-  std::optional<uint32_t> appellant() const { return appellant_; }
+  // A config from each side of a vote that is still open. Checking them has it taken again.
+  const std::vector<uint32_t>& opponents() const { return opponents_; }
 
  private:
   std::vector<uint32_t> members_;
-  std::optional<uint32_t> appellant_;
+  std::vector<uint32_t> opponents_;
 };
 
 }  // namespace kjudge

@@ -49,6 +49,8 @@ class LeaseReport {
   }
 
   std::vector<Change> Changes() && {
+    // Another rank's batch has outvoted what these were checked against.
+    if (AnchorsRuling() == Ruling::kFailed) return {};
     SortFindings();
     RevisitVerdicts();
     MergeVerdicts();
@@ -82,6 +84,13 @@ class LeaseReport {
   // In a search among configs, each batch is checked against those that passed before it.
   bool IsVote() const { return order_.is_batch && contest_.any_reference; }
 
+  // As it stands before this report.
+  Ruling AnchorsRuling() const {
+    if (!IsVote() || order_.anchor.empty()) return Ruling::kPassed;
+    const VariantVerdict* verdict = verdicts_.On(contest_.by_name.at(order_.anchor)->id);
+    return verdict == nullptr ? Ruling::kPassed : verdict->ruling;
+  }
+
   bool HasVouchedForOthers(const ImplId& kernel) const {
     const VariantVerdict* verdict = verdicts_.On(kernel);
     return IsVote() && verdict != nullptr && verdict->ruling != Ruling::kFailed;
@@ -89,20 +98,28 @@ class LeaseReport {
 
   // Earlier verdicts are only as good as the vote that they rest on.
   void RevisitVerdicts() {
-    std::vector<VariantVerdict>& earlier = verdicts_.by_variant;
+    const auto is_wrong = [](const Observation& seen) {
+      return seen.value.failure == Failure::kWrong;
+    };
+    const auto cast_doubt = [](std::vector<VariantVerdict>& verdicts) {
+      for (VariantVerdict& verdict : verdicts) {
+        if (verdict.ruling == Ruling::kPassed) verdict.ruling = Ruling::kUnchecked;
+      }
+    };
+    // A batch that took no vote does not settle one that is open.
+    if (AnchorsRuling() == Ruling::kUnchecked && !any_wrong_ &&
+        std::ranges::any_of(history_, is_wrong))
+      cast_doubt(new_verdicts_);
     if (is_overturned_ && reference_ruling_ == Ruling::kFailed) {
       for (const Observation& seen : history_) {
-        if (seen.value.failure == Failure::kWrong)
-          cleared_.insert(seen.kernel->kernel_revision_hash);
+        if (is_wrong(seen)) cleared_.insert(seen.kernel->kernel_revision_hash);
       }
     }
-    std::erase_if(earlier, [this](const VariantVerdict& old) {
+    std::erase_if(verdicts_.by_variant, [this](const VariantVerdict& old) {
       return old.ruling == Ruling::kFailed ? cleared_.contains(old.variant) : is_overturned_;
     });
-    if (!IsVote() || !any_wrong_ || reference_ruling_ != Ruling::kUnchecked) return;
-    for (VariantVerdict& old : earlier) {
-      if (old.ruling == Ruling::kPassed) old.ruling = Ruling::kUnchecked;
-    }
+    if (IsVote() && any_wrong_ && reference_ruling_ == Ruling::kUnchecked)
+      cast_doubt(verdicts_.by_variant);
   }
 
   // A batch says nothing of the variants of other batches.

@@ -58,10 +58,11 @@ void Search::Begin() {
                  : limits_.trials > 0 ? limits_.trials
                                       : kUnbounded;
   trials_at_last_gain_ = trials_;
-  if (passed_.empty()) {  // Whatever was tried has been ruled out, so it starts afresh.
-    most_trials_ = SaturatingAdd(most_trials_, limits_.is_default() ? 0 : trials_);
-  } else {
+  if (!passed_.empty()) {
     Resume();
+  } else if (limits_.trials > 0 && UntimedJurors().empty()) {
+    // Whatever was tried has been ruled out, so it starts afresh.
+    most_trials_ = SaturatingAdd(most_trials_, trials_);
   }
 }
 
@@ -161,7 +162,7 @@ bool Search::HasStoppedGaining() const {
 }
 
 bool Search::AwaitsVote() const {
-  return jury_.appellant() && jury_.Summon(has_run_, 1).newcomers > 0;
+  return !jury_.opponents().empty() && jury_.Summon(has_run_, 1).newcomers > 0;
 }
 
 size_t Search::Room() const {
@@ -235,14 +236,13 @@ bool Search::HasTimeFor(size_t runs) const {
 }
 
 int64_t Search::AddJury(LeaseOrder& order) const {
-  const std::optional<uint32_t> appellant = jury_.appellant();
   // Most batches need no vote, so half is left for other ranks. No default limit cuts a vote short.
   const int64_t left = limits_.trials > 0 ? most_trials_ - trials_ : kUnbounded;
-  const int64_t allowed = appellant || !anchor_ ? left : left / 2;
+  const int64_t allowed = anchor_ && jury_.opponents().empty() ? left / 2 : left;
   const Jury::Panel panel =
       jury_.Summon(has_run_, batches_.empty() || limits_.trials == 0 ? allowed : 0);
   for (const uint32_t variant : panel.members) order.witnesses.push_back(NameOf(variant));
-  if (appellant) order.rechecks.push_back(NameOf(*appellant));
+  for (const uint32_t variant : jury_.opponents()) order.rechecks.push_back(NameOf(variant));
   return limits_.trials > 0 ? panel.newcomers : 0;
 }
 
@@ -275,11 +275,19 @@ void Search::Finish(uint64_t fence) {
   const Batch& batch = reported.mapped();
   const std::chrono::duration<double, std::nano> taken = Clock::now() - batch.handed;
   ns_a_run_ = taken.count() / static_cast<double>(batch.entrants.size() + (batch.anchor ? 1 : 0));
-  // Another rank's batch may have outvoted its anchor meanwhile.
-  if (!batch.anchor || stages_[*batch.anchor] != Stage::kFailed) return;
+  // Its results were dropped if another rank's batch outvoted its anchor meanwhile.
+  const bool is_void = batch.anchor && stages_[*batch.anchor] == Stage::kFailed;
+  const bool was_cut_short = anchor_ && NanosecondsLeft().value_or(1) <= 0;
+  if (!is_void && !was_cut_short) return;
+  Reopen(batch, /*have_run=*/is_void);
+  ReadResults();
+}
+
+void Search::Reopen(const Batch& batch, bool have_run) {
   for (const uint32_t variant : batch.entrants) {
-    if (stages_[variant] == Stage::kPassed && std::ranges::count(doubted_, variant) == 0)
-      doubted_.push_back(variant);
+    if (stages_[variant] != Stage::kHanded) continue;
+    stages_[variant] = Stage::kOpen;
+    has_run_[variant] = have_run;
   }
 }
 
@@ -335,11 +343,7 @@ void Search::Leave(uint64_t fence, bool is_lost) {
   has_lost_batch_ |= is_lost;
   has_had_final_ = false;
   doubted_.insert(doubted_.end(), lost.mapped().rechecks.begin(), lost.mapped().rechecks.end());
-  for (const uint32_t variant : lost.mapped().entrants) {
-    if (stages_[variant] != Stage::kHanded) continue;
-    stages_[variant] = Stage::kOpen;
-    has_run_[variant] = false;
-  }
+  Reopen(lost.mapped(), /*have_run=*/false);
 }
 
 void Search::StoreProgress(bool has_ended) {

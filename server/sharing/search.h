@@ -54,6 +54,7 @@ class Search {
   void Begin();
   void Resume();
   void ReadResults();
+  void Reopen(const Batch& batch, bool have_run);
   void NoteGain();
   std::optional<int64_t> NanosecondsLeft() const;
   void ChooseAnchor(bool is_overturned);

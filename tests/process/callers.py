@@ -11,6 +11,7 @@ class Asker:
         self.api = api or daemon.api()
         declared = [{"name": name, "revision": 1} for name in variants]
         declaration = {"source": "test", "variants": declared}
+        declaration["any_reference"] = fields.pop("any_reference", False)
         declaration["device_class"] = {"backend": "cuda", "model": fields.pop("model", "Card")}
         request = {"problem": {"line": f"{op} f32:8@cuda:1"}, "declaration": declaration}
         request |= {"host": "node", "device_uuid": device or uuid.uuid4().hex}

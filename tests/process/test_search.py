@@ -102,6 +102,21 @@ def test_a_limit_that_a_search_did_not_reach_is_still_of_use(client, op_name):
     assert len(tried(budget=600) - first - second) >= 128
 
 
+def test_variants_that_a_budget_left_untried_are_left_for_a_larger_one(client, op_name):
+    class Stalling(Replay):
+        def tune(self, lease):
+            results = super().tune(lease)
+            if len(self.tried) == 10:
+                threading.Event().wait(lease.seconds_left)
+                del results[0]
+            return results
+
+    first, second = Stalling(client, op_name, TIMES), Replay(client, op_name, TIMES)
+    first.pick(trials=10, budget=2)
+    second.pick(trials=10, budget=600)
+    assert len(second.orders[0].entrants) == 1
+
+
 def test_a_search_that_had_no_more_to_gain_is_enough_for_any_budget(client, op_name):
     first, second = Replay(client, op_name, TIMES), Replay(client, op_name, TIMES)
     first.pick(trials=600)
@@ -207,6 +222,21 @@ def test_doubts_outlast_the_launch_that_raised_them(serving, client, op_name):
     assert second.orders[0].reference in first.orders[2].entrants
 
 
+def test_those_that_an_outvoted_anchor_refused_are_let_back_in(serving, client, op_name):
+    class Refusing(Overturning):
+        def tune(self, lease):
+            results = super().tune(lease)
+            if len(self.orders) == 2:
+                results[0] = Result(
+                    variant=results[0].variant, failure="FAILURE_WRONG", reason="no"
+                )
+            return results
+
+    replay = Refusing(client, op_name, {n: t for n, t in TIMES.items() if t < math.inf})
+    rejected = serving.json("explain", replay.pick(trials=30).problem)["rejected"]
+    assert [row["name"] for row in rejected] == [replay.orders[2].anchor]
+
+
 def test_when_the_anchor_is_outvoted_all_that_agreed_with_it_are_checked_again(client, op_name):
     replay = Overturning(client, op_name, TIMES)
     replay.pick(trials=30)
@@ -301,12 +331,12 @@ def test_a_rank_that_is_lost_loses_only_its_batch(daemon, victim, fate):
     assert sum(map(len, batches)) == len(set().union(*batches)) == 39
 
 
-def team(daemon):
+def team(daemon, **fields):
     """A leader and a helper, each with a batch."""
-    leader = searcher(daemon)
+    leader = searcher(daemon, **fields)
     work(leader, leader.until("lease"))
     held = leader.until("lease")
-    helper = searcher(daemon)
+    helper = searcher(daemon, **fields)
     return (leader, held), (helper, helper.until("lease"))
 
 
@@ -319,6 +349,18 @@ def test_ranks_that_are_killed_together_count_once_against_their_anchor(daemon):
     eventually(lambda: daemon.log().count("lost its lease") == 2)
     assert not any(row["quarantine"] for row in daemon.rows("kernels", "team.op"))
     assert searcher(daemon).until("lease").anchor == lease.anchor
+
+
+def test_a_batch_whose_anchor_was_outvoted_meanwhile_counts_for_nothing(daemon):
+    daemon.start("--devices", "none")
+    (leader, held), (helper, helped) = team(daemon, any_reference=True, context=1)
+    results = [{"variant": name, "median_ns": 9000, "samples": 3} for name in held.entrants]
+    results.append({"variant": held.anchor, "failure": "FAILURE_WRONG", "reason": "outvoted"})
+    leader.api.EndLease(fence=held.fence, results=results)
+    helper.report(helped.fence, **dict.fromkeys((*helped.entrants, helped.anchor), 1))
+    explained = daemon.json("explain", "team.op f32:8@cuda:1")
+    assert [row["name"] for row in explained["rejected"]] == [held.anchor]
+    assert {c["name"] for c in explained["candidates"] if c["verified"]} == set(held.entrants)
 
 
 def test_a_batch_that_is_handed_back_is_no_loss(daemon):

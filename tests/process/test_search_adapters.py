@@ -21,6 +21,7 @@ from triton_helpers import grid, normal
 
 import kjudge
 from kjudge._adapters import external
+from kjudge._judging.trial import Trial
 
 pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
 
@@ -101,7 +102,7 @@ def is_verified(daemon, op):
 BLOCKS = list(itertools.product((8, 16, 32, 64, 128), range(40)))[:170]
 
 
-@pytest.mark.parametrize("trials", [6, 8, None])
+@pytest.mark.parametrize("trials", [8, 10, None])
 def test_a_priors_favourites_cannot_outvote_the_default(serving, tuned, op_name, trials):
     is_right = summer(tuned, BLOCKS, ran := set(), trials=trials)
     assert all(map(is_right, (128, 256, 192)))
@@ -124,7 +125,7 @@ def test_a_vote_that_was_cut_short_verifies_nothing_and_more_trials_take_it_agai
 ):
     settings = [(128, 0), *BLOCKS[:160]]
     with pytest.warns(kjudge.KjudgeWarning, match="too few could be tried"):
-        summer(tuned, settings, set(), trials=3)(192)
+        assert summer(tuned, settings, set(), trials=3)(192)
     assert not is_verified(serving, op_name)
     assert summer(tuned, settings, set(), trials=30)(192)
     explained = serving.json("explain", op_name, "f32:scalar f32:scalar N=192")
@@ -287,6 +288,18 @@ def test_a_predicted_problem_is_timed_once_it_is_hot(serving, op_name, monkeypat
         for _ in range(int(calls) + 2):
             op(x)
         assert (evidence(), op.pick(x).name) == ("measured", "quick")
+
+
+def test_a_hot_prediction_that_cannot_be_timed_still_serves(serving, make_op, op_name, monkeypatch):
+    op = make_op(slow=slow, quick=quick)
+    monkeypatch.setattr(external, "_WORTH_TIMING_NS", 1e3)
+    for size in range(1024, 2048, 16):
+        if (pick := op.pick(x := np.random.rand(size))).evidence == "predicted":
+            break
+    monkeypatch.setattr(Trial, "run", lambda *_: 1 / 0)
+    for _ in range(2000):
+        np.testing.assert_array_equal(op(x), 2 * x)
+    assert serving.json("explain", pick.problem)["candidates"][0]["evidence"] == "predicted"
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is one CPU")

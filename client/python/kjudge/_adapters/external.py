@@ -131,7 +131,6 @@ class ExternalOp:
         calls = earlier.calls if earlier and earlier.epoch == picker.cache.epoch else 0
         is_hot = bool(earlier and calls and earlier.hits >= earlier.hot_at and external.tune)
         if is_hot:
-            external = dataclasses.replace(external, least_confidence=_TIMED)
             picker.cache.make_stale(key)
         if (pick := self.fresh.get(key)) is not None and not pick.is_over():
             if pick.hits >= pick.hot_at:  # It cannot be timed now, and a look is costly.
@@ -141,8 +140,13 @@ class ExternalOp:
             if any(values.is_blank(request.tensors.get(path)) for path in waiting.blank):
                 return _postponed(pick, waiting, problem)
             picker.cache.forget(key)
+        pick = None
+        if is_hot:
+            timed = dataclasses.replace(external, least_confidence=_TIMED)
+            with contextlib.suppress(Exception):  # The prediction serves as well as it did.
+                pick = picker.fetch(key, problem, Requirements(), timed, calls=calls)
         with _naming_the_limit(external, trials):
-            pick = picker.fetch(key, problem, Requirements(), external, calls=calls)
+            pick = pick or picker.fetch(key, problem, Requirements(), external, calls=calls)
         is_only_ours = picker.settings.job and trials and not (pick.is_jobs or pick.guessed)
         if request.is_compiled_in and is_only_ours:
             # It could not tune, so the other ranks have to keep its default too.

@@ -1,6 +1,6 @@
 """Which of a kernel's configs to believe when they disagree. The first is no oracle."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kjudge._judging.footprints import Footprint
@@ -42,17 +42,19 @@ class Jury:
     def __init__(self, jurors: Sequence[str] = (), default: str = "", is_sample: bool = False):
         """If they are no sample, they are all the configs, and vote as in any other trial."""
         self._jurors = jurors
-        self._votes = dict.fromkeys(jurors if is_sample else (), 1.0)
-        if default in self._votes:
-            self._votes[default] = self._DEFAULTS_VOTES
-        self._is_sample = is_sample
+        self._voters = frozenset(jurors if is_sample else ())
+        self._default = default
 
-    def votes(self, names: Iterable[str]) -> float:
-        return sum(self._votes.get(name, 0) for name in names)
+    def votes(self, side: Collection[str]) -> float:
+        """The default counts for more, once any other config agrees with it."""
+        has_default = self._default in self._voters and self._default in side and len(side) > 1
+        return len(self._voters.intersection(side)) + has_default * (self._DEFAULTS_VOTES - 1)
 
-    def doubts(self, winners: Iterable[str], rivals: Sequence[str]) -> bool:
-        lead = self.votes(winners) - self.votes(rivals)
-        return self._is_sample and bool(rivals) and lead < self._CONVINCING
+    def doubts(self, winners: Collection[str], rivals: Collection[str]) -> bool:
+        against = self.votes(rivals)
+        is_unanimous = not against and len(self._voters.intersection(winners)) > 1
+        is_convinced = is_unanimous or self.votes(winners) - against >= self._CONVINCING
+        return bool(self._voters and rivals) and not is_convinced
 
     def to_ask(self, party: Party, has_time: Callable[[], bool]) -> Iterator[str]:
         """For as long as they are needed. Each is to be tried before the next is taken."""
