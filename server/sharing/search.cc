@@ -13,8 +13,6 @@
 namespace kjudge {
 namespace {
 
-// By default a search has so many more after an edit, or after its first variant that runs.
-constexpr int64_t kLeastTrials = 32;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 const TrialResult* Fastest(const std::vector<TrialResult>& results) {
@@ -28,11 +26,12 @@ Search::Search(AskerPtr opener, std::string first_variant, Ledger& ledger)
     : opener_(std::move(opener)),
       first_variant_(std::move(first_variant)),
       ledger_(ledger),
-      limits_(contest().search.value_or(SearchLimits())) {}
+      allowance_(contest().search.value_or(SearchLimits())) {}
 
 bool Search::Suits(const Contest& callers) const {
-  return callers.search && callers.search->trials == limits_.trials &&
-         callers.search->budget_ns == limits_.budget_ns;
+  const SearchLimits own = contest().search.value_or(SearchLimits());
+  return callers.search && callers.search->trials == own.trials &&
+         callers.search->budget_ns == own.budget_ns;
 }
 
 const std::string& Search::NameOf(uint32_t variant) const {
@@ -53,29 +52,24 @@ void Search::Begin() {
   stages_.assign(texts.size(), Stage::kOpen);
   has_run_.assign(texts.size(), false);
   ReadResults();
-  record_ = {catalogue.class_name(), contest().problem, catalogue.id()};
-  most_trials_ = limits_.is_default() ? std::max(kDefaultTrials, trials_ + kLeastTrials)
-                 : limits_.trials > 0 ? limits_.trials
-                                      : kUnbounded;
-  trials_at_last_gain_ = trials_;
+  const SearchRecord fresh{catalogue.class_name(), contest().problem, catalogue.id()};
+  const Ledger::View view = ledger_.Read();
+  const SearchRecord* stored =
+      passed_.empty() ? nullptr : view.index.table<SearchRecord>().Find(fresh);
+  allowance_.Begin(stored == nullptr ? fresh : *stored, stored != nullptr, trials_, texts.size());
   if (!passed_.empty()) {
-    Resume();
-  } else if (limits_.trials > 0 && UntimedJurors().empty()) {
-    // Whatever was tried has been ruled out, so it starts afresh.
-    most_trials_ = SaturatingAdd(most_trials_, trials_);
+    Resume(view.index);
+  } else if (UntimedJurors().empty()) {
+    allowance_.Refund(trials_);
   }
 }
 
-void Search::Resume() {
-  const Ledger::View view = ledger_.Read();
-  if (const SearchRecord* stored = view.index.table<SearchRecord>().Find(record_)) {
-    record_ = *stored;
-    if (limits_.is_default()) most_trials_ = kDefaultTrials;
-  }
-  const VariantRecords records(contest(), view.index);
+void Search::Resume(const Index& index) {
+  const VariantRecords records(contest(), index);
   // The first anchor's own timing is all that ties its batch to the others, so it stays the anchor.
   absl::flat_hash_map<ImplId, int> anchored;
-  for (const Observation& seen : view.index.Observations(record_.device_class, record_.problem)) {
+  for (const Observation& seen :
+       index.Observations(contest().catalogue->class_name(), contest().problem)) {
     if (seen.anchor != nullptr) ++anchored[*seen.anchor];
   }
   const bool was_overturned =
@@ -140,43 +134,15 @@ void Search::ChooseAnchor(bool is_overturned) {
   anchor_ = best == nullptr ? std::nullopt : std::optional(best->variant);
 }
 
-void Search::NoteGain() {
-  const TrialResult* best = Fastest(state_.results);
-  if (best == nullptr || (time_at_last_gain_ > 0 && best->nanoseconds > 0.99 * time_at_last_gain_))
-    return;
-  time_at_last_gain_ = best->nanoseconds;
-  trials_at_last_gain_ = trials_;
-}
-
-std::optional<int64_t> Search::NanosecondsLeft() const {
-  if (limits_.budget_ns == 0) return std::nullopt;
-  return limits_.budget_ns - record_.spent_ns -
-         std::chrono::nanoseconds(Clock::now() - began_).count();
-}
-
-bool Search::HasStoppedGaining() const {
-  // One who sets a limit means to spend it, so it takes longer to give up.
-  const int64_t patience = limits_.is_default() ? 64 : std::max<int64_t>(128, trials_ / 2);
-  const bool wants_all = std::cmp_greater_equal(limits_.trials, stages_.size());
-  return anchor_ && !wants_all && trials_ - trials_at_last_gain_ >= patience;
-}
-
 bool Search::AwaitsVote() const {
   return !jury_.opponents().empty() && jury_.Summon(has_run_, 1).newcomers > 0;
 }
 
 size_t Search::Room() const {
-  // Configs whose results are erratic could be outvoted and let back in for ever.
-  if (HasStoppedGaining() || batches_handed_ > (2 * trials_) + kLeastTrials) return 0;
-  int64_t room = most_trials_ - trials_;
-  for (const Batch& batch : std::views::values(batches_)) room -= batch.reserved;
-  room = std::min(room, std::ssize(state_.open));
-  if (const std::optional<int64_t> left = NanosecondsLeft()) {
-    // Half of what would fit, since the next variants may be slower. The first two set the pace.
-    const double fits = ns_a_run_ ? (static_cast<double>(*left) / *ns_a_run_ / 2) - 1 : 2;
-    const double least = anchor_ ? 0 : 2;  // Without a variant that runs, the caller would fail.
-    room = std::min(room, SaturatingRound(std::max(*left > 0 ? fits : 0, least)));
-  }
+  if (IsGoingInCircles()) return 0;
+  int64_t unreserved = allowance_.most_trials() - trials_;
+  for (const Batch& batch : std::views::values(batches_)) unreserved -= batch.reserved;
+  const int64_t room = std::min({allowance_.Room(trials_), unreserved, std::ssize(state_.open)});
   return static_cast<size_t>(std::max<int64_t>(room, 0));
 }
 
@@ -185,7 +151,7 @@ size_t Search::BatchSize(size_t room, int parallel_compiles) const {
   constexpr int64_t kLeastBatches = 12;
   const auto usual = std::max<int64_t>(
       {std::clamp<int64_t>(trials_ / kLeastBatches, 4, 16), std::min<int64_t>(trials_ / 64, 128),
-       std::min<int64_t>({parallel_compiles, 32, most_trials_ / kLeastBatches})});
+       std::min<int64_t>({parallel_compiles, 32, allowance_.most_trials() / kLeastBatches})});
   const size_t share = std::max<size_t>(room / (batches_.size() + 1), std::min<size_t>(room, 2));
   return std::min(std::max<size_t>(usual, anchor_ ? 0 : strategy_->opening_size()), share);
 }
@@ -215,7 +181,8 @@ std::vector<uint32_t> Search::Finalists() const {
   for (const TrialResult& result : results | std::views::take(kMost)) {
     if (result.nanoseconds <= 1.1 * results[0].nanoseconds) finalists.push_back(result.variant);
   }
-  if (finalists.size() < 2 || batches_handed_ < 2 || !HasTimeFor(finalists.size())) return {};
+  if (finalists.size() < 2 || batches_handed_ < 2 || !allowance_.HasTimeFor(finalists.size() + 1))
+    return {};
   std::erase(finalists, anchor_);
   return finalists;
 }
@@ -230,20 +197,15 @@ std::vector<uint32_t> Search::UntimedJurors() const {
   return jurors;
 }
 
-bool Search::HasTimeFor(size_t runs) const {
-  return static_cast<double>(NanosecondsLeft().value_or(kUnbounded)) >
-         ns_a_run_.value_or(0) * static_cast<double>(runs + 1);
-}
-
 int64_t Search::AddJury(LeaseOrder& order) const {
-  // Most batches need no vote, so half is left for other ranks. No default limit cuts a vote short.
-  const int64_t left = limits_.trials > 0 ? most_trials_ - trials_ : kUnbounded;
-  const int64_t allowed = anchor_ && jury_.opponents().empty() ? left / 2 : left;
-  const Jury::Panel panel =
-      jury_.Summon(has_run_, batches_.empty() || limits_.trials == 0 ? allowed : 0);
+  const bool is_limited = allowance_.has_firm_trials();
+  int64_t allowed = is_limited ? allowance_.most_trials() - trials_ : kUnbounded;
+  // Most batches need no vote, so half is left for other ranks.
+  if (anchor_ && jury_.opponents().empty()) allowed /= 2;
+  const Jury::Panel panel = jury_.Summon(has_run_, is_limited && !batches_.empty() ? 0 : allowed);
   for (const uint32_t variant : panel.members) order.witnesses.push_back(NameOf(variant));
   for (const uint32_t variant : jury_.opponents()) order.rechecks.push_back(NameOf(variant));
-  return limits_.trials > 0 ? panel.newcomers : 0;
+  return is_limited ? panel.newcomers : 0;
 }
 
 LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
@@ -259,7 +221,7 @@ LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
       NameOf(contest().any_reference ? anchor_.value_or(entrants.empty() ? 0 : entrants[0]) : 0);
   for (const uint32_t variant : doubted_) order.rechecks.push_back(NameOf(variant));
   const int64_t reserved = AddJury(order);
-  if (const std::optional<int64_t> left = NanosecondsLeft())
+  if (const std::optional<int64_t> left = allowance_.NanosecondsLeft())
     order.seconds_left = static_cast<double>(std::max<int64_t>(*left, 0)) / 1e9;
   batches_[fence] = {std::move(entrants), std::exchange(doubted_, {}), anchor_, Clock::now(),
                      reserved};
@@ -270,14 +232,15 @@ LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
 void Search::Finish(uint64_t fence) {
   const auto reported = batches_.extract(fence);
   strategy_ ? ReadResults() : Begin();
-  NoteGain();
+  const TrialResult* best = Fastest(state_.results);
+  allowance_.NoteResults(best == nullptr ? std::nullopt : std::optional(best->nanoseconds),
+                         trials_);
   if (reported.empty()) return;
   const Batch& batch = reported.mapped();
-  const std::chrono::duration<double, std::nano> taken = Clock::now() - batch.handed;
-  ns_a_run_ = taken.count() / static_cast<double>(batch.entrants.size() + (batch.anchor ? 1 : 0));
+  allowance_.NotePace(Clock::now() - batch.handed, batch.entrants.size() + (batch.anchor ? 1 : 0));
   // Its results were dropped if another rank's batch outvoted its anchor meanwhile.
   const bool is_void = batch.anchor && stages_[*batch.anchor] == Stage::kFailed;
-  const bool was_cut_short = anchor_ && NanosecondsLeft().value_or(1) <= 0;
+  const bool was_cut_short = anchor_ && allowance_.NanosecondsLeft().value_or(1) <= 0;
   if (!is_void && !was_cut_short) return;
   Reopen(batch, /*have_run=*/is_void);
   ReadResults();
@@ -295,10 +258,8 @@ Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
   if (is_over_) return {};
   const bool has_reported = batches_.contains(fence);
   Finish(fence);
-  if (leads && anchor_ && has_reported) StoreProgress(/*has_ended=*/false);
-  // Without kjudge, a job would have found the few configs that run.
-  if (!anchor_ && limits_.is_default())
-    most_trials_ = std::max(most_trials_, trials_ + kLeastTrials);
+  if (leads && anchor_ && has_reported)
+    ledger_.WriteAsync({{allowance_.SoFar()}}, [](const absl::Status&) {});
   const size_t room = has_had_final_ ? 0 : Room();
   const size_t size = BatchSize(room, parallel_compiles);
   const bool may_share = anchor_ && !AwaitsVote();
@@ -325,14 +286,16 @@ Search::Turn Search::Conclude(uint64_t fence) {
   const bool is_first_time = !std::exchange(has_had_final_, true);
   std::vector<uint32_t> last = anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
   const std::vector<uint32_t> jurors = UntimedJurors();
-  const bool is_sound = batches_handed_ <= (2 * trials_) + (2 * kLeastTrials);
-  if (anchor_ ? is_first_time && HasTimeFor(last.size() + jurors.size()) : is_sound)
+  const bool has_time = is_first_time && allowance_.HasTimeFor(last.size() + jurors.size() + 1);
+  if (anchor_ ? has_time : is_first_time || !IsGoingInCircles())
     last.insert(last.end(), jurors.begin(), jurors.end());
   if (!last.empty() || (anchor_ && !doubted_.empty())) return {Hand(fence, std::move(last))};
   if (!anchor_ && is_first_time) {
     if (LeaseOrder order = LastHope(); !order.empty()) return {std::move(order)};
   }
-  if (anchor_) StoreProgress(/*has_ended=*/true);
+  // After an error, the timings' write has said why.
+  if (anchor_)
+    ledger_.WriteOrHold({{allowance_.AtEnd(trials_, state_.open.empty())}}).IgnoreError();
   is_over_ = true;
   return {};
 }
@@ -344,25 +307,6 @@ void Search::Leave(uint64_t fence, bool is_lost) {
   has_had_final_ = false;
   doubted_.insert(doubted_.end(), lost.mapped().rechecks.begin(), lost.mapped().rechecks.end());
   Reopen(lost.mapped(), /*have_run=*/false);
-}
-
-void Search::StoreProgress(bool has_ended) {
-  SearchRecord record = record_;
-  record.spent_ns += std::chrono::nanoseconds(Clock::now() - began_).count();
-  if (!has_ended) {
-    ledger_.WriteAsync({{std::move(record)}}, [](const absl::Status&) {});
-    return;
-  }
-  // A limit that it did not reach may be of use to a later launch.
-  const bool is_exhausted = state_.open.empty() || HasStoppedGaining();
-  const bool is_out_of_trials = trials_ >= most_trials_;
-  if (is_exhausted || is_out_of_trials)
-    record.trials = std::max(record.trials, limits_.is_default() ? kDefaultTrials : limits_.trials);
-  if (is_exhausted || !is_out_of_trials)
-    record.budget_ns = std::max(record.budget_ns, limits_.budget_ns);
-  // It had all the time that it could use.
-  if (is_exhausted && limits_.trials > 0 && limits_.budget_ns == 0) record.budget_ns = kUnbounded;
-  ledger_.WriteOrHold({{std::move(record)}}).IgnoreError();  // The timings' write has said why.
 }
 
 }  // namespace kjudge

@@ -8,6 +8,7 @@
 
 #include "kernels/ranking/search/strategy.h"
 #include "server/sharing/jury.h"
+#include "server/sharing/search_allowance.h"
 #include "server/sharing/wait.h"
 
 namespace kjudge {
@@ -52,36 +53,30 @@ class Search {
   const Contest& contest() const { return *opener_->choice.contest(); }
   const std::string& NameOf(uint32_t variant) const;
   void Begin();
-  void Resume();
+  void Resume(const Index& index);
   void ReadResults();
   void Reopen(const Batch& batch, bool have_run);
-  void NoteGain();
-  std::optional<int64_t> NanosecondsLeft() const;
   void ChooseAnchor(bool is_overturned);
-  bool HasStoppedGaining() const;
   // Only one batch at a time may bring in new jurors, so that the limit holds.
   bool AwaitsVote() const;
-  // How many more variants the limits allow in one batch. 0 when the search should end.
+  // Configs whose results are erratic could be outvoted and let back in for ever.
+  bool IsGoingInCircles() const { return batches_handed_ > (2 * trials_) + 32; }
   size_t Room() const;
   size_t BatchSize(size_t room, int parallel_compiles) const;
   std::vector<uint32_t> ChooseBatch(size_t size);
   std::vector<uint32_t> Finalists() const;
   std::vector<uint32_t> UntimedJurors() const;
-  bool HasTimeFor(size_t runs) const;
   // Returns how many trials that may take.
   int64_t AddJury(LeaseOrder& order) const;
   LeaseOrder Hand(uint64_t fence, std::vector<uint32_t> entrants);
   LeaseOrder LastHope() const;
   Turn Conclude(uint64_t fence);
-  void StoreProgress(bool has_ended);
 
   AskerPtr opener_;
   std::string first_variant_;
   Ledger& ledger_;
-  SearchLimits limits_;
+  SearchAllowance allowance_;
   std::unique_ptr<SearchStrategy> strategy_;
-  SearchRecord record_;  // As it was when this run began.
-  Clock::time_point began_ = Clock::now();
 
   std::vector<Stage> stages_;  // By variant, as the next one is.
   std::vector<bool> has_run_;
@@ -92,10 +87,6 @@ class Search {
   std::optional<uint32_t> anchor_;
   Jury jury_;
   int64_t trials_ = 0;  // Variants that have run or been handed out, in any launch.
-  int64_t most_trials_ = 0;
-  int64_t trials_at_last_gain_ = 0;
-  double time_at_last_gain_ = 0;
-  std::optional<double> ns_a_run_;  // In the latest batch.
   int batches_handed_ = 0;
   bool has_lost_batch_ = false;
   bool has_had_final_ = false;
