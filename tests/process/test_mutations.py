@@ -36,7 +36,9 @@ def test_the_suite_is_as_large_as_the_docs_say():
 @EACH_FAMILY
 def test_every_slip_is_refused_and_every_right_variant_passes(family):
     """Each right variant takes its turn as the reference. Nothing is timed or stored."""
-    lease = types.SimpleNamespace(announce=lambda variant: None)
+    lease = types.SimpleNamespace(
+        announce=lambda variant: None, is_too_late_for=lambda variant: False
+    )
     mistakes = []
     for case in itertools.product(DTYPES, (False, True), (False, True), range(SEEDS)):
         _, _, gradients, seed = case

@@ -91,12 +91,14 @@ class Kernels(Subject):
         winner = decision.winner
         if is_checked and not winner.shows_something and not callable(self.tolerance.check):
             raise Unjudgeable(NOTHING_OBSERVED)
-        if decision.is_tied:
+        if decision.is_tied and order.is_batch:
             self.warnings.append(
-                f"its configs disagree, and too few could be tried to be sure which are right, so "
+                "its configs disagree, and too few could be tried to be sure which are right, so "
                 f"its pick is not verified; raise its trials or budget, or {_IF_RIGHT}"
-                if order.is_batch
-                else f"its configs disagree and none has a majority, so {winner.leader} is used but "
+            )
+        elif decision.is_tied:
+            self.warnings.append(
+                f"its configs disagree and none has a majority, so {winner.leader} is used but "
                 f"not verified; {_IF_RIGHT}"
             )
         alone = len(winner.members) == 1 and not decision.refusals

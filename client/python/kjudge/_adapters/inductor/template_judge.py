@@ -48,7 +48,7 @@ class Choices(Subject):
             refusals = {name: dissent.reason for name, dissent in first.dissents.items()}
             winner, is_sure = first, True
         else:
-            decision = vote.decide(first, self._gather, _design_of)
+            decision = vote.decide(first, self._gather, _design_of, vote.Jury())
             winner, refusals = decision.winner, decision.refusals
             is_sure = not decision.is_tied and len(winner.members) > 1
         is_sure &= winner.shows_something and not self._bench.has_blank_inputs
