@@ -53,11 +53,14 @@ void PutLikeliestFirst(const RankedList& ranked, std::vector<std::string>& entra
   });
 }
 
-std::vector<std::string> WitnessesAmong(const RankedList& ranked, bool only_if_timed) {
-  constexpr size_t kMostWitnesses = 6;
+std::vector<std::string> WitnessesFor(const LeaseOrder& order, const RankedList& ranked,
+                                      bool is_searched) {
+  // Of thousands, the few that are predicted to be fastest may all be wrong, and get no vote.
+  const bool needs_second =
+      is_searched && order.check_only && order.reference == ranked.candidates[0].name;
   std::vector<std::string> names;
-  for (const Candidate& candidate : ranked.candidates | std::views::take(kMostWitnesses)) {
-    if (!only_if_timed || candidate.evidence == Evidence::kMeasured)
+  for (const Candidate& candidate : ranked.candidates | std::views::take(needs_second ? 2 : 6)) {
+    if (!is_searched || needs_second || candidate.evidence == Evidence::kMeasured)
       names.push_back(candidate.name);
   }
   return names;
@@ -176,11 +179,7 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
     order.incumbent = leader.impl_id;
   }
   PutLikeliestFirst(ranked, order.entrants);
-  // Of thousands, the few that are predicted to be fastest may all be wrong, and get no vote.
-  const bool needs_second = order.check_only && order.reference == leader.name;
-  if (any_reference) order.witnesses = WitnessesAmong(ranked, is_searched && !needs_second);
-  if (is_searched && needs_second)
-    order.witnesses.resize(std::min<size_t>(order.witnesses.size(), 2));
+  if (any_reference) order.witnesses = WitnessesFor(order, ranked, is_searched);
   if (any_reference && !order.check_only && !is_searched) ReopenVote(records, order);
   const std::string* passed_over = records[0].unusable;
   if (order.empty() || passed_over == nullptr || any_reference) return order;

@@ -149,9 +149,11 @@ size_t Search::Room() const {
 // Small batches learn sooner. Large ones spend less on the anchor, and on reading the results.
 size_t Search::BatchSize(size_t room, int parallel_compiles) const {
   constexpr int64_t kLeastBatches = 12;
-  const auto usual = std::max<int64_t>(
-      {std::clamp<int64_t>(trials_ / kLeastBatches, 4, 16), std::min<int64_t>(trials_ / 64, 128),
-       std::min<int64_t>({parallel_compiles, 32, allowance_.most_trials() / kLeastBatches})});
+  const int64_t growing = std::max(std::clamp<int64_t>(trials_ / kLeastBatches, 4, 16),
+                                   std::min<int64_t>(trials_ / 64, 128));
+  const int64_t compiles = std::min(parallel_compiles, 32);
+  const int64_t usual =
+      std::max(growing, std::min(compiles, allowance_.most_trials() / kLeastBatches));
   const size_t share = std::max<size_t>(room / (batches_.size() + 1), std::min<size_t>(room, 2));
   return std::min(std::max<size_t>(usual, anchor_ ? 0 : strategy_->opening_size()), share);
 }

@@ -177,7 +177,9 @@ def local_rows(address):
 
 def check_rows(_):
     """What checking a family's variants takes, against calling each of them once."""
-    lease = types.SimpleNamespace(announce=lambda variant: None)
+    lease = types.SimpleNamespace(
+        announce=lambda variant: None, is_too_late_for=lambda variant: False
+    )
     wide = mutations.Family(((2048, 1024), (1024, 2048)), mutations.PRODUCT.right, {}, {})
     wide.right = {name: wide.right[name] for name in ("matmul", "transposed", "split_k")}
     families = {
