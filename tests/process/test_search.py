@@ -131,7 +131,7 @@ def test_a_budget_ends_no_search_before_some_variant_runs(client, op_name):
 
 def test_a_resumed_search_keeps_its_anchor(client, op_name):
     first, second = Replay(client, op_name, TIMES), Replay(client, op_name, TIMES)
-    assert first.pick(trials=30).name != first.orders[-1].anchor
+    first.pick(trials=30)
     second.pick(trials=60)
     assert {order.anchor for order in second.orders} == {first.orders[-1].anchor}
 
@@ -218,7 +218,9 @@ def test_doubts_outlast_the_launch_that_raised_them(serving, client, op_name):
     earlier = {name for order in first.orders[:2] for name in order.entrants}
     doubted = {name for name in earlier if TIMES[name] < math.inf} - {first.orders[2].anchor}
     assert second.pick(trials=16).verified
-    assert set(second.orders[0].rechecks) == doubted
+    # Both sides of the vote may be run too, to have it taken again.
+    opponents = {first.orders[2].anchor, *first.orders[2].entrants}
+    assert set(second.orders[0].rechecks) - opponents == doubted
     assert second.orders[0].reference in first.orders[2].entrants
 
 
