@@ -13,8 +13,8 @@ namespace kjudge {
 using Parameters = std::vector<std::pair<std::string, std::string>>;
 
 // Of "BLOCK=64,num_warps=4" or "BLOCK64_num_warps4", or of a config as Triton, Python or JSON
-// prints it. In a part with no
-// "=", such as "tile-64x128", each number is a parameter, and so is the text around them.
+// prints it. In any other part, such as "tile-64x128", each number is a parameter, and so is the
+// text around them.
 Parameters ParametersIn(absl::string_view text);
 
 }  // namespace kjudge
