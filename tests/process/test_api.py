@@ -113,8 +113,10 @@ def test_watch_starts_with_a_reset_and_then_names_what_changed(api):
     assert first.reset
     assert first.revision == before.revision
     list(api.Tune(problems=[problem]))
-    change = next(watch)
-    assert (change.reset, list(change.watch_keys)) == (False, [before.watch_key])
+    # News for predictions comes at its own pace, so the first tuning's may still be on its way.
+    change = next(event for event in watch if set(event.watch_keys) != {before.neighbours_key})
+    keys = set(change.watch_keys) - {before.neighbours_key}
+    assert (change.reset, keys) == (False, {before.watch_key})
     assert before.revision.count < change.revision.count == api.Rank(problem=problem).revision.count
     watch.cancel()
 
