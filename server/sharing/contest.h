@@ -11,6 +11,15 @@
 
 namespace kjudge {
 
+// The part of a search's jury that one batch may ask. The first three are as in sharing.proto.
+struct JuryPanel {
+  std::vector<uint32_t> members;
+  bool is_whole = false;
+  bool is_due = false;
+  bool is_closed = false;  // The outvoted are left out, so it can verify nothing that was in doubt.
+  int64_t newcomers = 0;   // Members that have not run.
+};
+
 // What a lease's holder is to do. sharing.proto's Lease says what each field means.
 struct LeaseOrder {
   uint64_t fence = 0;
@@ -20,6 +29,7 @@ struct LeaseOrder {
   std::string anchor;
   std::vector<std::string> rechecks;
   std::vector<std::string> witnesses;
+  JuryPanel jury;
   bool check_only = false;
   bool retake = false;
   bool is_batch = false;

@@ -107,7 +107,7 @@ class LeaseReport {
       }
     };
     // A batch that took no vote does not settle one that is open.
-    if (AnchorsRuling() == Ruling::kUnchecked && !any_wrong_ &&
+    if (AnchorsRuling() == Ruling::kUnchecked && (!any_wrong_ || order_.jury.is_closed) &&
         std::ranges::any_of(history_, is_wrong))
       cast_doubt(new_verdicts_);
     if (is_overturned_ && reference_ruling_ == Ruling::kFailed) {

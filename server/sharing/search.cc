@@ -50,13 +50,14 @@ void Search::Begin() {
       std::move(space), std::move(priors),
       StableHash(contest().problem, StableHash(catalogue.class_name())));
   stages_.assign(texts.size(), Stage::kOpen);
-  has_run_.assign(texts.size(), false);
+  has_run_ = is_trial_ = std::vector(texts.size(), false);
   ReadResults();
   const SearchRecord fresh{catalogue.class_name(), contest().problem, catalogue.id()};
   const Ledger::View view = ledger_.Read();
   const SearchRecord* stored =
       passed_.empty() ? nullptr : view.index.table<SearchRecord>().Find(fresh);
   allowance_.Begin(stored == nullptr ? fresh : *stored, stored != nullptr, trials_, texts.size());
+  CountTrials();
   if (!passed_.empty()) {
     Resume(view.index);
   } else if (UntimedJurors().empty()) {
@@ -103,6 +104,7 @@ void Search::ReadResults() {
     has_run_[i] = has_run_[i] || record.timed || (record.judged && contest().context != 0);
     if (record.HasTime()) {
       if (std::exchange(stage, Stage::kPassed) != Stage::kPassed) passed_.push_back(i);
+      is_trial_[i] = true;
       state_.results.push_back({i, static_cast<double>(record.timing->kernel_ns)});
     } else if (record.banned || (record.unusable != nullptr && record.timing == nullptr)) {
       stage = Stage::kBarred;
@@ -122,9 +124,25 @@ void Search::ReadResults() {
   std::erase_if(doubted_, is_out);
   for (const Batch& batch : std::views::values(batches_))
     state_.pending.insert(state_.pending.end(), batch.entrants.begin(), batch.entrants.end());
-  trials_ = std::ranges::count(has_run_, true);
+  CountTrials();
   ChooseAnchor(is_overturned);
-  if (contest().any_reference) jury_ = Jury(strategy_->sample(), records.all(), anchor_);
+  if (contest().any_reference) ReadVote(records.all(), is_overturned);
+}
+
+void Search::ReadVote(const std::vector<VariantRecord>& records, bool is_overturned) {
+  const bool was_open = jury_.is_open();
+  if (is_overturned) jury_.NoteOverturned();
+  jury_.Read(strategy_->shuffled(), records, anchor_);
+  if (!was_open || jury_.is_open() || is_overturned) return;
+  // They passed while the vote was in doubt, and can now be verified.
+  for (const uint32_t variant : passed_) {
+    if (records[variant].unchecked) doubted_.push_back(variant);
+  }
+}
+
+void Search::CountTrials() {
+  const bool counts_jurors = allowance_.LimitsJurors() || !contest().any_reference;
+  trials_ = std::ranges::count(counts_jurors ? has_run_ : is_trial_, true);
 }
 
 void Search::ChooseAnchor(bool is_overturned) {
@@ -134,14 +152,19 @@ void Search::ChooseAnchor(bool is_overturned) {
   anchor_ = best == nullptr ? std::nullopt : std::optional(best->variant);
 }
 
-bool Search::AwaitsVote() const {
-  return !jury_.opponents().empty() && jury_.Summon(has_run_, 1).newcomers > 0;
+bool Search::IsJuryDue() const {
+  // With fewer trials than this, a jury that finds nothing would take too many of them.
+  constexpr size_t kLeastForAJury = 64;
+  return jury_.is_open() || (!jury_.has_sat() && allowance_.Affords(kLeastForAJury));
 }
+
+bool Search::AwaitsVote() const { return IsJuryDue() && jury_.Summon(has_run_, 1).newcomers > 0; }
 
 size_t Search::Room() const {
   if (IsGoingInCircles()) return 0;
   int64_t unreserved = allowance_.most_trials() - trials_;
-  for (const Batch& batch : std::views::values(batches_)) unreserved -= batch.reserved;
+  for (const Batch& batch : std::views::values(batches_))
+    unreserved -= allowance_.LimitsJurors() ? batch.jury.newcomers : 0;
   const int64_t room = std::min({allowance_.Room(trials_), unreserved, std::ssize(state_.open)});
   return static_cast<size_t>(std::max<int64_t>(room, 0));
 }
@@ -189,7 +212,7 @@ std::vector<uint32_t> Search::Finalists() const {
   return finalists;
 }
 
-// They have had their trial, so timing them is within the limit.
+// They are compiled and have had their trial, so timing them is cheap and within the limit.
 std::vector<uint32_t> Search::UntimedJurors() const {
   constexpr size_t kMost = 16;
   std::vector<uint32_t> jurors;
@@ -199,15 +222,18 @@ std::vector<uint32_t> Search::UntimedJurors() const {
   return jurors;
 }
 
-int64_t Search::AddJury(LeaseOrder& order) const {
-  const bool is_limited = allowance_.has_firm_trials();
-  int64_t allowed = is_limited ? allowance_.most_trials() - trials_ : kUnbounded;
-  // Most batches need no vote, so half is left for other ranks.
-  if (anchor_ && jury_.opponents().empty()) allowed /= 2;
-  const Jury::Panel panel = jury_.Summon(has_run_, is_limited && !batches_.empty() ? 0 : allowed);
-  for (const uint32_t variant : panel.members) order.witnesses.push_back(NameOf(variant));
-  for (const uint32_t variant : jury_.opponents()) order.rechecks.push_back(NameOf(variant));
-  return is_limited ? panel.newcomers : 0;
+JuryPanel Search::SummonJury() const {
+  constexpr int64_t kMostInReserve = 48;
+  const bool is_due = IsJuryDue();
+  int64_t allowed = kUnbounded;
+  if (allowance_.LimitsJurors()) {
+    allowed = batches_.empty() ? allowance_.most_trials() - trials_ : 0;
+    // Most batches need no vote, so most trials are left for other ranks.
+    if (anchor_ && !is_due) allowed = std::min(allowed / 2, kMostInReserve);
+  }
+  JuryPanel panel = jury_.Summon(has_run_, allowed);
+  panel.is_due = is_due;
+  return panel;
 }
 
 LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
@@ -215,18 +241,21 @@ LeaseOrder Search::Hand(uint64_t fence, std::vector<uint32_t> entrants) {
   for (const uint32_t variant : entrants) {
     order.entrants.push_back(NameOf(variant));
     if (stages_[variant] == Stage::kOpen) stages_[variant] = Stage::kHanded;
-    trials_ += has_run_[variant] ? 0 : 1;
-    has_run_[variant] = true;
+    has_run_[variant] = is_trial_[variant] = true;
   }
+  CountTrials();
   if (anchor_) order.anchor = NameOf(*anchor_);
   order.reference =
       NameOf(contest().any_reference ? anchor_.value_or(entrants.empty() ? 0 : entrants[0]) : 0);
   for (const uint32_t variant : doubted_) order.rechecks.push_back(NameOf(variant));
-  const int64_t reserved = AddJury(order);
+  if (jury_.is_open()) {
+    for (const uint32_t variant : jury_.opponents()) order.rechecks.push_back(NameOf(variant));
+  }
+  order.jury = SummonJury();
   if (const std::optional<int64_t> left = allowance_.NanosecondsLeft())
     order.seconds_left = static_cast<double>(std::max<int64_t>(*left, 0)) / 1e9;
   batches_[fence] = {std::move(entrants), std::exchange(doubted_, {}), anchor_, Clock::now(),
-                     reserved};
+                     order.jury};
   ++batches_handed_;
   return order;
 }
@@ -242,6 +271,7 @@ void Search::Finish(uint64_t fence) {
   allowance_.NotePace(Clock::now() - batch.handed, batch.entrants.size() + (batch.anchor ? 1 : 0));
   // Its results were dropped if another rank's batch outvoted its anchor meanwhile.
   const bool is_void = batch.anchor && stages_[*batch.anchor] == Stage::kFailed;
+  if (anchor_ && !is_void) jury_.NoteSitting(batch.jury, has_run_);
   const bool was_cut_short = anchor_ && allowance_.NanosecondsLeft().value_or(1) <= 0;
   if (!is_void && !was_cut_short) return;
   Reopen(batch, /*have_run=*/is_void);
@@ -252,7 +282,7 @@ void Search::Reopen(const Batch& batch, bool have_run) {
   for (const uint32_t variant : batch.entrants) {
     if (stages_[variant] != Stage::kHanded) continue;
     stages_[variant] = Stage::kOpen;
-    has_run_[variant] = have_run;
+    has_run_[variant] = is_trial_[variant] = have_run;
   }
 }
 
@@ -285,12 +315,13 @@ LeaseOrder Search::LastHope() const {
 }
 
 Search::Turn Search::Conclude(uint64_t fence) {
+  const bool may_go_on = !IsGoingInCircles() && (!anchor_ || allowance_.HasTimeFor(1));
+  if (std::vector<uint32_t> jurors = UntimedJurors(); may_go_on && !jurors.empty())
+    return {Hand(fence, std::move(jurors))};
+  if (may_go_on && anchor_ && jury_.is_open() && SummonJury().newcomers > 0)
+    return {Hand(fence, {})};
   const bool is_first_time = !std::exchange(has_had_final_, true);
   std::vector<uint32_t> last = anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
-  const std::vector<uint32_t> jurors = UntimedJurors();
-  const bool has_time = is_first_time && allowance_.HasTimeFor(last.size() + jurors.size() + 1);
-  if (anchor_ ? has_time : is_first_time || !IsGoingInCircles())
-    last.insert(last.end(), jurors.begin(), jurors.end());
   if (!last.empty() || (anchor_ && !doubted_.empty())) return {Hand(fence, std::move(last))};
   if (!anchor_ && is_first_time) {
     if (LeaseOrder order = LastHope(); !order.empty()) return {std::move(order)};

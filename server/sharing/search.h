@@ -47,7 +47,7 @@ class Search {
     std::vector<uint32_t> rechecks;
     std::optional<uint32_t> anchor;
     Clock::time_point handed;
-    int64_t reserved = 0;  // Trials, for jurors.
+    JuryPanel jury;
   };
 
   const Contest& contest() const { return *opener_->choice.contest(); }
@@ -57,6 +57,9 @@ class Search {
   void ReadResults();
   void Reopen(const Batch& batch, bool have_run);
   void ChooseAnchor(bool is_overturned);
+  void ReadVote(const std::vector<VariantRecord>& records, bool is_overturned);
+  void CountTrials();
+  bool IsJuryDue() const;
   // Only one batch at a time may bring in new jurors, so that the limit holds.
   bool AwaitsVote() const;
   // Configs whose results are erratic could be outvoted and let back in for ever.
@@ -66,8 +69,7 @@ class Search {
   std::vector<uint32_t> ChooseBatch(size_t size);
   std::vector<uint32_t> Finalists() const;
   std::vector<uint32_t> UntimedJurors() const;
-  // Returns how many trials that may take.
-  int64_t AddJury(LeaseOrder& order) const;
+  JuryPanel SummonJury() const;
   LeaseOrder Hand(uint64_t fence, std::vector<uint32_t> entrants);
   LeaseOrder LastHope() const;
   Turn Conclude(uint64_t fence);
@@ -78,8 +80,9 @@ class Search {
   SearchAllowance allowance_;
   std::unique_ptr<SearchStrategy> strategy_;
 
-  std::vector<Stage> stages_;  // By variant, as the next one is.
+  std::vector<Stage> stages_;  // By variant, as the next two are.
   std::vector<bool> has_run_;
+  std::vector<bool> is_trial_;  // Of those that have run: jurors count only against a given limit.
   SearchState state_;
   std::vector<uint32_t> passed_;       // In the order of their batches.
   std::vector<uint32_t> doubted_;      // They agreed with a variant that has since been outvoted.

@@ -65,6 +65,11 @@ bool SearchAllowance::HasTimeFor(size_t runs) const {
          ns_a_run_.value_or(0) * static_cast<double>(runs);
 }
 
+bool SearchAllowance::Affords(size_t trials) const {
+  const bool has_time = limits_.budget_ns == 0 || (ns_a_run_ && HasTimeFor(trials));
+  return has_time && std::cmp_greater_equal(most_trials_, trials);
+}
+
 SearchRecord SearchAllowance::SoFar() const {
   SearchRecord record = record_;
   record.spent_ns += std::chrono::nanoseconds(Clock::now() - began_).count();

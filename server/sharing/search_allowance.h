@@ -27,7 +27,9 @@ class SearchAllowance {
   int64_t Room(int64_t trials) const;
   int64_t most_trials() const { return most_trials_; }
   // Only a limit that was given must hold when a vote needs more.
-  bool has_firm_trials() const { return limits_.trials > 0; }
+  bool LimitsJurors() const { return has_firm_trials() && !wants_all_; }
+  // Whether both limits are known to allow so many trials.
+  bool Affords(size_t trials) const;
   std::optional<int64_t> NanosecondsLeft() const;
   bool HasTimeFor(size_t runs) const;
 
@@ -35,6 +37,7 @@ class SearchAllowance {
   SearchRecord AtEnd(int64_t trials, bool has_tried_all) const;
 
  private:
+  bool has_firm_trials() const { return limits_.trials > 0; }
   bool HasStoppedGaining(int64_t trials) const;
 
   SearchLimits limits_;

@@ -244,7 +244,7 @@ def test_when_the_anchor_is_outvoted_all_that_agreed_with_it_are_checked_again(c
     replay.pick(trials=30)
     first, second, third, fourth = replay.orders[:4]
     jurors = [name for name in first.entrants if TIMES[name] < math.inf]
-    assert third.witnesses[: len(jurors)] == jurors
+    assert [list(TIMES)[place] for place in third.jury.members[: len(jurors)]] == jurors
     passed = {name for name in (*first.entrants, *second.entrants) if TIMES[name] < math.inf}
     assert passed - {third.anchor} <= set(fourth.rechecks)
     assert fourth.reference == fourth.anchor in third.entrants

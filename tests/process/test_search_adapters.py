@@ -59,78 +59,8 @@ def call(kernel):
 
 def test_a_search_that_is_drawn_to_wrong_configs_takes_none(tuned):
     timed = set()
-    assert call(tuned(scale, configs(), do_bench=clock(timed), trials=60)) == (3, 7)
-    assert 20 < len(timed) < 60
-
-
-@triton.jit
-def total(x, out, N: tl.constexpr, BLOCK: tl.constexpr, A: tl.constexpr):
-    sums = tl.zeros((BLOCK,), tl.float32)
-    for start in range(0, N - BLOCK + 1, BLOCK):  # It drops a tail.
-        sums += tl.load(x + start + tl.arange(0, BLOCK))
-    tl.store(out, tl.sum(sums))
-
-
-def summer(tuned, settings, ran, **options):
-    """Larger blocks are faster. It returns a function that says whether a size's sum is right."""
-
-    def do_bench(call, quantiles):
-        settings = dict(part.split("=") for part in call.args[0].split(","))
-        return [1 + 64 / int(settings["BLOCK"]) + int(settings["A"]) / 100] * len(quantiles)
-
-    def one_program(meta):
-        ran.add((meta["BLOCK"], meta["A"]))
-        return (1,)
-
-    space = [triton.Config({"BLOCK": block, "A": a}) for block, a in settings]
-    kernel = tuned(total, space, do_bench=do_bench, **options)
-
-    def is_right(size):
-        ran.clear()
-        x, out = torch.rand(size), torch.zeros(1)
-        kernel[one_program](x, out, N=size)
-        return torch.allclose(out, x.sum())
-
-    return is_right
-
-
-def is_verified(daemon, op):
-    return daemon.json("explain", op, "f32:scalar f32:scalar N=192")["candidates"][0]["verified"]
-
-
-# At a size of 192, the fastest are wrong.
-BLOCKS = list(itertools.product((8, 16, 32, 64, 128), range(40)))[:170]
-
-
-@pytest.mark.parametrize("trials", [8, 10, None])
-def test_a_priors_favourites_cannot_outvote_the_default(serving, tuned, op_name, trials):
-    is_right = summer(tuned, BLOCKS, ran := set(), trials=trials)
-    assert all(map(is_right, (128, 256, 192)))
-    assert len(ran) <= (trials or 170)
-    assert trials or is_verified(serving, op_name)
-
-
-def test_a_predicted_favourite_cannot_outvote_the_default(tuned):
-    is_right = summer(tuned, BLOCKS, ran := set())
-    for size in range(2048, 4096, 128):
-        assert is_right(size)
-        if len(ran) <= 2:
-            break
-    assert len(ran) <= 2
-    assert is_right(size - 64)
-
-
-def test_a_vote_that_was_cut_short_verifies_nothing_and_more_trials_take_it_again(
-    serving, tuned, op_name
-):
-    settings = [(128, 0), *BLOCKS[:160]]
-    with pytest.warns(kjudge.KjudgeWarning, match="too few could be tried"):
-        assert summer(tuned, settings, set(), trials=3)(192)
-    assert not is_verified(serving, op_name)
-    assert summer(tuned, settings, set(), trials=30)(192)
-    explained = serving.json("explain", op_name, "f32:scalar f32:scalar N=192")
-    assert [row["name"].split(",")[0] for row in explained["rejected"]] == ["BLOCK=128"]
-    assert is_verified(serving, op_name)
+    assert call(tuned(scale, configs(), do_bench=clock(timed))) == (3, 7)
+    assert not [name for name in timed if "B=8" in name or "B=9" in name]
 
 
 def test_a_search_goes_on_past_batches_in_which_nothing_runs(tuned):

@@ -88,12 +88,10 @@ float ExpectedGain(const SpeedModel::Outlook& outlook) {
 
 SearchStrategy::SearchStrategy(SearchSpace space, std::vector<Prior> priors, uint64_t seed)
     : space_(std::move(space)), seed_(seed) {
-  constexpr size_t kSampleSize = 48;
-  sample_.resize(space_.size() - 1);
-  std::iota(sample_.begin(), sample_.end(), 1);
+  shuffled_.resize(space_.size() - 1);
+  std::iota(shuffled_.begin(), shuffled_.end(), 1);
   Random random(seed_);
-  MoveSampleToFront(sample_, kSampleSize, random);
-  sample_.resize(std::min(sample_.size(), kSampleSize));
+  MoveSampleToFront(shuffled_, shuffled_.size(), random);
   for (Prior& prior : priors) AddPrior(std::move(prior));
   if (priors_.empty()) return;
   consensus_ = {std::vector<float>(space_.size()), false, 2};
@@ -180,7 +178,8 @@ std::vector<uint32_t> SearchStrategy::Opening(const SearchState& state, size_t c
     const size_t turn = done + i;
     if (priors_.empty() || turn >= 16 || (turn > 2 && (turn + 1) % 4 < 2)) {
       const auto is_open = [&](uint32_t variant) { return std::ranges::count(rest, variant) > 0; };
-      if (const auto next = std::ranges::find_if(sample_, is_open); next != sample_.end()) {
+      const auto front = std::span(shuffled_).first(std::min<size_t>(shuffled_.size(), 48));
+      if (const auto next = std::ranges::find_if(front, is_open); next != front.end()) {
         std::iter_swap(rest.begin(), std::ranges::find(rest, *next));
       } else {
         MoveSampleToFront(rest, 1, random);

@@ -28,8 +28,8 @@ class SearchStrategy {
   // The likeliest priors first.
   SearchStrategy(SearchSpace space, std::vector<Prior> priors, uint64_t seed);
 
-  // Some variants at random, but for the first. Random trials are taken from its front.
-  const std::vector<uint32_t>& sample() const { return sample_; }
+  // All variants but the first, in random order. Random trials are taken from its front.
+  const std::vector<uint32_t>& shuffled() const { return shuffled_; }
   // How many to try before a model is of use.
   size_t opening_size() const { return priors_.empty() ? 8 : 6; }
 
@@ -49,7 +49,7 @@ class SearchStrategy {
   std::vector<Feature> priors_;
   Feature consensus_;  // Their mean.
   uint64_t seed_;
-  std::vector<uint32_t> sample_;
+  std::vector<uint32_t> shuffled_;
 };
 
 }  // namespace kjudge

@@ -4,9 +4,8 @@ import contextlib
 import dataclasses
 import enum
 import functools
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import triton
@@ -17,6 +16,7 @@ from kjudge._judging.blame import callers_code, may_pass
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
 from kjudge._judging.compile_ahead import compile_ahead
 from kjudge._judging.footprints import Footprint, are_other_partials
+from kjudge._judging.jury import Jury
 from kjudge._judging.kernel_bench import Bench
 from kjudge._judging.kernel_memory import Start
 from kjudge._judging.launch import Launch
@@ -25,7 +25,7 @@ from kjudge._judging.timing import Sample
 from kjudge._judging.workspaces import Workspaces, find_workspaces
 from kjudge._picks.choose import Lease
 
-_MOST_ANALYSED = 64  # Of more configs, only those that the lease names.
+_MOST_ANALYSED = 64  # Of more configs, only those that are likely to run.
 _OUTPUT = "the output "
 _IF_RIGHT = "if the configs rightly differ, give check="
 
@@ -56,42 +56,38 @@ class Kernels(Subject):
         super().__init__(tolerance, device, lease)
         self.has_own_timing = launch.has_own_clock
         self._takes_blank_inputs = takes_blank_inputs
-        is_checked = tolerance.check is not False
-        self._jury = vote.Jury()
-        if lease.order.is_batch and is_checked:
-            is_sample = len(lease.names) < len(launch.configs)
-            self._jury = vote.Jury(lease.order.witnesses, next(iter(launch.configs)), is_sample)
-        if type(launch) is Launch and len(launch.configs) > _MOST_ANALYSED:
-            launch = dataclasses.replace(
-                launch, configs={n: launch.configs[n] for n in lease.names}
+        self._whole = launch
+        self._jury, jurors = Jury(), []
+        if lease.order.is_batch and tolerance.check is not False:
+            jurors, panel = lease.jurors, lease.order.jury
+            default = next(iter(launch.configs))
+            self._jury = Jury(
+                jurors, default, panel.is_whole, panel.is_due, lambda: lease.seconds_left > 0
             )
-        self._configs = launch.configs
-        self._bench = Bench(launch, is_checked, is_checked and not callable(tolerance.check))
-        self._bounds = _Bounds.VIEWS if is_checked else _Bounds.ANYWHERE
         self._out: dict[str, Finding] = {}
         self._first_calls: dict[str, Sample] = {}
         self._unfinished: str | None = None  # The config whose post_hook is still to run.
-        self._in_memory: str | None = None  # The config whose results the bench holds.
-        self._workspaces: Workspaces | None = None  # Looked for only if the configs disagree.
+        if type(launch) is Launch and len(launch.configs) > _MOST_ANALYSED:
+            likely = (*lease.names, *jurors[:_MOST_ANALYSED])
+            launch = dataclasses.replace(launch, configs={n: launch.configs[n] for n in likely})
+        self._set_bench(launch)
 
     def judge(self, reference: str, others: Sequence[str]) -> dict[str, Finding]:
         names = [reference, *others]
-        if type(self._bench.launch) is Launch and not triton.knobs.runtime.interpret:
-            compile_ahead(self._bench.launch, names, self.timer, self._lease)
+        self._compile_ahead(names)
         self._choose_values(names)
-        first = self._gather_within_bounds(names)
-        order = self._lease.order
-        spare = [] if order.is_batch else [name for name in order.witnesses if name not in names]
+        decision = self._decide(names)
+        while decision.needs_jurors:
+            called = self._jury.call_more(decision.is_contested)
+            if not self._configs.keys() >= set(called):
+                self._analyse_all(names)
+            self._compile_ahead([reference, *called])
+            decision = self._decide(names)
         is_checked = self.tolerance.check is not False
-        if is_checked and spare and len(first.members) <= max(len(first.dissents), 1):
-            first = self._gather_within_bounds(names + spare)
-        decision = vote.decide(first, self._gather, self._design_of, self._jury)
-        if not decision.has_majority and not callable(self.tolerance.check):
-            decision = self._decide_without_workspaces(decision)
         winner = decision.winner
         if is_checked and not winner.shows_something and not callable(self.tolerance.check):
             raise Unjudgeable(NOTHING_OBSERVED)
-        if decision.is_tied and order.is_batch:
+        if decision.is_tied and self._jury.is_cut_short:
             self.warnings.append(
                 "its configs disagree, and too few could be tried to be sure which are right, so "
                 f"its pick is not verified; raise its trials or budget, or {_IF_RIGHT}"
@@ -137,6 +133,44 @@ class Kernels(Subject):
         finally:
             self._bench.close()
             super().close()
+
+    def _set_bench(self, launch: Launch) -> None:
+        check = self.tolerance.check
+        self._configs = launch.configs
+        self._bench = Bench(launch, check is not False, check is not False and not callable(check))
+        self._bounds = _Bounds.ANYWHERE if check is False else _Bounds.VIEWS
+        self._in_memory: str | None = None  # The config whose results the bench holds.
+        self._workspaces: Workspaces | None = None  # Looked for only if the configs disagree.
+
+    def _analyse_all(self, names: Sequence[str]) -> None:
+        """Starts afresh, since other configs may write to tensors of which there is no copy."""
+        self._finish()
+        self._bench.close()
+        self._set_bench(self._whole)
+        self._forgive_strays()
+        self._choose_values(names)
+
+    def _forgive_strays(self) -> None:
+        self._out = {name: finding for name, finding in self._out.items() if finding.is_error}
+
+    def _compile_ahead(self, names: Sequence[str]) -> None:
+        if type(self._bench.launch) is Launch and not triton.knobs.runtime.interpret:
+            compile_ahead(self._bench.launch, names, self.timer, self._lease)
+
+    def _decide(self, names: list[str]) -> vote.Decision:
+        """With the jurors that have been called so far."""
+        check = self.tolerance.check
+        first = self._gather_within_bounds(names)
+        spare = [name for name in self._lease.order.witnesses if name not in names]
+        if check is not False and spare and len(first.members) <= max(len(first.dissents), 1):
+            first = self._gather_within_bounds(names + spare)
+        decision = vote.decide(first, self._gather, self._design_of, self._jury)
+        if decision.has_majority or callable(check) or self._workspaces is not None:
+            return decision
+        is_last_word = not decision.needs_jurors and (decision.is_tied or not decision.is_contested)
+        if is_last_word or self._jury.is_sure(decision.refusals, decision.winner.members):
+            return self._decide_without_workspaces(decision)
+        return decision
 
     def _design_of(self, name: str) -> str:
         return repr(sorted(self._configs[name].kwargs.items()))
@@ -247,12 +281,12 @@ class Kernels(Subject):
         return any(values.has_overflowed(view) for view in views if elements.is_float(view))
 
     def _gather_within_bounds(self, names: Sequence[str]) -> vote.Party:
-        while not (party := self._gather(names, asks_jury=True)).members:
+        while not (party := self._gather(names, self._jury.roll())).members:
             strays = [name for name in names if not self._out[name].is_error]
             if not strays:
                 self._launch_any(names)
                 raise Unjudgeable("its configs run only some of the time")
-            self._out = {name: finding for name, finding in self._out.items() if finding.is_error}
+            self._forgive_strays()
             self._bounds = _Bounds(self._bounds + 1)
             self._in_memory = None
             self._bench.widen()
@@ -260,12 +294,18 @@ class Kernels(Subject):
             self.warnings.append("every config writes past the end of a tensor's storage")
         return party
 
-    def _gather(self, names: Sequence[str], asks_jury: bool = False) -> vote.Party:
+    def _gather(self, names: Sequence[str], jurors: Iterable[str] = ()) -> vote.Party:
         """Tries the configs against the first of them that runs."""
         party, judge = vote.Party(), None
-        jurors = self._jury.to_ask(party, lambda: self._lease.seconds_left > 0) if asks_jury else ()
-        for name in itertools.chain(names, jurors):
-            if name in self._out or (len(party.members) > 1 and self._lease.is_too_late_for(name)):
+
+        def in_time() -> Iterator[str]:
+            for name in names:
+                if len(party.members) < 2 or not self._lease.is_too_late_for(name):
+                    yield name
+            yield from jurors
+
+        for name in in_time():
+            if name in self._out or name in party.members or name in party.dissents:
                 continue
             try:
                 self._launch_within_bounds(name)

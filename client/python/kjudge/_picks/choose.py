@@ -46,13 +46,18 @@ class HandedOn(Exception):
 
 class Lease:
     def __init__(
-        self, connection: Connection, order: sharing_pb2.Lease, problem: str, is_last_try: bool
+        self,
+        connection: Connection,
+        order: sharing_pb2.Lease,
+        request: sharing_pb2.ChooseRequest,
+        is_last_try: bool,
     ) -> None:
         self.order = order
         self.is_last_try = is_last_try  # So its holder reports what it can, and hands nothing on.
         self.announced: collections.deque[str] = collections.deque(maxlen=2)
         self._connection = connection
-        self._problem = problem
+        self._problem = request.problem.line
+        self._request = request
         self._to_try = len({order.reference, *order.entrants, *order.rechecks})
         self._begun: set[str] = set()
         self._is_being_stopped = False
@@ -72,10 +77,16 @@ class Lease:
 
     @property
     def names(self) -> list[str]:
-        """Of all the variants that it may run."""
+        """Of the variants that it may run, but for jurors."""
         order = self.order
         named = (order.reference, order.anchor, *order.entrants, *order.rechecks, *order.witnesses)
         return list(filter(None, dict.fromkeys(named)))
+
+    @property
+    def jurors(self) -> list[str]:
+        excluded = set(self._request.excluded)
+        names = [v.name for v in self._request.declaration.variants if v.name not in excluded]
+        return [names[place] for place in self.order.jury.members]
 
     def announce_compiles(self) -> None:
         """Renews the lease while several variants are compiled, of which none could be blamed."""
@@ -226,7 +237,7 @@ def choose(
                 if event.HasField("lease") and tune is not None:
                     connection.daemons.settle(address)  # Only this daemon knows the lease.
                     deadline = 0  # Its own calls wait for a daemon that goes away.
-                    lease = Lease(connection, event.lease, request.problem.line, has_handed_on)
+                    lease = Lease(connection, event.lease, request, has_handed_on)
                     has_handed_on |= _work(lease, tune, request)
                 deadline = time.monotonic() + connection.timeout
                 silence = connection.timeout + _HEARTBEAT

@@ -253,14 +253,25 @@ class JobVariants(_message.Message):
     variants: _containers.RepeatedCompositeFieldContainer[Variant]
     def __init__(self, epoch: _Optional[int] = ..., op: _Optional[str] = ..., variants: _Optional[_Iterable[_Union[Variant, _Mapping]]] = ...) -> None: ...
 
+class Jury(_message.Message):
+    __slots__ = ["is_due", "is_whole", "members"]
+    IS_DUE_FIELD_NUMBER: _ClassVar[int]
+    IS_WHOLE_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    is_due: bool
+    is_whole: bool
+    members: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, members: _Optional[_Iterable[int]] = ..., is_whole: bool = ..., is_due: bool = ...) -> None: ...
+
 class Lease(_message.Message):
-    __slots__ = ["after_loss", "anchor", "check_only", "entrants", "fence", "is_batch", "rechecks", "reference", "retake", "seconds_left", "store_fence", "witnesses"]
+    __slots__ = ["after_loss", "anchor", "check_only", "entrants", "fence", "is_batch", "jury", "rechecks", "reference", "retake", "seconds_left", "store_fence", "witnesses"]
     AFTER_LOSS_FIELD_NUMBER: _ClassVar[int]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
     CHECK_ONLY_FIELD_NUMBER: _ClassVar[int]
     ENTRANTS_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     IS_BATCH_FIELD_NUMBER: _ClassVar[int]
+    JURY_FIELD_NUMBER: _ClassVar[int]
     RECHECKS_FIELD_NUMBER: _ClassVar[int]
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     RETAKE_FIELD_NUMBER: _ClassVar[int]
@@ -273,13 +284,14 @@ class Lease(_message.Message):
     entrants: _containers.RepeatedScalarFieldContainer[str]
     fence: int
     is_batch: bool
+    jury: Jury
     rechecks: _containers.RepeatedScalarFieldContainer[str]
     reference: str
     retake: bool
     seconds_left: float
     store_fence: int
     witnesses: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ..., retake: bool = ..., witnesses: _Optional[_Iterable[str]] = ..., store_fence: _Optional[int] = ..., is_batch: bool = ..., seconds_left: _Optional[float] = ..., after_loss: bool = ...) -> None: ...
+    def __init__(self, fence: _Optional[int] = ..., reference: _Optional[str] = ..., entrants: _Optional[_Iterable[str]] = ..., anchor: _Optional[str] = ..., rechecks: _Optional[_Iterable[str]] = ..., check_only: bool = ..., retake: bool = ..., witnesses: _Optional[_Iterable[str]] = ..., store_fence: _Optional[int] = ..., is_batch: bool = ..., seconds_left: _Optional[float] = ..., after_loss: bool = ..., jury: _Optional[_Union[Jury, _Mapping]] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
     __slots__ = []

@@ -14,6 +14,7 @@ from kjudge._base import arrays
 from kjudge._judging import elements, torch_state, values, vote
 from kjudge._judging.blame import callers_code
 from kjudge._judging.compare import Expectation, Mismatch, Tolerance
+from kjudge._judging.jury import Jury
 from kjudge._judging.subject import Finding, Probes, Subject
 from kjudge._judging.timing import Sample
 from kjudge._picks.choose import Lease, LeaseEnded
@@ -48,7 +49,7 @@ class Choices(Subject):
             refusals = {name: dissent.reason for name, dissent in first.dissents.items()}
             winner, is_sure = first, True
         else:
-            decision = vote.decide(first, self._gather, _design_of, vote.Jury())
+            decision = vote.decide(first, self._gather, _design_of, Jury())
             winner, refusals = decision.winner, decision.refusals
             is_sure = not decision.is_tied and len(winner.members) > 1
         is_sure &= winner.shows_something and not self._bench.has_blank_inputs

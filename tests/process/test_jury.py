@@ -1,0 +1,194 @@
+"""Which of a searched kernel's configs are believed, where they disagree."""
+
+import itertools
+import random
+from collections import Counter
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+import kjudge
+from kjudge._judging import vote
+from kjudge._judging.jury import Jury, is_sure_lead
+from kjudge._judging.subject import Finding
+
+pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
+
+
+def test_a_side_that_is_only_level_is_sure_of_a_lead_under_once_in_a_thousand():
+    """Exactly, over every way in which 2,000 votes can fall."""
+    chances, erred = {0: 1.0}, 0.0
+    for asked in range(1, 2001):
+        later = Counter()
+        for ahead, chance in chances.items():
+            later[ahead] += chance / 2
+            later[ahead + 1] += chance / 2
+        chances = {n: chance for n, chance in later.items() if not is_sure_lead(n, asked - n)}
+        erred = 1 - sum(chances.values())
+    assert 0.0005 < erred < 0.001
+
+
+def poll(results, is_whole=True):
+    """Each config gives one result. The first is the default, and the rest are jurors in order."""
+    names = [str(place) for place in range(len(results))]
+    jury = Jury(names, names[0], is_whole, is_due=True)
+
+    def gather(tried):
+        party = vote.Party()
+        for name in tried:
+            if not party.members or results[int(name)] == results[int(party.leader)]:
+                party.members[name] = Finding()
+            else:
+                party.dissents[name] = vote.Dissent("it differs")
+        return party
+
+    while (decision := vote.decide(gather(["0", *jury.roll()]), gather, str, jury)).needs_jurors:
+        jury.call_more(decision.is_contested)
+    return results[int(decision.winner.leader)], not decision.is_tied, len(list(jury.roll()))
+
+
+@pytest.mark.parametrize(
+    ("results", "outcome"),
+    [
+        ("r" * 1000, ("r", True, 14)),
+        ("w" + "r" * 999, ("r", True, 14)),
+        ("w" * 13 + "r" * 987, ("r", True, 69)),
+        ("wwr" * 20 + "wr" * 200 + "r" * 21, ("r", True, 481)),
+        ("wr" * 100, ("w", False, 200)),
+        ("w" * 20 + "r" * 21, ("r", True, 41)),
+        ("abcdef" + "r" * 3, ("r", True, 9)),
+        (range(1000), (0, False, 21)),
+    ],
+    ids=["all", "default", "front", "close", "level", "small", "seventh", "scattered"],
+)
+def test_a_jury_grows_until_it_is_sure(results, outcome):
+    assert poll(results) == outcome
+
+
+@pytest.mark.parametrize("wrong", ["w" * 400, "w" * 490, "abcde" * 140])
+def test_a_jury_agrees_with_a_vote_of_all_configs(wrong):
+    draws = random.Random(0)
+    for _ in range(100):
+        others = draws.sample(wrong[1:].ljust(999, "r"), 999)
+        assert poll([wrong[0], *others])[:2] == ("r", True)
+
+
+def test_a_jury_that_is_cut_short_leans_to_the_default_and_is_not_sure():
+    assert poll("rwwr", is_whole=False) == ("r", False, 4)
+    assert poll("w" + "r" * 12, is_whole=False) == ("r", False, 13)
+
+
+@triton.jit
+def total(x, out, N: tl.constexpr, BLOCK: tl.constexpr, A: tl.constexpr):
+    sums = tl.zeros((BLOCK,), tl.float32)
+    for start in range(0, N - BLOCK + 1, BLOCK):  # It drops a tail.
+        sums += tl.load(x + start + tl.arange(0, BLOCK))
+    tl.store(out, tl.sum(sums))
+
+
+def summer(tuned, settings, ran, **options):
+    """Larger blocks are faster. It returns a function that says whether a size's sum is right."""
+
+    def do_bench(call, quantiles):
+        settings = dict(part.split("=") for part in call.args[0].split(","))
+        return [1 + 64 / int(settings["BLOCK"]) + int(settings["A"]) / 100] * len(quantiles)
+
+    def one_program(meta):
+        ran[meta["BLOCK"], meta["A"]] += 1
+        return (1,)
+
+    space = [triton.Config({"BLOCK": block, "A": a}) for block, a in settings]
+    kernel = tuned(total, space, do_bench=do_bench, **options)
+
+    def is_right(size):
+        ran.clear()
+        x, out = torch.rand(size), torch.zeros(1)
+        kernel[one_program](x, out, N=size)
+        return torch.allclose(out, x.sum())
+
+    return is_right
+
+
+def is_verified(daemon, op):
+    return daemon.json("explain", op, "f32:scalar f32:scalar N=192")["candidates"][0]["verified"]
+
+
+# At a size of 192, the fastest are wrong.
+BLOCKS = list(itertools.product((8, 16, 32, 64, 128), range(40)))[:170]
+
+
+@pytest.mark.parametrize("trials", [8, 10, None])
+def test_a_priors_favourites_cannot_outvote_the_default(serving, tuned, op_name, trials):
+    is_right = summer(tuned, BLOCKS, ran := Counter(), trials=trials)
+    assert all(map(is_right, (128, 256, 192)))
+    assert len(ran) <= (trials or 170)
+    assert trials or is_verified(serving, op_name)
+
+
+def test_a_predicted_favourite_cannot_outvote_the_default(tuned):
+    is_right = summer(tuned, BLOCKS, ran := Counter())
+    for size in range(2048, 4096, 128):
+        assert is_right(size)
+        if len(ran) <= 2:
+            break
+    assert len(ran) <= 2
+    assert is_right(size - 64)
+
+
+def test_a_vote_that_was_cut_short_verifies_nothing_and_more_trials_take_it_again(
+    serving, tuned, op_name
+):
+    settings = [(128, 0), *BLOCKS[:160]]
+    with pytest.warns(kjudge.KjudgeWarning, match="too few could be tried"):
+        assert summer(tuned, settings, Counter(), trials=3)(192)
+    assert not is_verified(serving, op_name)
+    assert summer(tuned, settings, Counter(), trials=30)(192)
+    explained = serving.json("explain", op_name, "f32:scalar f32:scalar N=192")
+    assert [row["name"].split(",")[0] for row in explained["rejected"]] == ["BLOCK=128"]
+    assert is_verified(serving, op_name)
+
+
+def space(**counts):
+    """So many configs of each block, with the default in the first."""
+    return [(int(block[1:]), a) for block, count in counts.items() for a in range(count)]
+
+
+@pytest.mark.parametrize("limits", [{}, {"trials": 200}, {"budget": 3600}])
+def test_a_large_minority_with_the_default_in_it_is_outvoted(serving, tuned, op_name, limits):
+    is_right = summer(tuned, space(b128=90, b32=55, b64=55), ran := Counter(), **limits)
+    assert is_right(192)
+    explained = serving.json("explain", op_name, "f32:scalar f32:scalar N=192")
+    assert explained["candidates"][0]["name"].startswith("BLOCK=64,A=0,")
+    assert explained["candidates"][0]["verified"]
+    assert ran.total() < 12 * 200
+
+
+def test_a_level_vote_verifies_nothing_and_is_not_taken_for_each_batch(serving, tuned, op_name):
+    with pytest.warns(kjudge.KjudgeWarning, match="none has a majority"):
+        assert summer(tuned, space(b64=100, b128=100), ran := Counter())(192)
+    assert not is_verified(serving, op_name)
+    assert ran.total() < 12 * 200
+
+
+def test_a_jury_is_asked_even_if_all_that_were_tried_agree(tuned):
+    is_right = summer(tuned, space(b128=100, b64=110), Counter())
+    assert all(map(is_right, (128, 256, 384, 192)))
+
+
+@triton.jit
+def spill(x, out, spare, A: tl.constexpr, SPILLS: tl.constexpr):
+    at = tl.arange(0, 8)
+    tl.store(out + at, tl.load(x + at) + A % 2)
+    if SPILLS:
+        tl.store(spare + at, tl.load(x + at))
+
+
+def test_a_late_juror_that_writes_to_another_tensor_leaves_it_unchanged(tuned):
+    """The vote is level, so all are asked, and most likely this one after the first 64."""
+    configs = [triton.Config({"A": a, "SPILLS": a == 399}) for a in range(400)]
+    kernel = tuned(spill, configs, key=(), do_bench=lambda call, quantiles: [1.0] * len(quantiles))
+    x, out, spare = torch.rand(8), torch.zeros(8), torch.zeros(8)
+    kernel[(1,)](x, out, spare)
+    assert spare.any() == kernel.best_config.kwargs["SPILLS"]
