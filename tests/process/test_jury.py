@@ -30,10 +30,10 @@ def test_a_side_that_is_only_level_is_sure_of_a_lead_under_once_in_a_thousand():
     assert 0.0005 < erred < 0.001
 
 
-def poll(results, is_whole=True):
+def poll(results, most_jurors=None, design_of=str, batch=(0,)):
     """Each config gives one result. The first is the default, and the rest are jurors in order."""
     names = [str(place) for place in range(len(results))]
-    jury = Jury(names, names[0], is_whole, is_due=True)
+    jury = Jury(names[:most_jurors], names, is_whole=not most_jurors, is_due=True)
 
     def gather(tried):
         party = vote.Party()
@@ -44,7 +44,10 @@ def poll(results, is_whole=True):
                 party.dissents[name] = vote.Dissent("it differs")
         return party
 
-    while (decision := vote.decide(gather(["0", *jury.roll()]), gather, str, jury)).needs_jurors:
+    def decide():
+        return vote.decide(gather([*map(str, batch), *jury.roll()]), gather, design_of, jury)
+
+    while (decision := decide()).needs_jurors:
         jury.call_more(decision.is_contested)
     return results[int(decision.winner.leader)], not decision.is_tied, len(list(jury.roll()))
 
@@ -76,8 +79,24 @@ def test_a_jury_agrees_with_a_vote_of_all_configs(wrong):
 
 
 def test_a_jury_that_is_cut_short_leans_to_the_default_and_is_not_sure():
-    assert poll("rwwr", is_whole=False) == ("r", False, 4)
-    assert poll("w" + "r" * 12, is_whole=False) == ("r", False, 13)
+    assert poll("rwwr" * 25, most_jurors=4) == ("r", False, 4)
+    assert poll("w" + "r" * 99, most_jurors=13) == ("r", False, 13)
+
+
+def test_most_of_all_the_configs_are_sure_however_few():
+    assert poll("w" + "r" * 9, most_jurors=9) == ("r", True, 9)
+
+
+def test_a_large_jury_counts_configs_to_its_end_and_a_small_one_counts_designs():
+    def design_of(name):
+        return name if int(name) % 2 else "one"
+
+    assert poll("ab" * 100 + "a", design_of=design_of) == ("a", True, 201)
+    assert poll("ab" * 10 + "a", design_of=design_of) == ("b", True, 21)
+
+
+def test_a_batch_in_which_all_differ_still_goes_to_the_jury():
+    assert poll(["r"] * 980 + [*range(19), 0], batch=[*range(980, 1000), 0]) == ("r", True, 14)
 
 
 @triton.jit
@@ -192,3 +211,23 @@ def test_a_late_juror_that_writes_to_another_tensor_leaves_it_unchanged(tuned):
     x, out, spare = torch.rand(8), torch.zeros(8), torch.zeros(8)
     kernel[(1,)](x, out, spare)
     assert spare.any() == kernel.best_config.kwargs["SPILLS"]
+
+
+@triton.jit
+def ticketed(x, out, tickets, STEP: tl.constexpr, A: tl.constexpr):
+    if tl.atomic_add(tickets, STEP) == 0:
+        tl.store(out + tl.arange(0, 8), tl.load(x + tl.arange(0, 8)))
+
+
+@pytest.mark.parametrize("steps", [(1, 2), (1, 1, 1, 1, 2, 3, 4, 5, 6, 7)])
+def test_configs_that_differ_in_a_workspace_all_pass_by_one_vote(serving, tuned, op_name, steps):
+    configs = [triton.Config({"STEP": steps[a % len(steps)], "A": a}) for a in range(150)]
+    kernel = tuned(ticketed, configs, key=(), do_bench=lambda _, quantiles: [1.0] * len(quantiles))
+    launches = itertools.count()
+    x, out, tickets = torch.rand(8), torch.zeros(8), torch.zeros(1, dtype=torch.int32)
+    kernel[lambda _: (1 + 0 * next(launches),)](x, out, tickets)
+    assert torch.equal(out, x)
+    (problem,) = serving.rows("problems", op_name)
+    explained = serving.json("explain", problem["problem"])
+    assert (explained["rejected"], explained["candidates"][0]["verified"]) == ([], True)
+    assert next(launches) < 30 * 150

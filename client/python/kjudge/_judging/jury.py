@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 _ODDS = 500  # Then a side that has no more configs than its rival wins under 1 vote in 1,000.
 _FIRST_CALL = 14  # The default, and the fewest whose agreement has those odds.
-_MOST_ALL_ASKED = 64
-_MOST_IN_A_HURRY = 8
+_MOST_ALL_ASKED = 64  # So few vote as in a trial of them all.
 _DEFAULTS_VOTES = 2.5
 
 
@@ -30,12 +29,13 @@ class Jury:
     def __init__(
         self,
         jurors: Sequence[str] = (),
-        default: str = "",
+        configs: Collection[str] = (),  # All that there are, with the default first.
         is_whole: bool = True,  # No limit has cut the jurors short.
         is_due: bool = False,  # They are asked even if the batch agrees.
         has_time: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._jurors, self._default = jurors, default
+        self._jurors, self._default, self._size = jurors, next(iter(configs), ""), len(configs)
+        self._is_small = is_whole and len(jurors) <= _MOST_ALL_ASKED
         self._is_whole, self._is_due, self._has_time = is_whole, is_due, has_time
         self._called = 0
         self._seated: set[str] = set()
@@ -46,8 +46,16 @@ class Jury:
 
     @property
     def is_cut_short(self) -> bool:
-        is_late = len(self._seated) >= _MOST_IN_A_HURRY and not self._has_time()
+        is_late = self.has_sat and not self._has_time()
         return not self.is_complete and (is_late or len(self._seated) == len(self._jurors))
+
+    @property
+    def can_grow(self) -> bool:
+        return not (self.is_complete or self.is_cut_short)
+
+    @property
+    def has_sat(self) -> bool:
+        return len(self._seated) >= _FIRST_CALL
 
     def roll(self) -> Iterator[str]:
         """Those that have been called. Each is to be tried before the next is taken."""
@@ -60,19 +68,20 @@ class Jury:
     def votes(self, side: Collection[str]) -> float:
         """In a vote that is not sure, the default is the best guess once another agrees with it."""
         if self.is_complete:
-            return 0
+            return 0 if self._is_small else len(side)
         has_default = self._default in self._seated and self._default in side
         return self._random_votes(side) + has_default * (_DEFAULTS_VOTES if len(side) > 1 else 1)
 
     def is_sure(self, side: Collection[str], rival: Collection[str]) -> bool:
-        """That `side` is the larger among all configs. A complete jury has nothing to add."""
-        if self.is_complete:
-            return True
-        is_small = self._is_whole and len(self._jurors) <= _MOST_ALL_ASKED
-        return not is_small and is_sure_lead(self._random_votes(side), self._random_votes(rival))
+        """That `side` is the larger among all configs. A small jury leaves that to the designs."""
+        if self._is_small:
+            return self.is_complete
+        if self.is_complete or 2 * len(side) > self._size:
+            return len(side) > len(rival)
+        return is_sure_lead(self._random_votes(side), self._random_votes(rival))
 
     def needs_more(self, winners: Collection[str], rivals: Sequence[Collection[str]]) -> bool:
-        if self.is_complete or self.is_cut_short:
+        if not self.can_grow:
             return False
         if rivals:
             return not all(self.is_sure(winners, rival) for rival in rivals)

@@ -26,6 +26,7 @@ from kjudge._judging.workspaces import Workspaces, find_workspaces
 from kjudge._picks.choose import Lease
 
 _MOST_ANALYSED = 64  # Of more configs, only those that are likely to run.
+_HAS_WORKSPACES = "workspaces"  # A lesson, which may have taken a jury of all the configs.
 _OUTPUT = "the output "
 _IF_RIGHT = "if the configs rightly differ, give check="
 
@@ -60,9 +61,8 @@ class Kernels(Subject):
         self._jury, jurors = Jury(), []
         if lease.order.is_batch and tolerance.check is not False:
             jurors, panel = lease.jurors, lease.order.jury
-            default = next(iter(launch.configs))
             self._jury = Jury(
-                jurors, default, panel.is_whole, panel.is_due, lambda: lease.seconds_left > 0
+                jurors, launch.configs, panel.is_whole, panel.is_due, lambda: lease.seconds_left > 0
             )
         self._out: dict[str, Finding] = {}
         self._first_calls: dict[str, Sample] = {}
@@ -87,6 +87,8 @@ class Kernels(Subject):
         winner = decision.winner
         if is_checked and not winner.shows_something and not callable(self.tolerance.check):
             raise Unjudgeable(NOTHING_OBSERVED)
+        if is_checked and self._bounds is _Bounds.ANYWHERE:
+            self.warnings.append("every config writes past the end of a tensor's storage")
         if decision.is_tied and self._jury.is_cut_short:
             self.warnings.append(
                 "its configs disagree, and too few could be tried to be sure which are right, so "
@@ -165,12 +167,18 @@ class Kernels(Subject):
         if check is not False and spare and len(first.members) <= max(len(first.dissents), 1):
             first = self._gather_within_bounds(names + spare)
         decision = vote.decide(first, self._gather, self._design_of, self._jury)
-        if decision.has_majority or callable(check) or self._workspaces is not None:
+        if not decision.refusals or callable(check) or self._workspaces is not None:
             return decision
-        is_last_word = not decision.needs_jurors and (decision.is_tied or not decision.is_contested)
-        if is_last_word or self._jury.is_sure(decision.refusals, decision.winner.members):
+        is_settled = not decision.needs_jurors or self._lacks_a_majority(decision)
+        if _HAS_WORKSPACES in self._lease.lessons or (is_settled and not decision.has_majority):
             return self._decide_without_workspaces(decision)
         return decision
+
+    def _lacks_a_majority(self, strict: vote.Decision) -> bool:
+        """As surely as can be known. A sample may have none, though all the configs do."""
+        if _HAS_WORKSPACES in self._lease.lessons or not self._jury.can_grow:
+            return True
+        return not strict.is_contested or self._jury.is_sure(strict.refusals, strict.winner.members)
 
     def _design_of(self, name: str) -> str:
         return repr(sorted(self._configs[name].kwargs.items()))
@@ -187,7 +195,10 @@ class Kernels(Subject):
                 lenient = vote.decide(first, self._gather, self._design_of, self._jury)
                 grew = len(lenient.winner.members) > len(strict.winner.members)
                 if grew and lenient.has_majority and lenient.winner.shows_something:
-                    return lenient
+                    if self._lacks_a_majority(strict):
+                        self._lease.lessons.add(_HAS_WORKSPACES)
+                        return lenient
+                    strict = dataclasses.replace(strict, needs_jurors=True)
         self._workspaces = self._in_memory = None
         for path, start in starts.items():
             bench.written[path].start = start
@@ -290,8 +301,6 @@ class Kernels(Subject):
             self._bounds = _Bounds(self._bounds + 1)
             self._in_memory = None
             self._bench.widen()
-        if self._bounds is _Bounds.ANYWHERE and self.tolerance.check is not False:
-            self.warnings.append("every config writes past the end of a tensor's storage")
         return party
 
     def _gather(self, names: Sequence[str], jurors: Iterable[str] = ()) -> vote.Party:

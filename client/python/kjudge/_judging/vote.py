@@ -63,7 +63,7 @@ def decide(
         return True, coverage(names[0]), votes(names)
 
     parties = [winner := first]
-    rest = sorted(first.dissents, key=lambda name: -coverage(name))
+    rest = sorted(first.dissents, key=lambda name: (-coverage(name), -jury.votes([name])))
     while rest and len(parties) < _MOST_PARTIES:
         could_rival = best_case(rest)[:2] == standing(winner)[:2]
         is_beaten = not could_rival or jury.is_sure(winner.members, rest)
@@ -78,7 +78,7 @@ def decide(
     is_tied = any(other >= standing(winner) for other, _ in others)
     is_tied |= not all(jury.is_sure(winner.members, rival) for rival in rivals)
     # With so many results, more jurors would bring only more of them.
-    is_scattered = bool(rest) and best_case(rest) >= standing(winner)
+    is_scattered = jury.has_sat and bool(rest) and best_case(rest) >= standing(winner)
     needs_jurors = not is_scattered and jury.needs_more(winner.members, rivals)
     refusals = {name: dissent.reason for name, dissent in first.dissents.items()}
     if winner is not first:

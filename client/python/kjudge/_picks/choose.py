@@ -51,8 +51,10 @@ class Lease:
         order: sharing_pb2.Lease,
         request: sharing_pb2.ChooseRequest,
         is_last_try: bool,
+        lessons: set[str],
     ) -> None:
         self.order = order
+        self.lessons = lessons if order.is_batch else set()  # For its holder's later batches.
         self.is_last_try = is_last_try  # So its holder reports what it can, and hands nothing on.
         self.announced: collections.deque[str] = collections.deque(maxlen=2)
         self._connection = connection
@@ -219,6 +221,7 @@ def choose(
     store_deadline = math.inf if wait_for_store else 0
     request.within_lease = _in_hand.innermost()
     has_handed_on = False
+    lessons: set[str] = set()
     if not request.within_lease:
         progress.begin()
 
@@ -237,7 +240,7 @@ def choose(
                 if event.HasField("lease") and tune is not None:
                     connection.daemons.settle(address)  # Only this daemon knows the lease.
                     deadline = 0  # Its own calls wait for a daemon that goes away.
-                    lease = Lease(connection, event.lease, request, has_handed_on)
+                    lease = Lease(connection, event.lease, request, has_handed_on, lessons)
                     has_handed_on |= _work(lease, tune, request)
                 deadline = time.monotonic() + connection.timeout
                 silence = connection.timeout + _HEARTBEAT
