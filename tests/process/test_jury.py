@@ -17,17 +17,17 @@ from kjudge._judging.subject import Finding
 pytestmark = pytest.mark.filterwarnings("ignore::kjudge.KjudgeWarning")
 
 
-def test_a_side_that_is_only_level_is_sure_of_a_lead_under_once_in_a_thousand():
-    """Exactly, over every way in which 2,000 votes can fall."""
-    chances, erred = {0: 1.0}, 0.0
-    for asked in range(1, 2001):
+@pytest.mark.parametrize("risk", [1e-3, 1e-6])
+def test_a_side_that_is_only_level_is_sure_of_a_lead_within_the_risk(risk):
+    """Exactly, over every way in which 1,000 votes can fall."""
+    chances = {0: 1.0}
+    for asked in range(1, 1001):
         later = Counter()
         for ahead, chance in chances.items():
             later[ahead] += chance / 2
             later[ahead + 1] += chance / 2
-        chances = {n: chance for n, chance in later.items() if not is_sure_lead(n, asked - n)}
-        erred = 1 - sum(chances.values())
-    assert 0.0005 < erred < 0.001
+        chances = {n: chance for n, chance in later.items() if not is_sure_lead(n, asked - n, risk)}
+    assert risk / 2 < 1 - sum(chances.values()) < risk
 
 
 def poll(results, most_jurors=None, design_of=str, batch=(0,)):
@@ -56,7 +56,7 @@ def poll(results, most_jurors=None, design_of=str, batch=(0,)):
     ("results", "outcome"),
     [
         ("r" * 1000, ("r", True, 14)),
-        ("w" + "r" * 999, ("r", True, 14)),
+        ("w" + "r" * 999, ("r", True, 31)),
         ("w" * 13 + "r" * 987, ("r", True, 69)),
         ("wwr" * 20 + "wr" * 200 + "r" * 21, ("r", True, 481)),
         ("wr" * 100, ("w", False, 200)),
@@ -81,6 +81,7 @@ def test_a_jury_agrees_with_a_vote_of_all_configs(wrong):
 def test_a_jury_that_is_cut_short_leans_to_the_default_and_is_not_sure():
     assert poll("rwwr" * 25, most_jurors=4) == ("r", False, 4)
     assert poll("w" + "r" * 99, most_jurors=13) == ("r", False, 13)
+    assert poll("w" + "r" * 99, most_jurors=99) == ("r", True, 14)
 
 
 def test_most_of_all_the_configs_are_sure_however_few():
@@ -96,7 +97,7 @@ def test_a_large_jury_counts_configs_to_its_end_and_a_small_one_counts_designs()
 
 
 def test_a_batch_in_which_all_differ_still_goes_to_the_jury():
-    assert poll(["r"] * 980 + [*range(19), 0], batch=[*range(980, 1000), 0]) == ("r", True, 14)
+    assert poll(["r"] * 980 + [*range(19), 0], batch=[*range(980, 1000), 0]) == ("r", True, 31)
 
 
 @triton.jit

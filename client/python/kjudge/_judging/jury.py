@@ -3,21 +3,22 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-_ODDS = 500  # Then a side that has no more configs than its rival wins under 1 vote in 1,000.
-_FIRST_CALL = 14  # The default, and the fewest whose agreement has those odds.
+_RISK = 1e-6
+_RISK_IN_HASTE = 1e-3  # Under a limit, or while nothing disagrees.
+_FIRST_CALL = 14  # The default, and the fewest whose agreement has that risk.
 _MOST_ALL_ASKED = 64  # So few vote as in a trial of them all.
 _DEFAULTS_VOTES = 2.5
 
 
-def is_sure_lead(ahead: int, behind: int) -> bool:
+def is_sure_lead(ahead: int, behind: int, risk: float) -> bool:
     """Whether so many random votes rule out that the sides are level, or the other way round.
 
     It weighs all other shares against a half. That ratio is a martingale if the sides are level, so
-    its bound holds however often it is looked at.
+    the risk holds however often it is looked at. Half of its false alarms favour the other side.
     """
     asked = ahead + behind
     any_share = math.lgamma(ahead + 1) + math.lgamma(behind + 1) - math.lgamma(asked + 2)
-    return ahead > behind and any_share - asked * math.log(0.5) >= math.log(_ODDS)
+    return ahead > behind and any_share - asked * math.log(0.5) >= -math.log(2 * risk)
 
 
 class Jury:
@@ -78,7 +79,8 @@ class Jury:
             return self.is_complete
         if self.is_complete or 2 * len(side) > self._size:
             return len(side) > len(rival)
-        return is_sure_lead(self._random_votes(side), self._random_votes(rival))
+        risk = _RISK if rival and self._is_whole and self._has_time() else _RISK_IN_HASTE
+        return is_sure_lead(self._random_votes(side), self._random_votes(rival), risk)
 
     def needs_more(self, winners: Collection[str], rivals: Sequence[Collection[str]]) -> bool:
         if not self.can_grow:
