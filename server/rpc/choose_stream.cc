@@ -65,6 +65,7 @@ absl::Status ReadDeclaration(const v1::ChooseRequest& request, Ask& ask) {
                                 .variants = FromProto(declared.variants())};
   ask.excluded = {request.excluded().begin(), request.excluded().end()};
   ask.any_reference = declared.any_reference();
+  ask.awaits_check = ask.any_reference && request.awaits_check();
   ask.host = request.host();
   ask.device_uuid = request.device_uuid();
   ask.can_tune = !request.cannot_tune();

@@ -22,6 +22,7 @@ struct Ask {
   std::optional<Declaration> declaration;  // Its thread budget is filled in later.
   std::vector<std::string> excluded;
   bool any_reference = false;
+  bool awaits_check = false;
   std::string host;
   std::string device_uuid;
   bool can_tune = false;

@@ -27,7 +27,8 @@ void LeaseWait::Advance() {
     Pause(Next::kReviewLater);
     return;
   }
-  const bool may_skip = claim_.within == 0 && IsInTime() && Clock::now() < next_assessment_;
+  const bool may_wait = IsInTime() || choice().ask().awaits_check;
+  const bool may_skip = claim_.within == 0 && may_wait && Clock::now() < next_assessment_;
   if (const std::optional<Next> next = may_skip ? WaitBehindOthers() : std::nullopt) {
     TakeStep(*next, {});
     return;
@@ -97,15 +98,18 @@ uint64_t LeaseWait::LeaseInTheWay() {
   for (;;) {
     const uint64_t fence = can_tune_ ? table.InTheWayOf(claim_) : table.HolderOf(claim_.contest);
     LeaseWait* holder = Holding(office_, fence).value_or(nullptr);
+    if (holder == nullptr) return fence;
     // A slow store is not the holder's fault.
-    if (holder == nullptr || holder->tenure_.renewals_in_store > 0 ||
-        !table.HasLapsed(fence, Clock::now()))
-      return fence;
+    const bool has_lapsed =
+        holder->tenure_.renewals_in_store == 0 && table.HasLapsed(fence, Clock::now());
+    // Two holders that each wait for the other's device keep their leases from lapsing.
+    const bool may_be_deadlocked = claim_.within != 0 && !IsInTime();
     // Nobody needs its result, and it may only be compiling.
-    if (holder->claim_.contest != claim_.contest) {
+    if (holder->claim_.contest != claim_.contest && (has_lapsed || may_be_deadlocked)) {
       table.ShareDevice(fence);
       continue;
     }
+    if (!has_lapsed) return fence;
     holder->Lose(Failure::kHang);
     holder->End(LapsedError());
   }

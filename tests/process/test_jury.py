@@ -55,14 +55,14 @@ def poll(results, most_jurors=None, design_of=str, batch=(0,)):
 @pytest.mark.parametrize(
     ("results", "outcome"),
     [
-        ("r" * 1000, ("r", True, 14)),
-        ("w" + "r" * 999, ("r", True, 31)),
-        ("w" * 13 + "r" * 987, ("r", True, 69)),
+        ("r" * 1000, ("r", True, 25)),
+        ("w" + "r" * 999, ("r", True, 25)),
+        ("w" * 24 + "r" * 976, ("r", True, 123)),
         ("wwr" * 20 + "wr" * 200 + "r" * 21, ("r", True, 481)),
         ("wr" * 100, ("w", False, 200)),
         ("w" * 20 + "r" * 21, ("r", True, 41)),
         ("abcdef" + "r" * 3, ("r", True, 9)),
-        (range(1000), (0, False, 21)),
+        (range(1000), (0, False, 25)),
     ],
     ids=["all", "default", "front", "close", "level", "small", "seventh", "scattered"],
 )
@@ -84,6 +84,11 @@ def test_a_jury_that_is_cut_short_leans_to_the_default_and_is_not_sure():
     assert poll("w" + "r" * 99, most_jurors=99) == ("r", True, 14)
 
 
+def test_only_a_tight_limit_settles_for_a_higher_risk():
+    assert poll("r" * 1000, most_jurors=255) == ("r", True, 14)
+    assert poll("w" * 24 + "r" * 976, most_jurors=256) == ("r", True, 123)
+
+
 def test_most_of_all_the_configs_are_sure_however_few():
     assert poll("w" + "r" * 9, most_jurors=9) == ("r", True, 9)
 
@@ -97,7 +102,7 @@ def test_a_large_jury_counts_configs_to_its_end_and_a_small_one_counts_designs()
 
 
 def test_a_batch_in_which_all_differ_still_goes_to_the_jury():
-    assert poll(["r"] * 980 + [*range(19), 0], batch=[*range(980, 1000), 0]) == ("r", True, 31)
+    assert poll(["r"] * 980 + [*range(19), 0], batch=[*range(980, 1000), 0]) == ("r", True, 25)
 
 
 @triton.jit

@@ -109,6 +109,41 @@ def test_at_its_deadline_a_job_takes_the_default_and_the_tuner_adopts_it(serving
     assert Asker(serving, op).pick().name == "b"
 
 
+def overdue(daemon, op, **fields):
+    """Its default is no reference, so it waits for a check."""
+    return Asker(daemon, op, any_reference=True, awaits_check=True, wait_seconds=0, **fields)
+
+
+def test_a_caller_that_awaits_a_check_outlasts_its_deadline_and_the_holder(serving, op):
+    job = {"constraints": {"job": op}}
+    tuner = Asker(serving, op, any_reference=True, **job)
+    tuner.until("lease")
+    successor = overdue(serving, op, **job)
+    assert successor.next().HasField("waiting")
+    tuner.events.cancel()
+    fence = successor.until("lease").fence
+    waiter = overdue(serving, op, **job)
+    assert waiter.next().HasField("waiting")
+    wrong = {"variant": "a", "failure": "FAILURE_WRONG", "reason": "it is outvoted"}
+    successor.api.EndLease(fence=fence, results=[wrong, GOOD])
+    assert (successor.pick().name, waiter.pick().name) == ("b", "b")
+
+
+def test_a_reference_needs_no_check_at_the_deadline(serving, op):
+    tuner = Asker(serving, op)
+    tuner.until("lease")
+    assert Asker(serving, op, awaits_check=True, wait_seconds=0).pick().name == "a"
+
+
+def test_holders_that_await_a_check_on_each_others_device_are_not_deadlocked(serving, op):
+    outers = [Asker(serving, op + device, device=op + device) for device in "xy"]
+    fences = [outer.until("lease").fence for outer in outers]
+    for fence, device in zip(fences, "yx", strict=True):
+        inner = overdue(serving, f"{op}.inner{device}", device=op + device, within_lease=fence)
+        inner.report(inner.next().lease.fence, a=9, b=5)
+        assert inner.pick().name == "b"
+
+
 def test_a_caller_that_cannot_tune_waits_only_for_one_that_is_tuning(serving, op):
     assert not Asker(serving, op, cannot_tune=True).pick().verified
     tuner = Asker(serving, op)

@@ -35,6 +35,13 @@ def test_a_torchrun_job_shares_a_search_and_its_next_launch_times_nothing(daemon
     assert lines_of(tmp_path, "picks") == {0: [best] * 2, 1: [best] * 2, 2: [best], 3: [best]}
 
 
+def test_ranks_wait_for_a_long_vote_and_never_take_its_wrong_default(serving, op_name):
+    env = {"KJUDGE_SERVER": serving.address, "TRITON_INTERPRET": "1"}
+    launch(*torchrun(2), RANK.with_name("voting_rank.py"), op_name, env=env)
+    explained = serving.json("explain", op_name, "f32:scalar f32:scalar")
+    assert explained["candidates"][0]["verified"]
+
+
 def test_ranks_agree_on_right_picks_while_they_and_their_daemons_are_killed(tmp_path):
     dice, sizes = random.Random(FAULTS), range(16, 16 + FAULTS)
     with ExitStack() as stack:

@@ -63,7 +63,8 @@ class Client:
             default in a job, settles it through torch.distributed, or else waits. "fallback", the
             default outside one, takes an Op's default variant. "strict" raises Unreachable.
         timeout: How many seconds to wait for each daemon that does not answer.
-        tuning_timeout: How many to wait for tuning, or in "agree" mode for the daemon.
+        tuning_timeout: How many to wait for tuning, or in "agree" mode for the daemon; otherwise
+            300, and for a Triton kernel as long as it takes to check a config.
         threads: The CPU thread budget; otherwise OMP_NUM_THREADS, or the usable CPUs.
         tls_ca: The authority that signed the daemon's certificate; otherwise KJUDGE_TLS_CA, then
             the system's. This file and the next three are read once, and any of them turns TLS on.
@@ -81,7 +82,7 @@ class Client:
         lock: str | os.PathLike[str] | None = None,
         on_unreachable: OnUnreachable | None = None,
         timeout: float = 10,
-        tuning_timeout: float = 300,
+        tuning_timeout: float | None = None,
         threads: int | None = None,
         tls_ca: str | os.PathLike[str] | None = None,
         tls_cert: str | os.PathLike[str] | None = None,
@@ -96,7 +97,7 @@ class Client:
             raise InvalidArgument(
                 f'on_unreachable must be "agree", "fallback" or "strict", got {mode!r}'
             )
-        if not (0 < timeout <= 1e6 and 0 <= tuning_timeout <= 1e6):
+        if not (0 < timeout <= 1e6 and 0 <= (tuning_timeout or 0) <= 1e6):
             raise InvalidArgument(
                 f"timeouts must be from 0 to 1e6 seconds, got {timeout} and {tuning_timeout}"
             )

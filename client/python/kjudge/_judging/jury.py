@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 _RISK = 1e-6
-_RISK_IN_HASTE = 1e-3  # Under a limit, or while nothing disagrees.
-_FIRST_CALL = 14  # The default, and the fewest whose agreement has that risk.
+_FIRST_CALL = 25  # The default, and the fewest whose agreement has that risk.
+_RISK_IN_HASTE = 1e-3
+_FIRST_CALL_IN_HASTE = 14
+_LEAST_AT_LEISURE = 256  # A limit that allows fewer jurors leaves few trials for anything else.
 _MOST_ALL_ASKED = 64  # So few vote as in a trial of them all.
 _DEFAULTS_VOTES = 2.5
 
@@ -56,7 +58,7 @@ class Jury:
 
     @property
     def has_sat(self) -> bool:
-        return len(self._seated) >= _FIRST_CALL
+        return len(self._seated) >= _FIRST_CALL_IN_HASTE
 
     def roll(self) -> Iterator[str]:
         """Those that have been called. Each is to be tried before the next is taken."""
@@ -79,7 +81,7 @@ class Jury:
             return self.is_complete
         if self.is_complete or 2 * len(side) > self._size:
             return len(side) > len(rival)
-        risk = _RISK if rival and self._is_whole and self._has_time() else _RISK_IN_HASTE
+        risk = _RISK_IN_HASTE if self._is_in_haste() else _RISK
         return is_sure_lead(self._random_votes(side), self._random_votes(rival), risk)
 
     def needs_more(self, winners: Collection[str], rivals: Sequence[Collection[str]]) -> bool:
@@ -93,9 +95,14 @@ class Jury:
     def call_more(self, is_contested: bool) -> Sequence[str]:
         """Half as many again, since each round runs those of the rounds before it too."""
         earlier = self._called
-        least = _FIRST_CALL if is_contested or self._is_due else 0
+        first_call = _FIRST_CALL_IN_HASTE if self._is_in_haste() else _FIRST_CALL
+        least = first_call if is_contested or self._is_due else 0
         self._called = max(earlier * 3 // 2, least, earlier + 1)
         return self._jurors[earlier : self._called]
+
+    def _is_in_haste(self) -> bool:
+        has_room = self._is_whole or len(self._jurors) >= _LEAST_AT_LEISURE
+        return not (has_room and self._has_time())
 
     def _random_votes(self, side: Collection[str]) -> int:
         return len(self._seated.intersection(side) - {self._default})

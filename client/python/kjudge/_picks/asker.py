@@ -22,7 +22,9 @@ _STORE_OUTAGE = 60
 
 
 class Asker:
-    def __init__(self, connection: Connection, watcher: Watcher, tuning_timeout: float) -> None:
+    def __init__(
+        self, connection: Connection, watcher: Watcher, tuning_timeout: float | None
+    ) -> None:
         self._connection = connection
         self._watcher = watcher
         self._tuning_timeout = tuning_timeout
@@ -91,6 +93,7 @@ class Asker:
         return _pick_from(question, response)
 
     def tell(self, news: sharing_pb2.ChooseRequest) -> None:
+        news.awaits_check = False
         choose(self._connection, news, wait=0, tune=None, wait_for_store=False)
         if news.HasField("episode"):
             self._store_away_until = 0  # That took the store.
@@ -111,6 +114,7 @@ class Asker:
         has_waited = hurried and time.monotonic() < self._store_away_until
         request, patient = question.request, not can_do_without
         wait = wait_for(request.search, self._tuning_timeout)
+        request.awaits_check = self._tuning_timeout is None
         try:
             return choose(
                 self._connection,

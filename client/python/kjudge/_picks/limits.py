@@ -10,6 +10,7 @@ from kjudge._base import hardware
 from kjudge.errors import InvalidArgument
 from kjudge.v1 import sharing_pb2
 
+USUAL_TIMEOUT = 300.0
 _DEFAULT_TRIALS = 128  # The daemon's.
 _MOST_TRIALS = 1 << 62
 
@@ -51,8 +52,13 @@ def tunes_ahead() -> bool:
     return os.environ.get("KJUDGE_TUNE_ONLY") == "1"
 
 
-def wait_for(search: sharing_pb2.SearchLimits, usual: float) -> float:
+def timeout_in_effect(given: float | None) -> float:
+    return USUAL_TIMEOUT if given is None else given
+
+
+def wait_for(search: sharing_pb2.SearchLimits, timeout: float | None) -> float:
     """A rank that gave up sooner would make its job's pick before the search has ended."""
+    usual = timeout_in_effect(timeout)
     if search.HasField("budget_seconds") and usual:
         return min(usual + search.budget_seconds, 1e6)
     return min(usual * max(search.trials / _DEFAULT_TRIALS, 1), 1e6)

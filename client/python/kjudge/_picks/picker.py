@@ -16,6 +16,7 @@ from kjudge._picks.choose import TuningFailed
 from kjudge._picks.courier import Courier
 from kjudge._picks.episode import AGREED, GUESSED, Episode
 from kjudge._picks.hits import HitReporter
+from kjudge._picks.limits import timeout_in_effect
 from kjudge._picks.lock import LockFile
 from kjudge._picks.question import External, Local, Question
 from kjudge._picks.rank_store import StoreLost, running_store
@@ -41,7 +42,7 @@ class Settings:
     job: str
     lock: LockFile | None
     on_unreachable: OnUnreachable
-    tuning_timeout: float
+    tuning_timeout: float | None
     threads: int
 
 
@@ -145,7 +146,8 @@ class Picker:
     def _wait_for(self, question: Question) -> Pick:
         self._watcher.start()
         self._reporter.start()
-        give_up, has_said_why = time.monotonic() + self.settings.tuning_timeout, False
+        give_up = time.monotonic() + timeout_in_effect(self.settings.tuning_timeout)
+        has_said_why = False
         while True:
             try:
                 pick = self._decide(question)

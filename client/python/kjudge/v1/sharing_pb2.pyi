@@ -25,8 +25,9 @@ class ChooseEvent(_message.Message):
     def __init__(self, waiting: _Optional[_Union[ChooseEvent.Waiting, _Mapping]] = ..., lease: _Optional[_Union[Lease, _Mapping]] = ..., chosen: _Optional[_Union[_types_pb2.RankResponse, _Mapping]] = ..., is_jobs_pick: bool = ..., replacement: _Optional[str] = ...) -> None: ...
 
 class ChooseRequest(_message.Message):
-    __slots__ = ["agreed", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "in_graph", "is_repeat", "least_confidence", "machine_id", "outlived", "problem", "provisional", "search", "wait_seconds", "within_lease"]
+    __slots__ = ["agreed", "awaits_check", "cannot_tune", "constraints", "context", "declaration", "device_uuid", "episode", "excluded", "for_run", "handed_on", "host", "in_graph", "is_repeat", "least_confidence", "machine_id", "outlived", "problem", "provisional", "search", "wait_seconds", "within_lease"]
     AGREED_FIELD_NUMBER: _ClassVar[int]
+    AWAITS_CHECK_FIELD_NUMBER: _ClassVar[int]
     CANNOT_TUNE_FIELD_NUMBER: _ClassVar[int]
     CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +49,7 @@ class ChooseRequest(_message.Message):
     WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WITHIN_LEASE_FIELD_NUMBER: _ClassVar[int]
     agreed: str
+    awaits_check: bool
     cannot_tune: bool
     constraints: _types_pb2.Constraints
     context: int
@@ -68,7 +70,7 @@ class ChooseRequest(_message.Message):
     search: SearchLimits
     wait_seconds: float
     within_lease: int
-    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ..., is_repeat: bool = ..., in_graph: _Optional[str] = ..., least_confidence: _Optional[float] = ..., search: _Optional[_Union[SearchLimits, _Mapping]] = ...) -> None: ...
+    def __init__(self, problem: _Optional[_Union[_types_pb2.Problem, _Mapping]] = ..., constraints: _Optional[_Union[_types_pb2.Constraints, _Mapping]] = ..., machine_id: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., declaration: _Optional[_Union[Declaration, _Mapping]] = ..., excluded: _Optional[_Iterable[str]] = ..., host: _Optional[str] = ..., device_uuid: _Optional[str] = ..., cannot_tune: bool = ..., within_lease: _Optional[int] = ..., for_run: bool = ..., context: _Optional[int] = ..., provisional: bool = ..., handed_on: bool = ..., agreed: _Optional[str] = ..., episode: _Optional[_Union[JobEpisode, _Mapping]] = ..., outlived: _Optional[_Union[OutlivedLease, _Mapping]] = ..., is_repeat: bool = ..., in_graph: _Optional[str] = ..., least_confidence: _Optional[float] = ..., search: _Optional[_Union[SearchLimits, _Mapping]] = ..., awaits_check: bool = ...) -> None: ...
 
 class Declaration(_message.Message):
     __slots__ = ["any_reference", "device_class", "source", "variants"]
