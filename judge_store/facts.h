@@ -374,10 +374,14 @@ struct SearchRecord {
   // The largest limits that it has ended at, or found no use for. Both are 0 until then.
   int64_t trials = 0;
   int64_t budget_ns = 0;
+  bool is_vote_cut_short = false;  // By a limit, so a launch without one takes it again.
 
   static constexpr RecordKind kKind{25, "search", 4, Indexing::kTable, /*evict_above=*/1'000'000};
   static auto Key(auto& f) { return std::tie(f.device_class, f.problem, f.catalogue); }
-  static void Value(auto& io, auto& f) { io(f.spent_ns, f.trials, f.budget_ns); }
+  static void Value(auto& io, auto& f) {
+    io(f.spent_ns, f.trials, f.budget_ns);
+    if (io.HasTail(f.is_vote_cut_short)) io(f.is_vote_cut_short);
+  }
   static StaleRankings Invalidates(auto& f) { return {.problem = &f.problem}; }
 };
 

@@ -14,6 +14,8 @@
 namespace kjudge {
 namespace {
 
+constexpr int64_t kTrialsAhead = 1024;
+
 absl::Status SetTrials(int64_t trials, absl::string_view name, absl::string_view given,
                        v1::SearchLimits& limits) {
   if (trials < 1) return Invalid(name, " must be a whole number above 0, got ", given);
@@ -52,6 +54,8 @@ absl::StatusOr<v1::SearchLimits> LimitsInEffect(std::optional<int64_t> trials,
     KJ_RETURN_IF_ERROR(SetBudget(absl::SimpleAtod(text, &seconds) ? seconds : 0, "KJUDGE_BUDGET",
                                  Quoted(text), limits));
   }
+  if (TunesAhead() && !limits.has_trials() && !limits.has_budget_seconds())
+    limits.set_trials(kTrialsAhead);
   return limits;
 }
 

@@ -39,7 +39,8 @@ absl::Status ReadSearch(const v1::ChooseRequest& request, Ask& ask) {
     return Invalid("the budget must be above 0 seconds, got ", given.budget_seconds());
   ask.search = SearchLimits{.trials = given.trials(),
                             .budget_ns = SaturatingRound(std::ceil(given.budget_seconds() * 1e9)),
-                            .parallel_compiles = given.parallel_compiles()};
+                            .parallel_compiles = given.parallel_compiles(),
+                            .spares_jury = given.spares_jury()};
   for (const v1::Variant& variant : request.declaration().variants()) {
     if (variant.parameters().size() > kMaxReasonBytes)
       return Invalid("a variant's parameters are above the limit of ", kMaxReasonBytes, " bytes");
@@ -129,7 +130,7 @@ class ChooseStream final : public EventStream<v1::ChooseEvent, ChooseStream>, pu
     lease->set_is_batch(order.is_batch);
     if (order.seconds_left) lease->set_seconds_left(*order.seconds_left);
     lease->set_after_loss(order.after_loss);
-    if (order.is_batch) {
+    if (order.is_batch || order.jury.is_due) {
       v1::Jury* jury = lease->mutable_jury();
       jury->mutable_members()->Add(order.jury.members.begin(), order.jury.members.end());
       jury->set_is_whole(order.jury.is_whole);

@@ -35,10 +35,10 @@ absl::StatusOr<Assessment> Assess(const Choice& choice, const Ledger& ledger,
   found.is_settled = standing.decided && !(caller.can_tune && TimesAfterAll(contest, standing));
 
   const bool must_try_replacement = standing.replacement && !standing.replacement->cleared();
-  const bool is_cleared = standing.answer.list.candidates[0].cleared();
+  const Candidate& leader = standing.answer.list.candidates[0];
   const bool has_good_pick =
-      found.is_settled && (!caller.can_tune || (is_cleared && !must_try_replacement));
-  const bool may_wait = caller.is_in_time || (choice.ask().awaits_check && !is_cleared);
+      found.is_settled && (!caller.can_tune || (leader.cleared() && !must_try_replacement));
+  const bool may_wait = caller.is_in_time || (choice.ask().awaits_check && !leader.verified);
   if (caller.leased_for) {
     found.errand = *caller.leased_for;
   } else if (has_good_pick || !may_wait) {

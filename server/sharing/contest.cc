@@ -10,37 +10,11 @@
 #include "server/dispatch/placements.h"
 #include "server/records/findings.h"
 #include "server/sharing/lease_results.h"
+#include "server/sharing/prediction_check.h"
 #include "server/sharing/variant_records.h"
 
 namespace kjudge {
 namespace {
-
-// In place of tuning a problem on which nothing has been tried, where a prediction allows.
-std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index& index,
-                                            const std::vector<VariantRecord>& records,
-                                            const RankedList& ranked) {
-  const Candidate& first = ranked.candidates.at(0);
-  const auto tried = [](const VariantRecord& record) { return record.timing != nullptr; };
-  if (contest.least_confidence > 1 || first.evidence != Evidence::kPredicted ||
-      std::ranges::any_of(records, tried) ||
-      index.table<RetimeOrder>().Find({contest.catalogue->class_name(), contest.problem}) !=
-          nullptr)
-    return std::nullopt;
-  // A checked pick stands until there is a variant that nothing is known of.
-  if (first.cleared() && (first.confidence > 0 || contest.least_confidence == 0))
-    return LeaseOrder{};
-  if (!IsConfident(first, contest.least_confidence)) return std::nullopt;
-  absl::flat_hash_set<absl::string_view> run_nearby;
-  for (const Candidate& candidate : ranked.candidates) {
-    if (candidate.evidence == Evidence::kPredicted) run_nearby.insert(candidate.name);
-  }
-  for (const VariantRecord& record : records) {
-    if (record.unusable == nullptr && (!contest.any_reference || run_nearby.contains(*record.name)))
-      return LeaseOrder{.reference = *record.name, .entrants = {first.name}, .check_only = true};
-    if (!contest.any_reference) break;
-  }
-  return std::nullopt;
-}
 
 void PutLikeliestFirst(const RankedList& ranked, std::vector<std::string>& entrants) {
   if (entrants.size() < 2) return;
@@ -53,15 +27,11 @@ void PutLikeliestFirst(const RankedList& ranked, std::vector<std::string>& entra
   });
 }
 
-std::vector<std::string> WitnessesFor(const LeaseOrder& order, const RankedList& ranked,
-                                      bool is_searched) {
-  // Of thousands, the few that are predicted to be fastest may all be wrong, and get no vote.
-  const bool needs_second =
-      is_searched && order.check_only && order.reference == ranked.candidates[0].name;
+std::vector<std::string> WitnessesFor(const RankedList& ranked, bool is_searched) {
   std::vector<std::string> names;
-  for (const Candidate& candidate : ranked.candidates | std::views::take(needs_second ? 2 : 6)) {
-    if (!is_searched || needs_second || candidate.evidence == Evidence::kMeasured)
-      names.push_back(candidate.name);
+  for (const Candidate& candidate : ranked.candidates | std::views::take(6)) {
+    // Of thousands, the few that are predicted to be fastest may all be wrong, and get no vote.
+    if (!is_searched || candidate.evidence == Evidence::kMeasured) names.push_back(candidate.name);
   }
   return names;
 }
@@ -111,7 +81,9 @@ std::optional<LeaseOrder> StartOfSearch(const Contest& contest, const Index& ind
   const SearchRecord* record = index.table<SearchRecord>().Find(
       {contest.catalogue->class_name(), contest.problem, contest.catalogue->id()});
   const int64_t timed = std::ranges::count_if(records, &VariantRecord::HasTime);
-  if (record != nullptr && timed > 0 && !limits.GoesBeyond(*record, timed)) return std::nullopt;
+  if (record != nullptr && timed > 0 && !limits.GoesBeyond(*record, timed)) {
+    if (!record->is_vote_cut_short || limits.BindsJury(records.size())) return std::nullopt;
+  }
   return LeaseOrder{.entrants = {ranked.candidates.at(0).name}, .starts_search = true};
 }
 
@@ -179,7 +151,7 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
     order.incumbent = leader.impl_id;
   }
   PutLikeliestFirst(ranked, order.entrants);
-  if (any_reference) order.witnesses = WitnessesFor(order, ranked, is_searched);
+  if (any_reference) order.witnesses = WitnessesFor(ranked, is_searched);
   if (any_reference && !order.check_only && !is_searched) ReopenVote(records, order);
   const std::string* passed_over = records[0].unusable;
   if (order.empty() || passed_over == nullptr || any_reference) return order;

@@ -11,7 +11,7 @@
 
 namespace kjudge {
 
-// The part of a search's jury that one batch may ask. The first three are as in sharing.proto.
+// The part of a jury that one lease may ask. The first three are as in sharing.proto.
 struct JuryPanel {
   std::vector<uint32_t> members;
   bool is_whole = false;

@@ -24,7 +24,8 @@ class Jury {
   JuryPanel Summon(const std::vector<bool>& has_run, int64_t most_newcomers) const;
   // Whether it has been asked about the anchor, whatever its batch showed.
   bool has_sat() const { return has_sat_ || members_.empty(); }
-  bool is_open() const { return !opponents_.empty() && !is_closed_; }
+  bool is_in_doubt() const { return !opponents_.empty(); }
+  bool is_open() const { return is_in_doubt() && !is_closed_; }
   // A config from each side of a vote that is open. Checking them has it taken again.
   const std::vector<uint32_t>& opponents() const { return opponents_; }
 

@@ -30,7 +30,12 @@ LeaseRecords::Acquired LeaseRecords::Acquire(uint64_t fence, const std::string& 
   const bool after_loss =
       losses_.HasLapsed(key) || ledger_.Read().index.sharing().HasLostLeaseOn(
                                     contest.catalogue->class_name(), contest.problem);
-  return {after_loss ? Turn::kOursAfterALoss : Turn::kOurs, store_fence};
+  if (!after_loss) return {Turn::kOurs, store_fence};
+  // The work may only be slow. With a fixed term, holders could take it from each other for ever.
+  constexpr int kTermsAfterALoss = 10;
+  constexpr int kMostDoublings = 10;
+  const int doublings = std::min(losses_.TimesOutlived(key), kMostDoublings);
+  return {Turn::kOursAfterALoss, store_fence, kTermsAfterALoss << doublings};
 }
 
 bool LeaseRecords::Renew(uint64_t fence, std::chrono::milliseconds term,
@@ -95,11 +100,11 @@ void LeaseRecords::Lose(uint64_t fence, const Loss& loss, std::chrono::milliseco
 
 void LeaseRecords::Forgive(const Choice& choice) {
   const Contest& contest = *choice.contest();
-  for (const Errand errand : {Errand::kFillGaps, Errand::kCheckPick})
-    StoreLease::Release(ledger_, contest.Key(errand), choice.ask().outlived_store_fence);
-  if (contest.search) {
-    StoreLease::Release(ledger_, contest.HelpersKey(choice.ask().device_uuid),
-                        choice.ask().outlived_store_fence);
+  std::vector keys = {contest.Key(Errand::kFillGaps), contest.Key(Errand::kCheckPick)};
+  if (contest.search) keys.push_back(contest.HelpersKey(choice.ask().device_uuid));
+  for (const std::string& key : keys) {
+    StoreLease::Release(ledger_, key, choice.ask().outlived_store_fence);
+    losses_.NoteOutlived(key);
   }
   for (const std::string& name : choice.ask().outlived_variants) {
     const absl::StatusOr<const KernelInfo*> variant = contest.Variant(name);

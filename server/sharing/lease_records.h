@@ -19,6 +19,7 @@ class LeaseRecords {
   struct Acquired {
     Turn turn = Turn::kAnotherDaemons;
     uint64_t store_fence = 0;
+    int terms = 1;  // How many times the usual its term is.
   };
 
   struct Loss {

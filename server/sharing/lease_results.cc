@@ -110,6 +110,8 @@ class LeaseReport {
     if (AnchorsRuling() == Ruling::kUnchecked && (!any_wrong_ || order_.jury.is_closed) &&
         std::ranges::any_of(history_, is_wrong))
       cast_doubt(new_verdicts_);
+    // Its witnesses were no fair vote, and all the configs are about to be tried.
+    if (order_.check_only && contest_.any_reference && any_wrong_) cast_doubt(new_verdicts_);
     if (is_overturned_ && reference_ruling_ == Ruling::kFailed) {
       for (const Observation& seen : history_) {
         if (is_wrong(seen)) cleared_.insert(seen.kernel->kernel_revision_hash);

@@ -97,12 +97,13 @@ uint64_t LeaseWait::LeaseInTheWay() {
   table.DropRested(Clock::now());
   for (;;) {
     const uint64_t fence = can_tune_ ? table.InTheWayOf(claim_) : table.HolderOf(claim_.contest);
-    LeaseWait* holder = Holding(office_, fence).value_or(nullptr);
+    LeaseWait* holder = office_.HolderOf(fence);
     if (holder == nullptr) return fence;
     // A slow store is not the holder's fault.
-    const bool has_lapsed =
-        holder->tenure_.renewals_in_store == 0 && table.HasLapsed(fence, Clock::now());
-    // Two holders that each wait for the other's device keep their leases from lapsing.
+    const bool has_lapsed = holder->state_ == State::kHolding &&
+                            holder->tenure_.renewals_in_store == 0 &&
+                            table.HasLapsed(fence, Clock::now());
+    // Two holders that wait for each other keep their leases from lapsing.
     const bool may_be_deadlocked = claim_.within != 0 && !IsInTime();
     // Nobody needs its result, and it may only be compiling.
     if (holder->claim_.contest != claim_.contest && (has_lapsed || may_be_deadlocked)) {
@@ -175,8 +176,6 @@ void LeaseWait::OnAssessedUnderLease(Assessment found) {
 }
 
 void LeaseWait::Grant(LeaseOrder order) {
-  // A lease may have been lost only because the work is slow, so its successor gets longer.
-  constexpr int kTermsAfterALoss = 10;
   const bool after_loss = tenure_.acquired.turn == LeaseRecords::Turn::kOursAfterALoss;
   state_ = State::kHolding;
   TurnTo(Effort::Activity::kTuning);
@@ -185,7 +184,7 @@ void LeaseWait::Grant(LeaseOrder order) {
   tenure_.order.fence = tenure_.fence;
   tenure_.order.store_fence = tenure_.acquired.store_fence;
   tenure_.order.after_loss |= after_loss;
-  tenure_.term = office_.term() * (after_loss ? kTermsAfterALoss : 1);
+  tenure_.term = office_.term() * tenure_.acquired.terms;
   office_.table().SetTerm(tenure_.fence, tenure_.term);
   office_.table().Renew(tenure_.fence, Clock::now());
   SetTuningWithinOuter(true);

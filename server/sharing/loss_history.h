@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -16,9 +15,17 @@ class LossHistory {
  public:
   void NoteLapse(const std::string& contest) {
     if (lapsed_.size() >= kCapacity) lapsed_.clear();
-    lapsed_.insert(contest);
+    lapsed_.try_emplace(contest);
   }
   bool HasLapsed(const std::string& contest) const { return lapsed_.contains(contest); }
+  // The holder of a lease that lapsed has come back.
+  void NoteOutlived(const std::string& contest) {
+    if (const auto found = lapsed_.find(contest); found != lapsed_.end()) ++found->second;
+  }
+  int TimesOutlived(const std::string& contest) const {
+    const auto found = lapsed_.find(contest);
+    return found == lapsed_.end() ? 0 : found->second;
+  }
 
   // Returns whether the variant had already lost a lease, on any problem, when this one was
   // granted. Leases that are lost together, as when a job is cancelled, count once.
@@ -41,7 +48,7 @@ class LossHistory {
  private:
   static constexpr size_t kCapacity = 16'384;
 
-  std::set<std::string> lapsed_;
+  std::map<std::string, int> lapsed_;  // With how often a holder came back.
   std::map<ImplId, LeaseTable::Time> first_losses_;
   std::map<std::pair<std::string, ImplId>, LeaseTable::Time> last_losses_;
 };

@@ -31,7 +31,8 @@ Search::Search(AskerPtr opener, std::string first_variant, Ledger& ledger)
 bool Search::Suits(const Contest& callers) const {
   const SearchLimits own = contest().search.value_or(SearchLimits());
   return callers.search && callers.search->trials == own.trials &&
-         callers.search->budget_ns == own.budget_ns;
+         callers.search->budget_ns == own.budget_ns &&
+         callers.search->spares_jury == own.spares_jury;
 }
 
 const std::string& Search::NameOf(uint32_t variant) const {
@@ -153,9 +154,7 @@ void Search::ChooseAnchor(bool is_overturned) {
 }
 
 bool Search::IsJuryDue() const {
-  // With fewer trials than this, a jury that finds nothing would take too many of them.
-  constexpr size_t kLeastForAJury = 64;
-  return jury_.is_open() || (!jury_.has_sat() && allowance_.Affords(kLeastForAJury));
+  return jury_.is_open() || (!jury_.has_sat() && allowance_.Affords(kLeastTrialsForAJury));
 }
 
 bool Search::AwaitsVote() const { return IsJuryDue() && jury_.Summon(has_run_, 1).newcomers > 0; }
@@ -290,6 +289,7 @@ Search::Turn Search::Next(uint64_t fence, bool leads, int parallel_compiles) {
   if (is_over_) return {};
   const bool has_reported = batches_.contains(fence);
   Finish(fence);
+  allowance_.NoteVote(jury_.is_in_doubt() || !jury_.has_sat());
   if (leads && anchor_ && has_reported)
     ledger_.WriteAsync({{allowance_.SoFar()}}, [](const absl::Status&) {});
   const size_t room = has_had_final_ ? 0 : Room();

@@ -12,6 +12,7 @@ constexpr int64_t kLeastTrials = 32;
 
 void SearchAllowance::Begin(SearchRecord record, bool is_stored, int64_t trials, size_t variants) {
   record_ = std::move(record);
+  variants_ = variants;
   most_trials_ = has_firm_trials() ? limits_.trials : kUnbounded;
   if (limits_.is_default())
     most_trials_ = std::max(kDefaultTrials, is_stored ? 0 : trials + kLeastTrials);

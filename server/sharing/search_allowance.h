@@ -27,7 +27,10 @@ class SearchAllowance {
   int64_t Room(int64_t trials) const;
   int64_t most_trials() const { return most_trials_; }
   // Only a limit that was given must hold when a vote needs more.
-  bool LimitsJurors() const { return has_firm_trials() && !wants_all_; }
+  bool LimitsJurors() const { return limits_.CountsJurors(variants_); }
+  void NoteVote(bool is_in_doubt) {
+    record_.is_vote_cut_short = is_in_doubt && limits_.BindsJury(variants_);
+  }
   // Whether both limits are known to allow so many trials.
   bool Affords(size_t trials) const;
   std::optional<int64_t> NanosecondsLeft() const;
@@ -41,7 +44,8 @@ class SearchAllowance {
   bool HasStoppedGaining(int64_t trials) const;
 
   SearchLimits limits_;
-  SearchRecord record_;  // As it was when this run began.
+  SearchRecord record_;  // As it was when this run began, but for its vote.
+  size_t variants_ = 0;
   Clock::time_point began_ = Clock::now();
   int64_t most_trials_ = 0;
   bool wants_all_ = false;

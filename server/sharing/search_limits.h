@@ -9,13 +9,22 @@
 
 namespace kjudge {
 
+// With fewer, a jury that finds nothing would take too many of them.
+inline constexpr int64_t kLeastTrialsForAJury = 64;
+
 // As in sharing.proto, with 0 for a limit that is not given.
 struct SearchLimits {
   int64_t trials = 0;
   int64_t budget_ns = 0;
   int parallel_compiles = 0;
+  bool spares_jury = false;
 
   bool is_default() const { return trials == 0 && budget_ns == 0; }
+
+  bool CountsJurors(size_t variants) const {
+    return trials > 0 && std::cmp_less(trials, variants) && !spares_jury;
+  }
+  bool BindsJury(size_t variants) const { return budget_ns > 0 || CountsJurors(variants); }
 
   // Otherwise so many variants are timed together.
   bool AppliesTo(size_t variants) const {

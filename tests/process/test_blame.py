@@ -1,9 +1,12 @@
 """Only a variant's own fault is remembered."""
 
+import concurrent.futures
+import contextlib
 import errno
 import signal
 import time
 
+import grpc
 import numpy as np
 import pytest
 from callers import Asker
@@ -101,6 +104,27 @@ def test_a_variant_that_was_taken_to_hang_is_cleared_when_it_returns(daemon, ran
     assert daemon.json("explain test.double f32:8")["rejected"] == []
     later = ranks.one(3, "slow compiled", KJUDGE_JOB="k")
     assert later.pick(8) == later.pick(9) == "compiled"
+
+
+def test_ranks_do_not_take_a_lease_from_each_other_for_ever(daemon, op_name):
+    """Their one step takes longer than ten terms."""
+
+    def tune(outlived=None):
+        while True:
+            asker = Asker(daemon, op_name, outlived=outlived)
+            event = next(event for event in asker.events if not event.HasField("waiting"))
+            if event.HasField("chosen"):
+                return event.chosen.list.candidates[0].name
+            time.sleep(2.5)
+            with contextlib.suppress(grpc.RpcError):
+                asker.report(event.lease.fence, a=9, b=5)
+            outlived = {"fence": event.lease.fence}
+            assert time.monotonic() < give_up
+
+    daemon.start("--lease-timeout", 0.1)
+    give_up = time.monotonic() + 60
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        assert list(pool.map(tune, [None] * 3)) == ["b"] * 3
 
 
 def test_a_holder_that_outlives_its_daemon_need_not_wait_out_its_own_lease(op_name):

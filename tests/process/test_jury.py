@@ -84,11 +84,6 @@ def test_a_jury_that_is_cut_short_leans_to_the_default_and_is_not_sure():
     assert poll("w" + "r" * 99, most_jurors=99) == ("r", True, 14)
 
 
-def test_only_a_tight_limit_settles_for_a_higher_risk():
-    assert poll("r" * 1000, most_jurors=255) == ("r", True, 14)
-    assert poll("w" * 24 + "r" * 976, most_jurors=256) == ("r", True, 123)
-
-
 def test_most_of_all_the_configs_are_sure_however_few():
     assert poll("w" + "r" * 9, most_jurors=9) == ("r", True, 9)
 
@@ -113,7 +108,7 @@ def total(x, out, N: tl.constexpr, BLOCK: tl.constexpr, A: tl.constexpr):
     tl.store(out, tl.sum(sums))
 
 
-def summer(tuned, settings, ran, **options):
+def summer(tuned, settings, ran, kernel=total, **options):
     """Larger blocks are faster. It returns a function that says whether a size's sum is right."""
 
     def do_bench(call, quantiles):
@@ -125,7 +120,7 @@ def summer(tuned, settings, ran, **options):
         return (1,)
 
     space = [triton.Config({"BLOCK": block, "A": a}) for block, a in settings]
-    kernel = tuned(total, space, do_bench=do_bench, **options)
+    kernel = tuned(kernel, space, do_bench=do_bench, **options)
 
     def is_right(size):
         ran.clear()
@@ -152,14 +147,36 @@ def test_a_priors_favourites_cannot_outvote_the_default(serving, tuned, op_name,
     assert trials or is_verified(serving, op_name)
 
 
-def test_a_predicted_favourite_cannot_outvote_the_default(tuned):
-    is_right = summer(tuned, BLOCKS, ran := Counter())
+def until_predicted(is_right, ran, most_runs):
+    """Returns the first size on which no more configs than that are run."""
     for size in range(2048, 4096, 128):
         assert is_right(size)
-        if len(ran) <= 2:
-            break
-    assert len(ran) <= 2
-    assert is_right(size - 64)
+        if len(ran) <= most_runs:
+            return size
+    pytest.fail("no size was predicted")
+
+
+@pytest.mark.parametrize("trials", [40, None])
+def test_a_predicted_favourite_cannot_outvote_the_default(tuned, trials):
+    is_right = summer(tuned, BLOCKS, ran := Counter(), trials=trials)
+    assert is_right(until_predicted(is_right, ran, 2 if trials else 27) - 64)
+
+
+def test_a_predicted_favourite_is_not_checked_against_a_default_that_is_like_it(tuned):
+    is_right = summer(tuned, space(b128=2, b64=2, b32=2), ran := Counter())
+    assert is_right(until_predicted(is_right, ran, 2) - 64)
+
+
+@triton.jit
+def frayed(x, out, N: tl.constexpr, BLOCK: tl.constexpr, A: tl.constexpr):
+    tl.static_assert(A % 5 != 3)
+    is_wrong = N % 128 != 0 and (A < 10 or A >= 90)
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, 4096), tl.arange(0, 4096) < N, 0)) + is_wrong)
+
+
+def test_a_jury_sees_a_fault_that_a_predicted_favourite_shares_with_its_opposite(tuned):
+    is_right = summer(tuned, space(b64=100), ran := Counter(), kernel=frayed)
+    assert is_right(until_predicted(is_right, ran, 57) - 64)
 
 
 def test_a_vote_that_was_cut_short_verifies_nothing_and_more_trials_take_it_again(
@@ -180,9 +197,40 @@ def space(**counts):
     return [(int(block[1:]), a) for block, count in counts.items() for a in range(count)]
 
 
+CLOSE = space(b128=90, b32=55, b64=55)
+
+
+@pytest.mark.parametrize("limits", [{"trials": 130}, {"budget": 0.001}])
+def test_a_launch_with_no_limit_finishes_a_vote_that_one_cut_short(daemon, op_name, limits):
+    def launch(**limits):
+        with kjudge.Client(daemon.address) as client:
+
+            def tuned(kernel, configs, **options):
+                named = {"name": op_name, "client": client}
+                return kjudge.triton.autotune(configs, ["N"], **named, **options)(kernel)
+
+            return summer(tuned, CLOSE, ran := Counter(), **limits)(192), len(ran)
+
+    daemon.start("--devices", "none")
+    launch(**limits)
+    assert "budget" in limits or not is_verified(daemon, op_name)  # Its two configs may agree.
+    assert launch(**limits)[1] == 1
+    daemon.restart()
+    assert launch() > (True, 100)
+    assert is_verified(daemon, op_name)
+    assert launch() == (True, 1)
+
+
+def test_the_trials_for_tuning_ahead_do_not_bind_the_jury(serving, tuned, op_name, monkeypatch):
+    monkeypatch.setenv("KJUDGE_TUNE_ONLY", "1")
+    monkeypatch.setattr("kjudge._picks.limits._TRIALS_AHEAD", 70)
+    assert summer(tuned, CLOSE, Counter())(192)
+    assert is_verified(serving, op_name)
+
+
 @pytest.mark.parametrize("limits", [{}, {"trials": 200}, {"budget": 3600}])
 def test_a_large_minority_with_the_default_in_it_is_outvoted(serving, tuned, op_name, limits):
-    is_right = summer(tuned, space(b128=90, b32=55, b64=55), ran := Counter(), **limits)
+    is_right = summer(tuned, CLOSE, ran := Counter(), **limits)
     assert is_right(192)
     explained = serving.json("explain", op_name, "f32:scalar f32:scalar N=192")
     assert explained["candidates"][0]["name"].startswith("BLOCK=64,A=0,")

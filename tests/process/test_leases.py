@@ -129,6 +129,16 @@ def test_a_caller_that_awaits_a_check_outlasts_its_deadline_and_the_holder(servi
     assert (successor.pick().name, waiter.pick().name) == ("b", "b")
 
 
+def test_a_tied_check_does_not_end_the_wait_for_one(serving, op):
+    first = Asker(serving, op, any_reference=True, context=1)
+    wrong = {"variant": "a", "failure": "FAILURE_WRONG", "reason": "it is outvoted"}
+    first.api.EndLease(
+        fence=first.until("lease").fence, results=[wrong, GOOD | {"unchecked": True}]
+    )
+    assert not first.pick().verified
+    assert "c" in overdue(serving, op, variants="abc", context=1).until("lease").entrants
+
+
 def test_a_reference_needs_no_check_at_the_deadline(serving, op):
     tuner = Asker(serving, op)
     tuner.until("lease")

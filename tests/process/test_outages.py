@@ -1,11 +1,13 @@
 """Clients while the daemon is away, and when it returns."""
 
 import signal
+import threading
 import time
 
 import numpy as np
 import pytest
 from harness import eventually
+from searches import Replay
 
 import kjudge
 
@@ -31,6 +33,27 @@ def test_a_rank_that_has_waited_its_time_raises(daemon, ranks):
     answer = ranks.one(1, KJUDGE_JOB="j", TIMEOUT=0.2, TUNING_TIMEOUT=1).ask()
     assert answer["error"] == "Unreachable"
     assert "waiting for the pick" in answer["warnings"][0]
+
+
+def test_time_spent_waiting_for_tuning_is_not_taken_from_an_outage(daemon, op_name, monkeypatch):
+    monkeypatch.setattr("kjudge._picks.limits.USUAL_TIMEOUT", 4)
+    daemon.start("--devices", "none")
+    leases = []
+
+    class Interrupted(Replay):
+        def measure(self, lease, name):
+            leases.append(lease)
+            if len(leases) == 1:
+                time.sleep(4)
+                daemon.stop(signal.SIGKILL)
+                threading.Timer(1.5, daemon.start, ("--devices", "none")).start()
+            return super().measure(lease, name)
+
+    with (
+        kjudge.Client(daemon.address, job="j", timeout=0.5) as client,
+        pytest.warns(kjudge.KjudgeWarning, match="waiting for the pick"),
+    ):
+        assert Interrupted(client, op_name, {"a": 2, "b": 1}).pick().name == "b"
 
 
 def test_a_rank_that_chose_to_fall_back_rejoins_its_job(daemon, ranks):

@@ -199,6 +199,20 @@ def test_a_new_size_takes_the_predicted_config_after_a_check_alone(tuned, servin
     assert runs(serving) == before
 
 
+def test_the_environment_can_bound_the_wait_for_a_check(serving, op_name, monkeypatch):
+    monkeypatch.setenv("KJUDGE_TUNING_TIMEOUT", " 0 ")
+    before = runs(serving)
+    with kjudge.Client(serving.address) as hurried:
+        check_add(
+            kjudge.triton.autotune(blocks(16, 64), ["N"], client=hurried, name=op_name)(add), 80
+        )
+    assert runs(serving) == before
+    for text in ("soon", "-1", "nan"):
+        monkeypatch.setenv("KJUDGE_TUNING_TIMEOUT", text)
+        with pytest.raises(kjudge.InvalidArgument, match=f"KJUDGE_TUNING_TIMEOUT .* got '{text}'"):
+            kjudge.Client()
+
+
 def test_a_caller_that_cannot_check_gets_no_config_that_was_wrong_nearby(tuned, serving, op_name):
     configs = [*blocks(16, 64), triton.Config({"BLOCK": 128, "SIGN": -1})]
     kernel = tuned(add, configs)

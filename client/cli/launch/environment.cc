@@ -91,11 +91,8 @@ LaunchJob LaunchJob::Named(const std::string& given) {
 }
 
 absl::Status ExportTuningLimits(bool tunes_ahead) {
-  KJ_ASSIGN_OR_RETURN(const v1::SearchLimits limits, LimitsInEffect(std::nullopt, std::nullopt));
-  if (!tunes_ahead) return absl::OkStatus();
-  ExportVariable("KJUDGE_TUNE_ONLY", "1");
-  if (!limits.has_trials() && !limits.has_budget_seconds()) ExportVariable("KJUDGE_TRIALS", "1024");
-  return absl::OkStatus();
+  if (tunes_ahead) ExportVariable("KJUDGE_TUNE_ONLY", "1");
+  return LimitsInEffect(std::nullopt, std::nullopt).status();
 }
 
 void ExportLaunch(const LaunchJob& job, const ClientOptions& connection,

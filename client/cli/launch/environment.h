@@ -19,8 +19,7 @@ struct LaunchJob {
 void ExportLaunch(const LaunchJob& job, const ClientOptions& connection,
                   const std::string& settings);
 
-// Refuses KJUDGE_TRIALS and KJUDGE_BUDGET if the command's processes would. To tune ahead, it sets
-// a large limit where there is none.
+// Refuses KJUDGE_TRIALS and KJUDGE_BUDGET if the command's processes would.
 absl::Status ExportTuningLimits(bool tunes_ahead);
 
 }  // namespace kjudge

@@ -91,6 +91,15 @@ int SearchSpace::StepsBetween(uint32_t a, uint32_t b) const {
   return steps;
 }
 
+float SearchSpace::DistanceBetween(uint32_t a, uint32_t b) const {
+  float distance = 0;
+  for (const Feature& feature : features_) {
+    const float gap = std::abs(feature.values[a] - feature.values[b]);
+    distance += feature.relevance * (feature.is_categorical ? std::ceil(gap) : gap);
+  }
+  return distance;
+}
+
 Prior SearchSpace::PriorFrom(std::span<const NamedTime> times) const {
   if (times.empty()) return {};
   const auto value_in = [](const Parameters& parameters, const Axis& axis) {

@@ -35,6 +35,8 @@ class SearchSpace {
   const std::vector<Feature>& features() const { return features_; }
   // In how many parameters they differ.
   int StepsBetween(uint32_t a, uint32_t b) const;
+  // Summed over the features, each of which adds up to its relevance.
+  float DistanceBetween(uint32_t a, uint32_t b) const;
 
   // A time counts for every variant that agrees in the parameters which both have. It is empty
   // unless those are at least half of the ones that vary here.

@@ -25,6 +25,7 @@ from kjudge._launch.job import current_job
 from kjudge._local.runner import LocalRunner, Order
 from kjudge._picks.cache import Revision
 from kjudge._picks.candidate import Candidate, ImplId, impl_id_message
+from kjudge._picks.limits import timeout_from_environment
 from kjudge._picks.lock import LockFile, format_lock
 from kjudge._picks.picker import OnUnreachable, Picker, Settings
 from kjudge._transport.address import Address
@@ -64,7 +65,7 @@ class Client:
             default outside one, takes an Op's default variant. "strict" raises Unreachable.
         timeout: How many seconds to wait for each daemon that does not answer.
         tuning_timeout: How many to wait for tuning, or in "agree" mode for the daemon; otherwise
-            300, and for a Triton kernel as long as it takes to check a config.
+            KJUDGE_TUNING_TIMEOUT, or 300, and for a Triton kernel until a config is verified.
         threads: The CPU thread budget; otherwise OMP_NUM_THREADS, or the usable CPUs.
         tls_ca: The authority that signed the daemon's certificate; otherwise KJUDGE_TLS_CA, then
             the system's. This file and the next three are read once, and any of them turns TLS on.
@@ -97,6 +98,7 @@ class Client:
             raise InvalidArgument(
                 f'on_unreachable must be "agree", "fallback" or "strict", got {mode!r}'
             )
+        tuning_timeout = timeout_from_environment() if tuning_timeout is None else tuning_timeout
         if not (0 < timeout <= 1e6 and 0 <= (tuning_timeout or 0) <= 1e6):
             raise InvalidArgument(
                 f"timeouts must be from 0 to 1e6 seconds, got {timeout} and {tuning_timeout}"

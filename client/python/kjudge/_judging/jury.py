@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 _RISK = 1e-6
 _FIRST_CALL = 25  # The default, and the fewest whose agreement has that risk.
-_RISK_IN_HASTE = 1e-3
+_RISK_IN_HASTE = 1e-3  # Under a limit.
 _FIRST_CALL_IN_HASTE = 14
-_LEAST_AT_LEISURE = 256  # A limit that allows fewer jurors leaves few trials for anything else.
 _MOST_ALL_ASKED = 64  # So few vote as in a trial of them all.
 _DEFAULTS_VOTES = 2.5
 
@@ -101,8 +100,7 @@ class Jury:
         return self._jurors[earlier : self._called]
 
     def _is_in_haste(self) -> bool:
-        has_room = self._is_whole or len(self._jurors) >= _LEAST_AT_LEISURE
-        return not (has_room and self._has_time())
+        return not (self._is_whole and self._has_time())
 
     def _random_votes(self, side: Collection[str]) -> int:
         return len(self._seated.intersection(side) - {self._default})

@@ -59,7 +59,7 @@ class Kernels(Subject):
         self._takes_blank_inputs = takes_blank_inputs
         self._whole = launch
         self._jury, jurors = Jury(), []
-        if lease.order.is_batch and tolerance.check is not False:
+        if lease.order.HasField("jury") and tolerance.check is not False:
             jurors, panel = lease.jurors, lease.order.jury
             self._jury = Jury(
                 jurors, launch.configs, panel.is_whole, panel.is_due, lambda: lease.seconds_left > 0
@@ -104,7 +104,12 @@ class Kernels(Subject):
         for finding in winner.members.values():
             finding.unchecked = decision.is_tied or alone or unseen or not is_checked
         refused = {name: Finding.wrong(why) for name, why in decision.refusals.items()}
-        return refused | self._out | winner.members
+        findings = refused | self._out | winner.members
+        if self._lease.order.check_only and not decision.is_tied:
+            # A juror that fails is no reason to tune.
+            jurors = set(self._jury.roll()) - set(names)
+            return {name: finding for name, finding in findings.items() if name not in jurors}
+        return findings
 
     def most_calls(self) -> int:
         repeatable = all(slot.start is Start.POISON for slot in self._bench.written.values())

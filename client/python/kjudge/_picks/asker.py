@@ -114,7 +114,8 @@ class Asker:
         has_waited = hurried and time.monotonic() < self._store_away_until
         request, patient = question.request, not can_do_without
         wait = wait_for(request.search, self._tuning_timeout)
-        request.awaits_check = self._tuning_timeout is None
+        is_triton = request.declaration.source == "triton"  # Its default may be outvoted.
+        request.awaits_check = is_triton and self._tuning_timeout is None
         try:
             return choose(
                 self._connection,

@@ -12,6 +12,7 @@ from kjudge.v1 import sharing_pb2
 
 USUAL_TIMEOUT = 300.0
 _DEFAULT_TRIALS = 128  # The daemon's.
+_TRIALS_AHEAD = 1024
 _MOST_TRIALS = 1 << 62
 
 
@@ -22,6 +23,7 @@ class Limits:
     trials: int | None = None
     budget: float | None = None
     parallel_compiles: int = 1
+    spares_jury: bool = False  # As in SearchLimits.
 
     def __post_init__(self) -> None:
         if self.trials is not None:
@@ -37,19 +39,32 @@ class Limits:
             )
         if budget is None and (text := os.environ.get("KJUDGE_BUDGET", "").strip()):
             budget = _check_budget("KJUDGE_BUDGET", _number_or_text(text))
-        return Limits(trials, budget, hardware.compile_threads() if compiles_ahead else 1)
+        compiles = hardware.compile_threads() if compiles_ahead else 1
+        if trials is None and budget is None and tunes_ahead():
+            return Limits(_TRIALS_AHEAD, None, compiles, spares_jury=True)
+        return Limits(trials, budget, compiles)
 
     def message(self) -> sharing_pb2.SearchLimits:
         return sharing_pb2.SearchLimits(
             trials=self.trials and min(int(self.trials), _MOST_TRIALS),
             budget_seconds=self.budget and float(self.budget),
             parallel_compiles=self.parallel_compiles,
+            spares_jury=self.spares_jury,
         )
 
 
 def tunes_ahead() -> bool:
     """Under `kjudge launch --tune-only`, where no prediction takes the place of timing."""
     return os.environ.get("KJUDGE_TUNE_ONLY") == "1"
+
+
+def timeout_from_environment() -> float | None:
+    if not (text := os.environ.get("KJUDGE_TUNING_TIMEOUT", "").strip()):
+        return None
+    seconds = _number_or_text(text)
+    if isinstance(seconds, str) or not 0 <= seconds <= 1e6:
+        raise InvalidArgument(f"KJUDGE_TUNING_TIMEOUT must be from 0 to 1e6 seconds, got {text!r}")
+    return seconds
 
 
 def timeout_in_effect(given: float | None) -> float:

@@ -1,6 +1,7 @@
 """Gets picks from the daemon or a lock file, and decides what to do when neither has one."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -146,8 +147,7 @@ class Picker:
     def _wait_for(self, question: Question) -> Pick:
         self._watcher.start()
         self._reporter.start()
-        give_up = time.monotonic() + timeout_in_effect(self.settings.tuning_timeout)
-        has_said_why = False
+        give_up = math.inf  # An outage may begin after a long wait for tuning.
         while True:
             try:
                 pick = self._decide(question)
@@ -157,12 +157,13 @@ class Picker:
                 continue
             except Unreachable as error:
                 waits = self.settings.on_unreachable == "agree" and not question.request.for_run
-                if not waits or isinstance(error, FailedStart) or time.monotonic() >= give_up:
+                patience = timeout_in_effect(self.settings.tuning_timeout) if waits else 0
+                if not patience or isinstance(error, FailedStart) or time.monotonic() >= give_up:
                     raise
-                if not has_said_why:
+                if give_up == math.inf:
+                    give_up = time.monotonic() + patience
                     line = question.problem.line()
                     warn(f"waiting for the pick for {line}, so that ranks do not differ: {error}")
-                    has_said_why = True
                 time.sleep(_BETWEEN_TRIES)
 
     def _decide(self, question: Question) -> Pick:

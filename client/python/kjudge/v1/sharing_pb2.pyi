@@ -356,14 +356,16 @@ class RepickResponse(_message.Message):
     def __init__(self, picks: _Optional[_Iterable[_Union[JobPick, _Mapping]]] = ...) -> None: ...
 
 class SearchLimits(_message.Message):
-    __slots__ = ["budget_seconds", "parallel_compiles", "trials"]
+    __slots__ = ["budget_seconds", "parallel_compiles", "spares_jury", "trials"]
     BUDGET_SECONDS_FIELD_NUMBER: _ClassVar[int]
     PARALLEL_COMPILES_FIELD_NUMBER: _ClassVar[int]
+    SPARES_JURY_FIELD_NUMBER: _ClassVar[int]
     TRIALS_FIELD_NUMBER: _ClassVar[int]
     budget_seconds: float
     parallel_compiles: int
+    spares_jury: bool
     trials: int
-    def __init__(self, trials: _Optional[int] = ..., budget_seconds: _Optional[float] = ..., parallel_compiles: _Optional[int] = ...) -> None: ...
+    def __init__(self, trials: _Optional[int] = ..., budget_seconds: _Optional[float] = ..., parallel_compiles: _Optional[int] = ..., spares_jury: bool = ...) -> None: ...
 
 class Variant(_message.Message):
     __slots__ = ["name", "parameters", "revision"]
