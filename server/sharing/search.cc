@@ -318,8 +318,10 @@ Search::Turn Search::Conclude(uint64_t fence) {
   const bool may_go_on = !IsGoingInCircles() && (!anchor_ || allowance_.HasTimeFor(1));
   if (std::vector<uint32_t> jurors = UntimedJurors(); may_go_on && !jurors.empty())
     return {Hand(fence, std::move(jurors))};
-  if (may_go_on && anchor_ && jury_.is_open() && SummonJury().newcomers > 0)
+  if (may_go_on && anchor_ && IsJuryDue() && SummonJury().newcomers > 0) {
+    if (!jury_.is_open()) doubted_.push_back(*anchor_);  // For the jury to judge.
     return {Hand(fence, {})};
+  }
   const bool is_first_time = !std::exchange(has_had_final_, true);
   std::vector<uint32_t> last = anchor_ && is_first_time ? Finalists() : std::vector<uint32_t>();
   if (!last.empty() || (anchor_ && !doubted_.empty())) return {Hand(fence, std::move(last))};

@@ -14,6 +14,8 @@ from kjudge.v1 import types_pb2
 class Replay:
     """One rank on a card of its own. `times` has milliseconds by variant, and inf for a failure."""
 
+    any_reference = True
+
     def __init__(self, client, op, times, model="Card", size=8, revision=1):
         self.client, self.times = client, times
         self.problem = Problem(op, (Operand.contiguous("f32", (size,), "cuda:0"),))
@@ -49,7 +51,7 @@ class Replay:
             self.revisions,
             self.tune,
             context=1,
-            any_reference=True,
+            any_reference=self.any_reference,
             limits=Limits(trials, budget),
         )
         picker = self.client._picker
@@ -57,3 +59,9 @@ class Replay:
 
     def score(self, **limits):
         return min(self.times.values()) / self.times[self.pick(**limits).name]
+
+
+class OpReplay(Replay):
+    """Its first variant is the reference, so it needs no jury."""
+
+    any_reference = False

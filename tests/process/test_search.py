@@ -11,7 +11,7 @@ import grpc
 import pytest
 from callers import Asker, refusal
 from harness import eventually
-from searches import Replay
+from searches import OpReplay, Replay
 
 import kjudge
 from kjudge._picks.choose import Result
@@ -73,7 +73,7 @@ def test_more_trials_go_on_from_there_also_after_a_restart(daemon):
 
 
 def test_a_budget_ends_a_search_and_a_default_launch_adds_nothing(client, op_name):
-    class Slow(Replay):
+    class Slow(OpReplay):
         def measure(self, lease, name):
             threading.Event().wait(0.02)
             return self.times[name]
@@ -88,9 +88,30 @@ def test_a_budget_ends_a_search_and_a_default_launch_adds_nothing(client, op_nam
     assert len({*first.tried, *larger.tried}) == 30
 
 
+@pytest.mark.parametrize("least_tried", [1, 128])
+def test_a_default_launch_calls_once_the_jury_that_no_budget_had_room_for(
+    client, op_name, least_tried
+):
+    class Slow(Replay):
+        def measure(self, lease, name):
+            threading.Event().wait(0.005)
+            return 0.99 ** len(tried)  # It never stops gaining.
+
+    def calls_jury(**limits):
+        replay = Slow(client, op_name, TIMES)
+        replay.pick(**limits)
+        tried.update(replay.tried)
+        return any(order.jury.is_due for order in replay.orders)
+
+    tried, budget = set(), 0
+    while len(tried) < least_tried:
+        assert not calls_jury(budget=(budget := budget + 0.2))
+    assert (calls_jury(), calls_jury()) == (True, False)
+
+
 def test_a_limit_that_a_search_did_not_reach_is_still_of_use(client, op_name):
     def tried(**limits):
-        replay = Replay(client, op_name, TIMES)
+        replay = OpReplay(client, op_name, TIMES)
         replay.pick(**limits)
         return set(replay.tried)
 
