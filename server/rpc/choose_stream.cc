@@ -130,7 +130,7 @@ class ChooseStream final : public EventStream<v1::ChooseEvent, ChooseStream>, pu
     lease->set_is_batch(order.is_batch);
     if (order.seconds_left) lease->set_seconds_left(*order.seconds_left);
     lease->set_after_loss(order.after_loss);
-    if (order.is_batch || order.jury.is_due) {
+    if (order.is_batch || !order.jury.members.empty()) {
       v1::Jury* jury = lease->mutable_jury();
       jury->mutable_members()->Add(order.jury.members.begin(), order.jury.members.end());
       jury->set_is_whole(order.jury.is_whole);

@@ -144,8 +144,10 @@ absl::StatusOr<LeaseOrder> Contest::Plan(const Index& index, const RankedList& r
   const Candidate& leader = ranked.candidates.at(0);
   const bool tried = leader.evidence == Evidence::kMeasured ||
                      !index.UntimedPicks(catalogue->class_name(), problem).empty();
-  if (order.empty() && context != 0 && tried && verdicts.On(leader.impl_id) == nullptr)
-    order = {.reference = *reference->name, .rechecks = {leader.name}};
+  if (order.empty() && context != 0 && tried && verdicts.On(leader.impl_id) == nullptr) {
+    order = CheckOfPredictedConfig(*this, known.all(), ranked)
+                .value_or(LeaseOrder{.reference = *reference->name, .rechecks = {leader.name}});
+  }
   if (order.empty() && errand == Errand::kRetakeAsWell && leader.evidence == Evidence::kMeasured) {
     order = TuningOrder(records, *reference, /*retake=*/true);
     order.incumbent = leader.impl_id;

@@ -25,13 +25,23 @@ std::string MostUnlikeTheLeader(const RankedList& ranked) {
                                 unlikeness)];
 }
 
+// The default, unless it fails here or failed on the neighbours.
+const std::string* FirstThatRanNearby(const std::vector<VariantRecord>& records,
+                                      const RankedList& ranked) {
+  absl::flat_hash_set<absl::string_view> run_nearby;
+  for (const Candidate& candidate : ranked.candidates) {
+    if (candidate.evidence == Evidence::kPredicted) run_nearby.insert(candidate.name);
+  }
+  const auto first = std::ranges::find_if(records, [&](const VariantRecord& record) {
+    return record.unusable == nullptr && run_nearby.contains(*record.name);
+  });
+  return first == records.end() ? nullptr : first->name;
+}
+
 // The order is the same on every problem, so that most jurors are compiled already.
-JuryPanel JuryFor(const Contest& contest, const SearchLimits& limits,
-                  const std::vector<VariantRecord>& records) {
-  if (records.size() <= kMaxTimedWhole || limits.budget_ns > 0) return {};
-  const bool is_cut = limits.CountsJurors(records.size());
-  if (is_cut && limits.trials < kLeastTrialsForAJury) return {};
-  JuryPanel panel{.members = std::vector<uint32_t>(records.size()), .is_whole = !is_cut};
+JuryPanel JuryOf(const Contest& contest, const std::vector<VariantRecord>& records,
+                 size_t most_members) {
+  JuryPanel panel{.members = std::vector<uint32_t>(records.size())};
   std::iota(panel.members.begin(), panel.members.end(), 0);
   std::ranges::sort(panel.members | std::views::drop(1), {}, [&](uint32_t variant) {
     return contest.catalogue->kernels()[variant].id.kernel_revision_hash;
@@ -39,12 +49,38 @@ JuryPanel JuryFor(const Contest& contest, const SearchLimits& limits,
   std::erase_if(panel.members, [&](uint32_t variant) {
     return records[variant].banned || records[variant].unusable != nullptr;
   });
-  if (is_cut) panel.members.resize(std::min<size_t>(panel.members.size(), limits.trials));
-  panel.is_due = true;
+  panel.is_whole = panel.members.size() <= most_members;
+  if (!panel.is_whole) panel.members.resize(most_members);
   return panel;
 }
 
 }  // namespace
+
+std::optional<LeaseOrder> CheckOfPredictedConfig(const Contest& contest,
+                                                 const std::vector<VariantRecord>& records,
+                                                 const RankedList& ranked) {
+  constexpr int64_t kMostJurorsUnderALimit = 32;
+  constexpr int64_t kLeastJurors = 14;
+  constexpr int64_t kCompared = 3;
+  const Candidate& leader = ranked.candidates.at(0);
+  const std::string* first = FirstThatRanNearby(records, ranked);
+  if (!contest.any_reference || leader.evidence != Evidence::kPredicted || first == nullptr)
+    return std::nullopt;
+  LeaseOrder order{.reference = *first, .entrants = {leader.name}, .check_only = true};
+  if (!contest.search) return order;
+
+  const SearchLimits& limits = *contest.search;
+  const bool is_large = records.size() > kMaxTimedWhole;
+  int64_t jurors = limits.BindsJury(records.size()) ? kMostJurorsUnderALimit : kUnbounded;
+  if (limits.CountsJurors(records.size())) jurors = std::min(jurors, limits.trials - kCompared);
+  // So short a search costs no more than a check that could be trusted.
+  if (jurors < (is_large ? kLeastJurors : 0)) return std::nullopt;
+  order.reference = MostUnlikeTheLeader(ranked);
+  if (*first != order.reference && *first != leader.name) order.rechecks = {*first};
+  order.jury = JuryOf(contest, records, static_cast<size_t>(jurors));
+  order.jury.is_due = is_large;
+  return order;
+}
 
 std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index& index,
                                             const std::vector<VariantRecord>& records,
@@ -60,23 +96,9 @@ std::optional<LeaseOrder> CheckOfPrediction(const Contest& contest, const Index&
   if (first.cleared() && (first.confidence > 0 || contest.least_confidence == 0))
     return LeaseOrder{};
   if (!IsConfident(first, contest.least_confidence)) return std::nullopt;
-  LeaseOrder order{.entrants = {first.name}, .check_only = true};
-  if (contest.any_reference && contest.search) {
-    order.reference = MostUnlikeTheLeader(ranked);
-    order.jury = JuryFor(contest, *contest.search, records);
-    return order;
-  }
-  absl::flat_hash_set<absl::string_view> run_nearby;
-  for (const Candidate& candidate : ranked.candidates) {
-    if (candidate.evidence == Evidence::kPredicted) run_nearby.insert(candidate.name);
-  }
-  for (const VariantRecord& record : records) {
-    order.reference = *record.name;
-    if (record.unusable == nullptr && (!contest.any_reference || run_nearby.contains(*record.name)))
-      return order;
-    if (!contest.any_reference) break;
-  }
-  return std::nullopt;
+  if (contest.any_reference) return CheckOfPredictedConfig(contest, records, ranked);
+  if (records[0].unusable != nullptr) return std::nullopt;
+  return LeaseOrder{.reference = *records[0].name, .entrants = {first.name}, .check_only = true};
 }
 
 }  // namespace kjudge

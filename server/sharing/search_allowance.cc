@@ -74,12 +74,14 @@ bool SearchAllowance::Affords(size_t trials) const {
 SearchRecord SearchAllowance::SoFar() const {
   SearchRecord record = record_;
   record.spent_ns += std::chrono::nanoseconds(Clock::now() - began_).count();
+  record.is_vote_cut_short |= is_vote_cut_short_;  // A retake counts only once it has ended.
   return record;
 }
 
 // A limit that it did not reach may be of use to a later launch.
 SearchRecord SearchAllowance::AtEnd(int64_t trials, bool has_tried_all) const {
   SearchRecord record = SoFar();
+  record.is_vote_cut_short = is_vote_cut_short_;
   const bool is_exhausted = has_tried_all || HasStoppedGaining(trials);
   const bool is_out_of_trials = trials >= most_trials_;
   if (is_exhausted || is_out_of_trials)

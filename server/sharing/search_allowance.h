@@ -29,7 +29,7 @@ class SearchAllowance {
   // Only a limit that was given must hold when a vote needs more.
   bool LimitsJurors() const { return limits_.CountsJurors(variants_); }
   void NoteVote(bool is_in_doubt) {
-    record_.is_vote_cut_short = is_in_doubt && limits_.BindsJury(variants_);
+    is_vote_cut_short_ = is_in_doubt && limits_.BindsJury(variants_);
   }
   // Whether both limits are known to allow so many trials.
   bool Affords(size_t trials) const;
@@ -44,12 +44,13 @@ class SearchAllowance {
   bool HasStoppedGaining(int64_t trials) const;
 
   SearchLimits limits_;
-  SearchRecord record_;  // As it was when this run began, but for its vote.
+  SearchRecord record_;  // As it was when this run began.
   size_t variants_ = 0;
   Clock::time_point began_ = Clock::now();
   int64_t most_trials_ = 0;
   bool wants_all_ = false;
   bool has_times_ = false;
+  bool is_vote_cut_short_ = false;
   int64_t trials_at_last_gain_ = 0;
   std::optional<double> time_at_last_gain_;
   std::optional<double> ns_a_run_;  // In the latest batch.

@@ -119,7 +119,7 @@ def summer(tuned, settings, ran, kernel=total, **options):
         ran[meta["BLOCK"], meta["A"]] += 1
         return (1,)
 
-    space = [triton.Config({"BLOCK": block, "A": a}) for block, a in settings]
+    space = [triton.Config({"BLOCK": block, "A": a}, *rest) for block, a, *rest in settings]
     kernel = tuned(kernel, space, do_bench=do_bench, **options)
 
     def is_right(size):
@@ -129,6 +129,13 @@ def summer(tuned, settings, ran, kernel=total, **options):
         return torch.allclose(out, x.sum())
 
     return is_right
+
+
+def tuner_of(client, op):
+    def tuned(kernel, configs, **options):
+        return kjudge.triton.autotune(configs, ["N"], name=op, client=client, **options)(kernel)
+
+    return tuned
 
 
 def is_verified(daemon, op):
@@ -147,24 +154,29 @@ def test_a_priors_favourites_cannot_outvote_the_default(serving, tuned, op_name,
     assert trials or is_verified(serving, op_name)
 
 
-def until_predicted(is_right, ran, most_runs):
+def until_predicted(is_right, ran, most_runs, step=128):
     """Returns the first size on which no more configs than that are run."""
-    for size in range(2048, 4096, 128):
+    for size in range(2048, 2048 + 16 * step, step):
         assert is_right(size)
         if len(ran) <= most_runs:
             return size
     pytest.fail("no size was predicted")
 
 
-@pytest.mark.parametrize("trials", [40, None])
-def test_a_predicted_favourite_cannot_outvote_the_default(tuned, trials):
-    is_right = summer(tuned, BLOCKS, ran := Counter(), trials=trials)
-    assert is_right(until_predicted(is_right, ran, 2 if trials else 27) - 64)
+def test_a_predicted_favourite_cannot_outvote_the_default(tuned):
+    is_right = summer(tuned, BLOCKS, ran := Counter(), trials=40)
+    assert is_right(until_predicted(is_right, ran, 17) - 64)
 
 
 def test_a_predicted_favourite_is_not_checked_against_a_default_that_is_like_it(tuned):
     is_right = summer(tuned, space(b128=2, b64=2, b32=2), ran := Counter())
-    assert is_right(until_predicted(is_right, ran, 2) - 64)
+    assert is_right(until_predicted(is_right, ran, 3) - 64)
+
+
+def test_a_predicted_favourite_and_its_opposite_cannot_outvote_a_small_space(tuned):
+    settings = [(32, 0), (16, 0), (64, 0), (8, 0), (128, 0), (256, 99, 8, 2)]
+    is_right = summer(tuned, settings, ran := Counter())
+    assert is_right(until_predicted(is_right, ran, 3, step=256) - 192)
 
 
 @triton.jit
@@ -174,9 +186,22 @@ def frayed(x, out, N: tl.constexpr, BLOCK: tl.constexpr, A: tl.constexpr):
     tl.store(out, tl.sum(tl.load(x + tl.arange(0, 4096), tl.arange(0, 4096) < N, 0)) + is_wrong)
 
 
-def test_a_jury_sees_a_fault_that_a_predicted_favourite_shares_with_its_opposite(tuned):
-    is_right = summer(tuned, space(b64=100), ran := Counter(), kernel=frayed)
+@pytest.mark.parametrize("limits", [{}, {"budget": 3600}])
+def test_a_jury_sees_a_fault_that_a_predicted_favourite_shares_with_its_opposite(tuned, limits):
+    is_right = summer(tuned, space(b64=100), ran := Counter(), kernel=frayed, **limits)
     assert is_right(until_predicted(is_right, ran, 57) - 64)
+
+
+def test_a_jury_checks_a_jobs_predicted_pick_for_a_rank_with_another_check(
+    serving, op_name, monkeypatch
+):
+    with kjudge.Client(serving.address, job=op_name) as client:
+        is_right = summer(tuner_of(client, op_name), space(b64=65), ran := Counter())
+        size = until_predicted(is_right, ran, 27)
+    monkeypatch.setattr("kjudge._adapters.external.CHECK_VERSION", 999)
+    with kjudge.Client(serving.address, job=op_name) as client:
+        assert summer(tuner_of(client, op_name), space(b64=65), ran)(size)
+    assert 25 <= len(ran) <= 27
 
 
 def test_a_vote_that_was_cut_short_verifies_nothing_and_more_trials_take_it_again(
@@ -204,12 +229,8 @@ CLOSE = space(b128=90, b32=55, b64=55)
 def test_a_launch_with_no_limit_finishes_a_vote_that_one_cut_short(daemon, op_name, limits):
     def launch(**limits):
         with kjudge.Client(daemon.address) as client:
-
-            def tuned(kernel, configs, **options):
-                named = {"name": op_name, "client": client}
-                return kjudge.triton.autotune(configs, ["N"], **named, **options)(kernel)
-
-            return summer(tuned, CLOSE, ran := Counter(), **limits)(192), len(ran)
+            is_right = summer(tuner_of(client, op_name), CLOSE, ran := Counter(), **limits)
+            return is_right(192), len(ran)
 
     daemon.start("--devices", "none")
     launch(**limits)

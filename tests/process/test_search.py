@@ -109,6 +109,20 @@ def test_a_default_launch_calls_once_the_jury_that_no_budget_had_room_for(
     assert (calls_jury(), calls_jury()) == (True, False)
 
 
+def test_a_jury_that_was_interrupted_is_called_again(client, op_name):
+    class Interrupted(Replay):
+        def tune(self, lease):
+            if self.orders:
+                raise KeyboardInterrupt
+            return super().tune(lease)
+
+    Replay(client, op_name, TIMES).pick(budget=1e-9)
+    with pytest.raises(KeyboardInterrupt):
+        Interrupted(client, op_name, TIMES).pick()
+    (resumed := Replay(client, op_name, TIMES)).pick()
+    assert resumed.orders[0].jury.is_due
+
+
 def test_a_limit_that_a_search_did_not_reach_is_still_of_use(client, op_name):
     def tried(**limits):
         replay = OpReplay(client, op_name, TIMES)
