@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If DDP imports it, it holds the group, which can abort the exit.
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -123,22 +124,16 @@ def picks_of_all_ranks(block: Any, length: int) -> list[str]:
     return picks
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=30)
-    parser.add_argument("--plain", action="store_true", help="train without kjudge")
-    options = parser.parse_args()
-
-    dist.init_process_group("gloo")
+def train(steps: int, plain: bool) -> None:
     torch.manual_seed(dist.get_rank())
-    attend, matmul = (explicit, torch.matmul) if options.plain else (attention, DaemonMatmul.apply)
+    attend, matmul = (explicit, torch.matmul) if plain else (attention, DaemonMatmul.apply)
     model = Transformer(attend, matmul)
     parallel = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(parallel.parameters(), lr=0.1, momentum=0.9)
 
-    for step in range(options.steps):
+    for step in range(steps):
         # Longer sequences for the last third, which are a new problem to tune.
-        length = LONGEST if 3 * step >= 2 * options.steps else LONGEST // 2
+        length = LONGEST if 3 * step >= 2 * steps else LONGEST // 2
         tokens, targets = counting_batch(length)
         loss = F.cross_entropy(parallel(tokens), targets)
         optimizer.zero_grad()
@@ -146,9 +141,19 @@ def main() -> None:
         optimizer.step()
 
         report = {"step": step, "length": length, "loss": loss.item()}
-        picks = {} if options.plain else {"picks": picks_of_all_ranks(model.blocks[0], length)}
+        picks = {} if plain else {"picks": picks_of_all_ranks(model.blocks[0], length)}
         if dist.get_rank() == 0:
             print(json.dumps(report | picks), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--plain", action="store_true", help="train without kjudge")
+    options = parser.parse_args()
+
+    dist.init_process_group("gloo")
+    train(options.steps, options.plain)
     dist.destroy_process_group()
 
 

@@ -8,6 +8,14 @@ import sys
 import pytest
 from harness import PYTHON_ENV, ROOT
 
+EXAMPLE = ROOT / "docs/examples/train_transformer.py"
+THEN_LIST_THREADS = """
+import pathlib, runpy, sys
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+print(*(name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")))
+"""
+
 
 def train(daemon, *flags, on_step=lambda step: None, **settings):
     """Returns the exit status, the steps' reports, and standard error."""
@@ -20,7 +28,7 @@ def train(daemon, *flags, on_step=lambda step: None, **settings):
         "--local-addr",
         "127.0.0.1",
     ]
-    command += [ROOT / "docs/examples/train_transformer.py", *flags]
+    command += [EXAMPLE, *flags]
     env = PYTHON_ENV | {"KJUDGE_SERVER": daemon.address, "KJUDGE_JOB": "demo"} | settings
     env |= {"GLOO_SOCKET_IFNAME": "lo"}
     steps = []
@@ -56,6 +64,16 @@ def test_the_loss_matches_plain_training_and_all_ranks_agree(daemon, plain_losse
     for pick in picks[:2]:
         candidates = daemon.json("explain --job demo", pick["problem"])["candidates"]
         assert [candidate["verified"] for candidate in candidates] == [True] * 3
+
+
+def test_no_thread_of_gloo_is_left_to_abort_the_exit(serving):
+    env = PYTHON_ENV | {"KJUDGE_SERVER": serving.address, "GLOO_SOCKET_IFNAME": "lo"}
+    env |= {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    command = [sys.executable, "-c", THEN_LIST_THREADS, EXAMPLE, "--steps", "1"]
+    step, threads = subprocess.check_output(command, env=env, text=True, timeout=300).split("}")
+    assert '"step": 0' in step
+    assert "python" in threads
+    assert "gloo" not in threads
 
 
 def killing(daemon):
