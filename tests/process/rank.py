@@ -110,6 +110,7 @@ def main():
     variants = {name: globals()[name] for name in os.environ["VARIANTS"].split()}
     edited = dict.fromkeys(os.environ.get("EDITED", "").split(), "edited")
     op = kjudge.Op("test.double", variants, client=client, revision=edited)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, it comes ignored.
     if "EXIT_ON_SIGTERM" in os.environ:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
     print("{}", flush=True)
