@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from harness import PYTHON_ENV, ROOT
+from launches import ON_LOOPBACK
 
 EXAMPLE = ROOT / "docs/examples/train_transformer.py"
 THEN_LIST_THREADS = """
@@ -30,7 +31,7 @@ def train(daemon, *flags, on_step=lambda step: None, **settings):
     ]
     command += [EXAMPLE, *flags]
     env = PYTHON_ENV | {"KJUDGE_SERVER": daemon.address, "KJUDGE_JOB": "demo"} | settings
-    env |= {"GLOO_SOCKET_IFNAME": "lo"}
+    env |= ON_LOOPBACK
     steps = []
     with open(daemon.directory / "errors", "w+") as errors:
         pipes = {"stdout": subprocess.PIPE, "stderr": errors}
@@ -67,7 +68,7 @@ def test_the_loss_matches_plain_training_and_all_ranks_agree(daemon, plain_losse
 
 
 def test_no_thread_of_gloo_is_left_to_abort_the_exit(serving):
-    env = PYTHON_ENV | {"KJUDGE_SERVER": serving.address, "GLOO_SOCKET_IFNAME": "lo"}
+    env = PYTHON_ENV | ON_LOOPBACK | {"KJUDGE_SERVER": serving.address}
     env |= {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
     command = [sys.executable, "-c", THEN_LIST_THREADS, EXAMPLE, "--steps", "1"]
     step, threads = subprocess.check_output(command, env=env, text=True, timeout=300).split("}")
